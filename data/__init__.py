@@ -1,0 +1,1 @@
+"""Layouts, item banks, published figures and recorded runs, installed as `labkit.data`."""

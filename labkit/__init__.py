@@ -1,0 +1,1 @@
+"""What both studies share: models, the runner and its log, file readers, statistics and export."""
