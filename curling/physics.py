@@ -1,0 +1,271 @@
+"""Play a throw and see all that happened, or play millions and get their scores."""
+
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from curling import _kernel
+from curling.layouts import Layout
+from curling.rules import DEFAULT_RULES, Config, Rules, Shot
+from labkit.files import InputError
+
+MAX_EVENTS = 1_000_000
+_CHUNK = 32_768  # Throws a call: enough to hide the call's cost, few enough to share out and to interrupt.
+
+# In the order of the kernel's codes.
+EventKind = Literal[
+    "release", "contact", "bar", "rebound", "rest", "out_side", "out_back", "out_over", "out_short"
+]
+EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
+REMOVALS: tuple[EventKind, ...] = ("out_side", "out_back", "out_over", "out_short")
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened to a stone, with its position and its velocity just afterwards.
+
+    `stone` and `other` index `Outcome.labels` and `Outcome.final`. Only a "contact" has an `other`:
+    `stone` was moving, and if both were it is the lower index. "bar" is a contact with the oscillating
+    wall and "rebound" one with the low wall. A stone is removed at a side line ("out_side"), past the
+    back line ("out_back"), over the low wall ("out_over") or at rest short of the hog line ("out_short").
+    """
+
+    time: float
+    kind: EventKind
+    stone: int
+    other: int | None
+    x: float
+    z: float
+    vx: float
+    vz: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A throw played out. Stones are in layout order, then the thrown ones; in `final`, None is removed."""
+
+    layout: Layout = field(repr=False)
+    config: Config
+    shot: Shot
+    rules: Rules = field(repr=False)
+    red: int
+    yellow: int
+    final: tuple[tuple[float, float] | None, ...]
+    events: tuple[Event, ...] = field(repr=False)
+    _log: NDArray[Any] = field(repr=False, compare=False)
+
+    @property
+    def win(self) -> bool:
+        """Whether red scored more than yellow."""
+        return self.red > self.yellow
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the first release until nothing moves."""
+        return self.events[-1].time
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The layout's labels, then "T1" and, with the double stone, "T2"."""
+        return self.layout.labels + (("T1", "T2") if self.config.double else ("T1",))
+
+    @cached_property
+    def paths(self) -> tuple[NDArray[np.float64], ...]:
+        """For each stone, the corners of its path as rows of (x, z). A stone that never moved has one."""
+        paths = [[(stone.x, stone.z)] for stone in self.layout.stones]
+        paths += [[] for _ in self.final[len(paths) :]]
+        for index, x, z in self._log[["stone", "x", "z"]].tolist():
+            if paths[index][-1:] != [(x, z)]:
+                paths[index].append((x, z))
+        return tuple(np.array(path) for path in paths)
+
+    def positions(self, t: ArrayLike) -> NDArray[np.float64]:
+        """Each stone's (x, z) at time or times `t`, shaped (..., stones, 2). NaN when not on the sheet."""
+        times = np.asarray(t, dtype=float)
+        if np.isnan(times).any():
+            raise InputError("t must be a time in seconds, not NaN")
+        places = np.full((*times.shape, len(self.final), 2), np.nan)
+        for index, stone in enumerate(self.layout.stones):
+            places[..., index, :] = stone.x, stone.z
+        for index in np.unique(self._log["stone"]):
+            legs = self._log[self._log["stone"] == index]
+            leg = legs[np.maximum(np.searchsorted(legs["time"], times, side="right") - 1, 0)]
+            speed = np.hypot(leg["vx"], leg["vz"])
+            wait = np.clip(times - leg["time"], 0, speed / self.rules.deceleration)
+            scale = wait - self.rules.deceleration * wait**2 / (2 * np.where(speed > 0, speed, 1))
+            here = np.stack([leg["x"] + leg["vx"] * scale, leg["z"] + leg["vz"] * scale], axis=-1)
+            if self.final[index] is None:
+                here = np.where((times >= legs["time"][-1])[..., None], np.nan, here)
+            started = (times >= legs["time"][0])[..., None]
+            places[..., index, :] = np.where(started, here, places[..., index, :])
+        return places
+
+    def _repr_png_(self) -> bytes:
+        from curling.drawing import outcome_png
+
+        return outcome_png(self)
+
+
+def simulate(layout: Layout, config: Config, shot: Shot, *, rules: Rules = DEFAULT_RULES) -> Outcome:
+    """Play one throw. An illegal throw or an impossible layout raises `InputError`."""
+    shot = shot if isinstance(shot, Shot) else Shot(*shot)
+    rules.check_shot(shot)
+    start, sheet = _set_up(layout, config, rules)
+    stones, margins, log = start.copy(), np.empty(1, np.int64), np.zeros(64, _kernel.EVENT)
+    while True:
+        status, rows = _kernel.play(start, stones, sheet, np.array([tuple(shot)]), margins, log)
+        if status == _kernel.ENDLESS:
+            raise _endless(layout, config, shot)
+        if rows <= len(log):
+            break
+        log = np.zeros(rows, _kernel.EVENT)
+    events = tuple(
+        Event(time, EVENT_KINDS[kind], stone, other if other >= 0 else None, x, z, vx, vz)
+        for time, x, z, vx, vz, kind, stone, other in log[:rows].tolist()
+        if kind != _kernel.STRUCK
+    )
+    ends = zip(stones["x"].tolist(), stones["z"].tolist(), stones["state"].tolist(), strict=True)
+    final = tuple((x, z) if state == _kernel.RESTING else None for x, z, state in ends)
+    return Outcome(layout, config, shot, rules, *_points(margins[0]), final, events, log[:rows])
+
+
+def sweep(
+    layout: Layout, config: Config, shots: Any, *, rules: Rules = DEFAULT_RULES, threads: int | None = None
+) -> NDArray[np.int64]:
+    """Red's points minus yellow's for each row (x, vx, vz) of `shots`. Above zero is a win.
+
+    `shots` is an (n, 3) array, a list of `Shot`, or a DataFrame with those columns. One illegal throw
+    raises `InputError`. By default a long sweep uses every core; `threads` never changes the result.
+    """
+    if threads is None:
+        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if isinstance(threads, bool) or not isinstance(threads, int | np.integer) or threads < 1:
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}")
+    table = _as_table(shots)
+    start, sheet = _set_up(layout, config, rules)
+    margins = np.empty(len(table), np.int64)
+
+    def play(first: int) -> None:
+        rows = slice(first, first + _CHUNK)
+        # One array type only: each other one would compile the kernel anew.
+        chunk = np.require(table[rows], np.float64, ["C", "W", "A"])
+        status, row = _kernel.play(start, start.copy(), sheet, chunk, margins[rows], _NO_LOG)
+        if status == _kernel.ILLEGAL:
+            rules_broken = _checked_row(chunk[row], first + row, rules)
+            raise AssertionError(f"the kernel refused the legal throw {rules_broken}")
+        if status == _kernel.ENDLESS:
+            raise _endless(layout, config, Shot(*chunk[row]))
+
+    firsts = range(0, len(table), _CHUNK)
+    if threads == 1 or len(firsts) < 2:
+        for first in firsts:
+            play(first)
+    else:
+        # A pool of our own each time: a shared one would not survive a fork.
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(play, firsts))
+    return margins
+
+
+def score_layout(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> tuple[int, int]:
+    """The points of (red, yellow) if the end finished as the stones lie."""
+    start, _ = _set_up(layout, Config(), rules)
+    return _points(_kernel.margin(start, rules.house_radius + rules.stone_radius))
+
+
+def wall_centre(layout: Layout, t: ArrayLike, rules: Rules = DEFAULT_RULES) -> Any:
+    """The x of the bar's centre at time or times `t` after the first release."""
+    return rules.wall_amplitude * np.sin(2 * np.pi / rules.wall_period * np.asarray(t) + layout.wall_phase)
+
+
+_NO_LOG = np.zeros(0, _kernel.EVENT)
+
+
+def _points(margin: int) -> tuple[int, int]:
+    return max(int(margin), 0), max(-int(margin), 0)
+
+
+def _endless(layout: Layout, config: Config, shot: Shot) -> RuntimeError:
+    return RuntimeError(
+        f"layout {layout.id}, {config.group}, {shot}: stones still move after {MAX_EVENTS:,} events, so "
+        "there is no result. Raise the parting speed, the restitution or the friction of these rules."
+    )
+
+
+def _checked_row(row: Any, index: int, rules: Rules | None = None) -> Shot:
+    try:
+        shot = Shot(*row)
+        if rules:
+            rules.check_shot(shot)
+    except InputError as error:
+        raise InputError(f"shots[{index}]: {error}") from None
+    return shot
+
+
+def _as_table(shots: Any) -> NDArray[Any]:
+    if isinstance(shots, pd.DataFrame):
+        shots = (shots[["x", "vx", "vz"]] if {"x", "vx", "vz"} <= set(shots.columns) else shots).to_numpy()
+    if np.ma.is_masked(shots):
+        raise InputError("shots has masked values; leave those rows out")
+    if isinstance(shots, list | tuple):
+        # As objects, because numpy would turn True into 1.0 and "2" into 2.0 without a word.
+        rows = [tuple(row) if isinstance(row, Shot) else row for row in shots]
+        shots = np.array(rows, dtype=object) if rows else np.empty((0, 3))
+    table = np.asarray(shots)
+    if table.ndim != 2 or table.shape[1] != 3:
+        raise InputError(f"shots must have the shape (n, 3), a row of x, vx, vz a throw, not {table.shape}")
+    if table.dtype.kind not in "fiu":
+        return np.array([tuple(_checked_row(row, index)) for index, row in enumerate(table)]).reshape(-1, 3)
+    return table
+
+
+@lru_cache(maxsize=2048)
+def _set_up(layout: Layout, config: Config, rules: Rules) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A case as the kernel reads it: the stones, and everything else. The kernel changes neither."""
+    if not isinstance(config, Config):
+        raise InputError(f"config must be a Config, such as GROUPS['G0'], not {config!r:.40}")
+    layout.check(rules)
+    stones = np.zeros(len(layout.stones) + 1 + config.double, _kernel.STONE)
+    stones["mass"], stones["red"], stones["state"] = rules.stone_mass, True, _kernel.GONE
+    for row, stone in zip(stones, layout.stones, strict=False):
+        row["x"], row["z"], row["red"], row["state"] = stone.x, stone.z, stone.team == "red", _kernel.RESTING
+        if config.mass:
+            row["mass"] = stone.mass
+    radius = rules.stone_radius
+    values = {
+        "side": rules.side_line - radius,
+        "back": rules.back_line + radius,
+        "hog": rules.hog_line + radius,
+        "house": rules.house_radius + radius,
+        "release": rules.release_line,
+        "diameter": 2 * radius,
+        "deceleration": rules.deceleration,
+        "restitution": rules.restitution,
+        "parting": rules.parting_speed,
+        "x_max": rules.x_max,
+        "vx_max": rules.vx_max,
+        "vz_min": rules.vz_min,
+        "vz_max": rules.vz_max,
+        "low_wall": config.low_wall,
+        "low_speed": rules.low_wall_max_speed,
+        "low_restitution": rules.low_wall_restitution,
+        "bar": config.oscillating_wall,
+        "bar_z": rules.wall_z,
+        "bar_amplitude": rules.wall_amplitude,
+        "bar_rate": 2 * math.pi / rules.wall_period,
+        "bar_phase": layout.wall_phase,
+        "bar_half": rules.wall_length / 2,
+        "bar_reach": rules.wall_radius + radius,
+        "bar_restitution": rules.wall_restitution,
+        "thrown": 1 + config.double,
+        "delay": rules.second_delay,
+        "max_events": MAX_EVENTS,
+    }
+    return stones, np.array([tuple(values[name] for name in _kernel.SHEET.names or ())], _kernel.SHEET)
