@@ -114,7 +114,7 @@ def _names(cells: list[str]) -> list[str]:
 
 def _unguard(cell: str) -> str:
     """Undo the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+    return cell[1:] if cell.startswith("'") and cell.lstrip("' ").startswith(FORMULA_STARTS) else cell
 
 
 def parse_number(cell: str, where: str) -> float:
