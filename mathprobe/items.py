@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -14,7 +14,7 @@ from mathprobe.questions import CHOICE, Sample, noul_name
 from mathprobe.spreadsheet import samples_from_csv, samples_from_frame
 
 Items = dict[str, Any]
-Source = StrPath | Items | pd.DataFrame
+Source: TypeAlias = StrPath | Items | pd.DataFrame
 SCHEMA_VERSION = 1
 SHIPPED = ("five", "five-zh", "bank", "bank-zh")
 MAX_OPTIONS = 255
@@ -164,7 +164,9 @@ def _checked(items: Any, where: str) -> Items:
     if not isinstance(items, dict) or "schema_version" not in items:
         raise InputError(f'{where}: a data set is an object with "schema_version" and "samples"')
     if (version := items["schema_version"]) != SCHEMA_VERSION or version is True:
-        raise InputError(f"{where}: schema_version is {version!r:.40}; this release reads {SCHEMA_VERSION}")
+        raise InputError(
+            f"{where}: schema_version is {version!r:.40}; this release reads only the number {SCHEMA_VERSION}"
+        )
     if not isinstance(items.get("samples"), list) or not items["samples"]:
         raise InputError(f'{where}: "samples" must be a list of at least one problem')
     samples = [_checked_sample(sample, f"{where}, samples[{i}]") for i, sample in enumerate(items["samples"])]

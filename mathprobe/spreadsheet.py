@@ -11,7 +11,13 @@ import pandas as pd
 from labkit.files import InputError, StrPath, read_table
 from mathprobe.questions import WORDINGS, Sample, make_sample
 
-_RESERVED = ("base", "form", "origins", "slips", "spare", "translations")
+_RESERVED = ("base", "form", "origins", "slips", "translations")
+_SYNONYMS = {
+    "question": "problem",
+    "correct": "answer",
+    "correct_answer": "answer",
+    "correct_option": "answer",
+}
 _LANGUAGES = {"english": "en", "chinese": "zh", "中文": "zh"}
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -21,7 +27,16 @@ _MANGLED = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d|\d\d?月\d\d?日|#(name\?|
 
 def samples_from_csv(path: StrPath) -> list[Sample]:
     """A sample for each row of a CSV."""
-    return _samples(read_table(path, ["problem"]), str(path), "line")
+    try:
+        table = read_table(path, ["problem"])
+    except InputError as error:
+        if "missing: problem" not in str(error):
+            raise
+        try:
+            table = read_table(path, ["question"])
+        except InputError as second:
+            raise (error if "missing: question" in str(second) else second) from None
+    return _samples(table, str(path), "line")
 
 
 def samples_from_frame(frame: pd.DataFrame) -> list[Sample]:
@@ -31,12 +46,15 @@ def samples_from_frame(frame: pd.DataFrame) -> list[Sample]:
     names = ["_".join(str(name).lower().split()) for name in frame.columns]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"DataFrame: the column {twice[0]!r} is named twice")
-    if "problem" not in names:
-        raise InputError("DataFrame: the column 'problem' is missing")
     return _samples(frame.set_axis(names, axis="columns").astype(object), "DataFrame", "row")
 
 
 def _samples(table: pd.DataFrame, source: str, unit: str) -> list[Sample]:
+    for synonym, name in _SYNONYMS.items():
+        if name not in table:
+            table = table.rename(columns={synonym: name})
+    if "problem" not in table:
+        raise InputError(f"{source}: the column 'problem' is missing")
     if table.empty:
         raise InputError(f"{source}: no problems under the header")
     if reserved := [name for name in _RESERVED if name in table]:
