@@ -13,7 +13,7 @@ from labkit.files import InputError, StrPath, data_path, read_json, write_atomic
 
 SCHEMA_VERSION = 1
 SHIPPED = ("standard", "hard")
-MAX_STONES = 64
+MAX_STONES = 60  # With the thrown ones, they must fit the kernel's 64-bit masks.
 MAX_NAME_LENGTH = 100
 MAX_FILE_BYTES = 20_000_000
 

@@ -131,8 +131,8 @@ def simulate(layout: Layout, config: Config, shot: Shot, *, rules: Rules = DEFAU
         for time, x, z, vx, vz, kind, stone, other in log[:rows].tolist()
         if kind != _kernel.STRUCK
     )
-    ends = zip(stones["x"].tolist(), stones["z"].tolist(), stones["state"].tolist(), strict=True)
-    final = tuple((x, z) if state == _kernel.RESTING else None for x, z, state in ends)
+    removed = {event.stone for event in events if event.kind in REMOVALS}
+    final = tuple(None if i in removed else place for i, place in enumerate(stones[["x", "z"]].tolist()))
     return Outcome(layout, config, shot, rules, *_points(margins[0]), final, events, log[:rows])
 
 
@@ -177,7 +177,9 @@ def sweep(
 def score_layout(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> tuple[int, int]:
     """The points of (red, yellow) if the end finished as the stones lie."""
     start, _ = _set_up(layout, Config(), rules)
-    return _points(_kernel.margin(start, rules.house_radius + rules.stone_radius))
+    return _points(
+        _kernel.margin(start, 2 ** len(layout.stones) - 1, rules.house_radius + rules.stone_radius)
+    )
 
 
 def wall_centre(layout: Layout, t: ArrayLike, rules: Rules = DEFAULT_RULES) -> Any:
@@ -233,9 +235,9 @@ def _set_up(layout: Layout, config: Config, rules: Rules) -> tuple[NDArray[Any],
         raise InputError(f"config must be a Config, such as GROUPS['G0'], not {config!r:.40}")
     layout.check(rules)
     stones = np.zeros(len(layout.stones) + 1 + config.double, _kernel.STONE)
-    stones["mass"], stones["red"], stones["state"] = rules.stone_mass, True, _kernel.GONE
+    stones["mass"], stones["red"] = rules.stone_mass, True
     for row, stone in zip(stones, layout.stones, strict=False):
-        row["x"], row["z"], row["red"], row["state"] = stone.x, stone.z, stone.team == "red", _kernel.RESTING
+        row["x"], row["z"], row["red"] = stone.x, stone.z, stone.team == "red"
         if config.mass:
             row["mass"] = stone.mass
     radius = rules.stone_radius
@@ -247,6 +249,7 @@ def _set_up(layout: Layout, config: Config, rules: Rules) -> tuple[NDArray[Any],
         "release": rules.release_line,
         "diameter": 2 * radius,
         "deceleration": rules.deceleration,
+        "time_per_speed": 1 / rules.deceleration,
         "restitution": rules.restitution,
         "parting": rules.parting_speed,
         "x_max": rules.x_max,
