@@ -1,0 +1,214 @@
+"""Whether the probabilities mean what they say, for three readings of the same pairs.
+
+The readings are "choice", "noul", and "normalised noul": a problem's nouls scaled to sum to 1.
+The tables are laid out as those of `mathprobe.analysis` are.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from labkit.files import InputError
+from mathprobe.analysis import TIE
+from mathprobe.answers import GRID
+from mathprobe.grouping import By, Row, answered, mean, rate, summarise, support
+
+READINGS = ("choice", "noul", "normalised noul")
+# Half a step of the grid that decision models answer on. The floor alone can more than double a temperature.
+FLOOR = GRID / 2
+MIN_PROBLEMS = 100
+DRAWS = 1000
+
+
+class Reading(NamedTuple):
+    """One reading of a run's pairs. The arrays run along `pairs`, where a problem's rows are together."""
+
+    name: str
+    pairs: pd.DataFrame
+    p: np.ndarray
+    correct: np.ndarray
+    problem: np.ndarray
+
+    def top(self) -> np.ndarray:
+        """Marks each problem's likeliest option, or options in a tie."""
+        return self.p >= pd.Series(self.p).groupby(self.problem).transform("max").to_numpy() - TIE
+
+
+def readings(run: pd.DataFrame) -> Iterator[Reading]:
+    """Each reading that a run has, on the problems that have all of them and a reference."""
+    paired = run["question"].notna()
+    run = (run[paired] if paired.any() else run).sort_values(["item", "repeat", "question", "position"])
+    columns = [column for column in ("p_choice", "p_noul") if run[column].notna().any()]
+    problem = run.groupby(["item", "repeat", "question"], dropna=False).ngroup()
+    whole = run[[*columns, "correct"]].notna().all(axis="columns").groupby(problem).transform("all")
+    run, problem = run[whole], pd.factorize(problem[whole])[0]
+    if run.empty:
+        return
+    found = {column.removeprefix("p_"): run[column].to_numpy(float) for column in columns}
+    if len(found) == 2:
+        found["normalised noul"] = normalised(found["noul"], problem)
+    for name, p in found.items():
+        yield Reading(name, run, p, run["correct"].to_numpy(float), problem)
+
+
+def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool = False) -> pd.DataFrame:
+    """The points of a reliability diagram: a row for each `reading` and each occupied `bin` of equal width.
+
+    Columns: the mean `stated` probability, the `observed` share of right options with `low` and `high`,
+    and the number of `pairs`. With `top`, only each problem's likeliest option counts.
+    """
+
+    def rows(run: pd.DataFrame) -> Iterator[Row]:
+        for reading in readings(run):
+            table = reading.pairs.assign(p=reading.p, y=reading.correct, bin=binned(reading.p, bins))
+            note = support(table, MIN_PROBLEMS)["note"]
+            for index, part in (table[reading.top()] if top else table).groupby("bin"):
+                yield {
+                    "reading": reading.name,
+                    "bin": index,
+                    "stated": part["p"].mean(),
+                    **rate(part["y"], part["cluster"], "observed"),
+                    "pairs": len(part),
+                    **support(part),
+                } | ({"note": note} if note else {})
+
+    columns = ["reading", "bin", "stated", "observed", "low", "high", "pairs"]
+    return summarise(answered(pairs), by, rows, columns)
+
+
+def calibration_scores(
+    pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool = False, seed: int = 0
+) -> pd.DataFrame:
+    """A row for each `reading` and `metric`: "brier", "log_loss" and "calibration_error", all per pair.
+
+    Columns: `value`, `low`, `high`. For the calibration error, `floor` is the mean that a perfectly
+    calibrated model with these probabilities would show, and `floor_high` its 95th percentile. For the
+    other two, `versus_choice`, `versus_low` and `versus_high` give this reading minus the choice.
+    With `top`, only each problem's likeliest option counts, and there is no `versus_choice`.
+    """
+
+    def rows(run: pd.DataFrame) -> Iterator[Row]:
+        of_choice = {}
+        for reading in readings(run):
+            kept = reading.top() if top else np.full(len(reading.p), True)
+            clusters = reading.pairs["cluster"][kept]
+            common = {"reading": reading.name, **support(reading.pairs, MIN_PROBLEMS)}
+            for metric, loss, most in [("brier", squared_error, 1), ("log_loss", log_loss, -np.log(FLOOR))]:
+                losses = loss(reading.p, reading.correct)[kept]
+                row = common | {"metric": metric} | mean(losses, clusters, "value", bounds=(0, most))
+                if reading.name == "choice":
+                    of_choice[metric] = losses
+                elif of_choice and not top:
+                    gap = mean(losses - of_choice[metric], clusters, "gap", bounds=(-most, most))
+                    row |= {"versus_choice": gap["gap"], "versus_low": gap["low"], "versus_high": gap["high"]}
+                yield row
+            yield common | {"metric": "calibration_error"} | _error_and_floor(reading, kept, bins, seed)
+
+    columns = ["reading", "metric", "value", "low", "high", "floor", "floor_high"]
+    return summarise(answered(pairs), by, rows, [*columns, "versus_choice", "versus_low", "versus_high"])
+
+
+def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
+    """Accuracy when a `reading` answers only where its largest probability reaches `threshold`.
+
+    Columns: `coverage`, the share of problems answered, in about ten steps; `accuracy`, `low`, `high`.
+    Problems with equal probabilities are kept or dropped together, and a tie for the top shares the credit.
+    """
+
+    def rows(run: pd.DataFrame) -> Iterator[Row]:
+        for reading in readings(run):
+            tops = reading.pairs.assign(p=reading.p.round(12), y=reading.correct)[reading.top()]
+            problems = tops.groupby(reading.problem[reading.top()]).agg(
+                p=("p", "max"), y=("y", "mean"), item=("item", "first"), cluster=("cluster", "first")
+            )
+            steps = np.quantile(problems["p"], np.arange(10) / 10, method="higher")
+            for threshold in np.unique(steps)[::-1]:
+                kept = problems[problems["p"] >= threshold]
+                yield {
+                    "reading": reading.name,
+                    "threshold": threshold,
+                    "coverage": len(kept) / len(problems),
+                    **rate(kept["y"], kept["cluster"], "accuracy"),
+                    **support(kept),
+                }
+
+    columns = ["reading", "threshold", "coverage", "accuracy", "low", "high"]
+    return summarise(answered(pairs), by, rows, columns)
+
+
+def normalised(p: np.ndarray, problem: np.ndarray) -> np.ndarray:
+    """Each problem's probabilities scaled to sum to 1. All zeros become equal shares."""
+    p = np.where(np.bincount(problem, p)[problem] > 0, p, 1.0)
+    return p / np.bincount(problem, p)[problem]
+
+
+def binned(p: np.ndarray, bins: int) -> np.ndarray:
+    """The index of each probability's bin. A bin holds its upper edge."""
+    if not isinstance(bins, int | np.integer) or not 1 <= bins <= 1000:
+        raise InputError(f"bins must be a whole number from 1 to 1000, not {bins!r}")
+    return np.searchsorted(np.arange(1, bins) / bins, p.round(12))
+
+
+def squared_error(p: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """Each pair's share of the Brier score."""
+    return (p - correct) ** 2
+
+
+def log_loss(p: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """Each pair's log loss in nats, with probabilities held `FLOOR` away from 0 and 1."""
+    return -np.log(np.clip(np.where(correct == 1, p, 1 - p), FLOOR, 1 - FLOOR))
+
+
+def calibration_error(p: np.ndarray, correct: np.ndarray, bin_of: np.ndarray) -> float:
+    """The gap between stated and observed in each bin, averaged over pairs."""
+    return float(np.abs(np.bincount(bin_of, correct - p)).sum() / len(p))
+
+
+def _error_and_floor(reading: Reading, kept: np.ndarray, bins: int, seed: int) -> Row:
+    rng = np.random.default_rng(seed)
+    p, correct = reading.p[kept], reading.correct[kept]
+    bin_of = binned(p, bins)
+    error = calibration_error(p, correct, bin_of)
+    perfect = [calibration_error(p, drawn[kept], bin_of) for drawn in _perfect_outcomes(reading, rng)]
+    margin = _error_margin(correct - p, bin_of, pd.factorize(reading.pairs["cluster"][kept])[0], rng)
+    return {
+        "value": error,
+        "low": np.maximum(error - margin, 0),
+        "high": np.minimum(error + margin, 1),
+        "floor": np.mean(perfect),
+        "floor_high": np.quantile(perfect, 0.95),
+    }
+
+
+def _perfect_outcomes(reading: Reading, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Right answers drawn from the reading's own probabilities. Repeats of a problem share their luck."""
+    if reading.name == "noul":
+        unit, lower, upper = ["item", "question", "option"], np.zeros_like(reading.p), reading.p
+    else:
+        shares = normalised(reading.p, reading.problem)
+        upper = pd.Series(shares).groupby(reading.problem).cumsum().to_numpy()
+        unit, lower = ["item", "question"], upper - shares
+    index = reading.pairs.groupby(unit, dropna=False).ngroup().to_numpy()
+    for _ in range(DRAWS):
+        luck = rng.random(index.max() + 1)[index]
+        yield (lower <= luck) & (luck < upper)
+
+
+def _error_margin(
+    gaps: np.ndarray, bin_of: np.ndarray, cluster: np.ndarray, rng: np.random.Generator
+) -> float:
+    """How far the calibration error may be from the truth, by resampling templates.
+
+    Percentiles of the resampled error itself would never reach 0, and so would convict a perfect model.
+    The error cannot move by more than the bins' gaps move in total: this is the 95th percentile of that.
+    """
+    if (count := cluster.max() + 1) < 2:
+        return np.nan
+    sums = np.zeros((count, bin_of.max() + 1))
+    np.add.at(sums, (cluster, bin_of), gaps)
+    sizes = np.bincount(cluster)
+    resamples = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
+    moves = [np.abs(w @ sums / (w @ sizes) - sums.sum(axis=0) / len(gaps)).sum() for w in resamples]
+    return float(np.quantile(moves, 0.95))
