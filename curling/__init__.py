@@ -1,25 +1,6 @@
 """A curling benchmark for language models: one throw, an exact simulator, and no judge."""
 
-from curling.layouts import Layout, Stone, load_layouts, save_layouts
-from curling.physics import Event, Outcome, simulate, sweep
-from curling.rules import GROUPS, Config, Rules, Shot
-from curling.solver import Certificate, Solution, certify, solve
+import lazy_loader
 
-__all__ = [
-    "GROUPS",
-    "Certificate",
-    "Config",
-    "Event",
-    "Layout",
-    "Outcome",
-    "Rules",
-    "Shot",
-    "Solution",
-    "Stone",
-    "certify",
-    "load_layouts",
-    "save_layouts",
-    "simulate",
-    "solve",
-    "sweep",
-]
+# __init__.pyi lists the public names. Each loads on first use, so simulating never waits for plots or widgets.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -32,7 +32,7 @@ MAX_CONCURRENCY = 256
 _LONGEST_RETRY_AFTER = 600.0
 _FAILURES_BEFORE_STOP = 10
 _GRACE_SECONDS = 15.0
-_BACKOFF = tenacity.wait_exponential_jitter(0.25, max=30, jitter=0.25)
+_BACKOFF = tenacity.wait_exponential(multiplier=0.25, max=30) + tenacity.wait_random(0, 0.25)
 
 
 class _UnansweredError(Exception):
@@ -149,9 +149,7 @@ class _Run:
                     pass
         except KeyboardInterrupt:
             self.halted.set()
-            _say(
-                f"Interrupted. Saving the replies in flight for up to {_GRACE_SECONDS:g} s; run again to resume."
-            )
+            _say(f"Interrupted. Waiting up to {_GRACE_SECONDS:g} s for replies in flight; a rerun resumes.")
             deadline = time.monotonic() + _GRACE_SECONDS
             for done in finished:
                 done.wait(max(0.0, deadline - time.monotonic()))
@@ -160,7 +158,7 @@ class _Run:
             self.halted.set()
             self.bar.close()
         if isinstance(self.crash, OSError):
-            message = f"cannot write to {self.log.folder} ({self.crash.strerror}); the replies logged so far are safe"
+            message = f"cannot write to {self.log.folder} ({self.crash.strerror}); logged replies are safe"
             raise OSError(self.crash.errno, message) from self.crash
         if self.crash:
             raise self.crash

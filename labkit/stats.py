@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 LEVEL = 0.95
+_Z = float(special.ndtri((1 + LEVEL) / 2))
 
 
 class Estimate(NamedTuple):
@@ -28,21 +29,21 @@ def rate_interval(values: ArrayLike, clusters: ArrayLike | None = None) -> Estim
     """The mean of values in [0, 1], with a Wilson interval on the effective sample size.
 
     With no `clusters`, each value is a cluster's own mean. The effective size is that of a binomial
-    sample with the same standard error; where the rate is 0 or 1 it is the number of clusters.
+    sample with the same standard error. However alike n clusters are, they leave room for a share
+    of others that are all lost or all won (11% at n = 30), so the interval always allows for that.
     """
     mean, residuals = _cluster_residuals(values, clusters)
     n = len(residuals)
     if n < 2:
         return Estimate(mean, *((0.0, 1.0) if n else (math.nan, math.nan)), math.nan, n)
-    # One more cluster, as spread as can be, stands for the kinds that a small sample has not met.
+    z2 = special.stdtrit(n - 1, (1 + LEVEL) / 2) ** 2
     spread = mean * (1 - mean)
-    variance = (np.sum(residuals**2) + spread * 0.5) / (n * (n - 0.5))
-    size = spread / variance if spread > 1e-12 else n
-    z = special.stdtrit(n - 1, (1 + LEVEL) / 2)
-    centre = (mean + z * z / (2 * size)) / (1 + z * z / size)
-    half = z * math.sqrt(max(spread, 0) / size + z * z / (4 * size * size)) / (1 + z * z / size)
-    low, high = min(mean, max(0.0, centre - half)), max(mean, min(1.0, centre + half))
-    return Estimate(mean, float(low), float(high), math.nan, n)
+    share = z2 * np.sum(residuals**2) / (n * (n - 1) * spread) if spread > 1e-12 else 0.0  # z² over the size
+    centre = (mean + share / 2) / (1 + share)
+    half = math.sqrt(max(spread, 0) * share + share**2 / 4) / (1 + share)
+    unmet = _Z**2 / (n + _Z**2)
+    low, high = min(centre - half, mean * (1 - unmet)), max(centre + half, mean + (1 - mean) * unmet)
+    return Estimate(mean, max(0.0, float(low)), min(1.0, float(high)), math.nan, n)
 
 
 def mean_interval(
@@ -71,7 +72,7 @@ def mean_interval(
 
 
 def _cluster_residuals(values: ArrayLike, clusters: ArrayLike | None) -> tuple[float, NDArray[np.float64]]:
-    """The mean of the values that are not NaN, and each cluster's pull on it, scaled to an average cluster."""
+    """The mean of the values that are not NaN, and each cluster's pull on it as if all were one size."""
     data = np.asarray(values, dtype=float)
     known = ~np.isnan(data)
     if not known.any():

@@ -1,6 +1,7 @@
 """A chat and decision server on loopback, for real litellm to talk to."""
 
 import json
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
@@ -99,8 +100,6 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request, client_address):
-        import sys
-
         if not isinstance(sys.exception(), ConnectionError):  # Killed clients are part of the tests.
             super().handle_error(request, client_address)
 
@@ -114,7 +113,7 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.requests.append(request)
             server.paths.append(self.path)
-            server.headers.append(dict(self.headers))
+            server.headers.append(self.headers)
             server.times.append(time.monotonic())
             response = server.respond(request)
         response = response if isinstance(response, Response) else Response(response)

@@ -1,0 +1,135 @@
+"""Results from a run folder, or from a CSV of throws made elsewhere."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+from pydantic import ValidationError
+
+from curling.benchmark import Layouts, as_layouts
+from curling.layouts import SHIPPED, Layout, load_layouts
+from curling.replies import NOTES, NUMBERS, Reading
+from curling.results import (
+    PLAYED,
+    STATUSES,
+    LayoutSets,
+    as_results,
+    group_named,
+    position_json,
+    rules_json,
+    score_reading,
+    score_run,
+)
+from curling.rules import DEFAULT_RULES, GROUPS, Rules, Shot
+from labkit.files import InputError, StrPath, explain, parse_number, read_table
+from labkit.models import Json
+from labkit.runlog import RunLog
+
+CSV_VERSION = 1
+_REQUIRED = ("model", "layout", "group", *NUMBERS)
+_IDENTITY = ("model", "variant", "layout", "group", "repeat", "arm", "attempt")
+
+
+def load_results(
+    path: StrPath, *, layouts: Layouts | None = None, rules: Rules | None = None
+) -> pd.DataFrame:
+    """Score a run folder, or a CSV with the columns model, layout, group, x, vx, vz. A row a case.
+
+    A row is identified by model, variant, layout, group, repeat, and arm and attempt. It has the throw
+    (x, vx, vz), its status, `win` (null if the provider gave no answer), the points, the raw reply with
+    its tokens and cost, and its own `position` and `rules` as JSON. docs/running.md lists every column.
+    `layouts` and `rules` are for a CSV that does not use the shipped ones; a folder holds its own.
+    """
+    if Path(path).is_dir():
+        if layouts is not None or rules is not None:
+            raise InputError(f"{path}: a run folder is scored with the layouts and rules that it holds")
+        return score_run(RunLog(path, "curling"))
+    rules = rules or DEFAULT_RULES
+    shipped = (layout for name in SHIPPED for layout in load_layouts(name))
+    known = {layout.id: layout for layout in (shipped if layouts is None else as_layouts(layouts, rules))}
+    table = read_table(path, _REQUIRED)
+    if table.empty:
+        raise InputError(f"{path}: there are no throws")
+    rows: dict[tuple[object, ...], Json] = {}
+    for line, cells in zip(table.index, table.to_dict("records"), strict=True):
+        try:
+            row = _row(cells, known, rules)
+        except ValueError as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"{path}, line {line}: {cause}") from None
+        first = rows.setdefault(tuple(row[name] for name in _IDENTITY), {**row, "line": line})
+        if first["line"] != line:
+            raise InputError(
+                f"{path}, line {line}: the same model, layout and group as line {first['line']}. "
+                "Number such throws in a column named repeat."
+            )
+    results, sets = as_results(rows.values()), LayoutSets()
+    for _, throws in results[results.layout_set == ""].groupby(["model", "variant"], sort=False):
+        results.loc[throws.index, "layout_set"] = sets.name(throws.position)
+    return results
+
+
+def _row(cells: dict[str, str], known: dict[str, Layout], rules: Rules) -> Json:
+    if _count(cells, "schema_version") != CSV_VERSION:
+        raise InputError(f"schema_version is {cells['schema_version']}; upgrade to read it")
+    if not cells["model"]:
+        raise InputError("the model is blank")
+    if position := cells.get("position"):
+        family = cells.get("family") or None
+    else:
+        layout = _layout_named(cells["layout"], known)
+        position, family = position_json(layout), layout.family
+    if cells.get("rules"):
+        rules = Rules.model_validate_json(cells["rules"])
+    config = GROUPS[group_named(cells["group"], "group")]
+    attempt = _count(cells, "attempt")
+    return {
+        **{name: cells.get(name) or None for name in ("reply", "served_by", "time")},
+        **{name: parse_number(cells[name], name) for name in ("seconds", "cost") if cells.get(name)},
+        **{name: _count(cells, name) for name in ("input_tokens", "output_tokens") if cells.get(name)},
+        **score_reading(position, config, rules_json(rules), _reading(cells, rules)),
+        "model": cells["model"],
+        "variant": cells.get("variant") or "default",
+        "repeat": _count(cells, "repeat"),
+        "attempt": attempt,
+        "arm": "first" if attempt == 1 else cells.get("arm") or "feedback",
+        "family": family,
+        "layout_set": cells.get("layout_set", ""),
+    }
+
+
+def _layout_named(name: str, known: dict[str, Layout]) -> Layout:
+    matches = [known[name]] if name in known else [v for k, v in known.items() if k.lower() == name.lower()]
+    if len(matches) != 1:
+        raise InputError(f"there is no layout {name[:40]!r}; give the file of layouts if they are your own")
+    return matches[0]
+
+
+def _count(cells: dict[str, str], name: str) -> int:
+    """A whole number, 1 if blank. Attempts start from 1; how repeats are numbered is the user's choice."""
+    whole = re.fullmatch(r"([0-9]{1,9})(?:[.,]0{1,2})?", cells.get(name) or "1")
+    if not whole or (name == "attempt" and int(whole[1]) < 1):
+        raise InputError(f"{name}: {cells[name][:40]!r} is not a whole number (attempts count from 1)")
+    return int(whole[1])
+
+
+def _reading(cells: dict[str, str], rules: Rules) -> Reading:
+    """Numbers are always played afresh: a status in the file counts only where there are none."""
+    notes = {name: cells[name] for name in NOTES if cells.get(name)}
+    status = cells.get("status", "").lower()
+    unplayed = status in STATUSES and status not in PLAYED
+    if not any(cells[name] for name in NUMBERS):
+        if not unplayed:
+            raise InputError(
+                "x, vx and vz are blank. Say why in a column named status: "
+                "unreadable, truncated or refused for a loss, or provider_error for a missing case."
+            )
+        return Reading(None, status, cells.get("error") or None, notes)
+    if unplayed and status != "out_of_bounds":
+        raise InputError(f"the status is {status}, but the row has a throw; clear one of the two")
+    shot = Shot(*(parse_number(cells[name], name) for name in NUMBERS))
+    try:
+        rules.check_shot(shot)
+    except InputError as error:
+        return Reading(shot, "out_of_bounds", str(error), notes)
+    return Reading(shot, notes=notes)
