@@ -6,6 +6,7 @@ from .attempts import Turn as Turn
 from .benchmark import Model as Model
 from .benchmark import estimate_cost as estimate_cost
 from .benchmark import run as run
+from .browser import browse as browse
 from .comparisons import compare_runs as compare_runs
 from .comparisons import flipped_cases as flipped_cases
 from .comparisons import interactions as interactions

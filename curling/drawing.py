@@ -17,6 +17,7 @@ from curling.physics import Outcome, wall_centre
 from curling.rules import DEFAULT_RULES, Config, Rules
 from curling.scene import INK, Shape
 from labkit.files import InputError
+from labkit.style import NotebookAxes, NotebookFigure
 
 MAX_CONTACT_SHEET = 200
 _ALL_OFF = Config()
@@ -37,7 +38,7 @@ def draw_house(
     With an `outcome`, whose switches and rules then apply, stones are drawn where they came to rest.
     A dashed ring is where one began, a dot a contact, and a cross a removal.
     """
-    ax = ax or Figure(figsize=(3.6, 4.6), layout="constrained").add_subplot()
+    ax = ax or _new_axes(3.6, 4.6)
     config, rules = _settings(layout, config, outcome, rules)
     window = scene.windows(rules)["house"]
     if guards:
@@ -59,7 +60,7 @@ def draw_sheet(
 
     The oscillating wall stands as at release or, with an `outcome`, as the first stone found it.
     """
-    ax = ax or Figure(figsize=(9, 2), layout="constrained").add_subplot()
+    ax = ax or _new_axes(9, 2)
     config, rules = _settings(layout, config, outcome, rules)
     _Painter(ax, scene.windows(rules)["sheet"], rules, sideways=True).draw(layout, config, outcome)
     return ax
@@ -76,7 +77,7 @@ def contact_sheet(layouts: Iterable[Layout], *, columns: int = 6, rules: Rules =
     columns = min(columns, len(layouts))
     rows = math.ceil(len(layouts) / columns)
     height = 2.3 * (window.far - window.near) / (window.right - window.left) + 0.35
-    figure = Figure(figsize=(2.4 * columns, height * rows))
+    figure = NotebookFigure(figsize=(2.4 * columns, height * rows))
     for index, layout in enumerate(layouts):
         row, column = divmod(index, columns)
         bottom, tall = (rows - row - 1 + 0.05 / height) / rows, (1 - 0.35 / height) / rows
@@ -90,10 +91,10 @@ def contact_sheet(layouts: Iterable[Layout], *, columns: int = 6, rules: Rules =
 def layout_png(layout: Layout) -> bytes:
     """A layout as a notebook shows it. Masses are noted if any is not nominal."""
     uneven = any(stone.mass != DEFAULT_RULES.stone_mass for stone in layout.stones)
-    ax = Figure(figsize=(3.8, 5), layout="constrained").add_subplot()
-    draw_house(layout, Config(mass=uneven), ax=ax)
+    figure = Figure(figsize=(3.8, 5), layout="constrained")
+    ax = draw_house(layout, Config(mass=uneven), ax=figure.add_subplot())
     ax.set_title(_name(layout), fontsize=10, parse_math=False, usetex=False)
-    return to_png(ax.figure)  # type: ignore[arg-type]
+    return to_png(figure)
 
 
 def outcome_png(outcome: Outcome) -> bytes:
@@ -109,7 +110,7 @@ def outcome_png(outcome: Outcome) -> bytes:
 def caption(outcome: Outcome) -> str:
     """The case, the score and the throw, on two lines."""
     x, vx, vz = outcome.shot
-    score = scene.score_text(outcome.red, outcome.yellow)
+    score = scene.verdict(outcome)
     return f"{outcome.layout.id}, {outcome.config.group}. {score}\nx = {x:.4g}, vx = {vx:.4g}, vz = {vz:.4g}"
 
 
@@ -118,6 +119,10 @@ def to_png(figure: Figure, *, dpi: int = 100) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=dpi, facecolor="white")
     return file.getvalue()
+
+
+def _new_axes(width: float, height: float) -> Axes:
+    return NotebookFigure(figsize=(width, height), layout="constrained").add_subplot(axes_class=NotebookAxes)
 
 
 def _name(layout: Layout) -> str:
@@ -147,8 +152,8 @@ class _Painter:
         ):
             self.shape(shape)
         if config.oscillating_wall:
-            at_release = scene.bar(rules, float(wall_centre(layout, 0, rules)))
-            self.shape(scene.bar_on_arrival(outcome) if outcome else at_release)
+            time = scene.arrival_time(outcome) if outcome else 0
+            self.shape(scene.bar(rules, float(wall_centre(layout, time, rules))))
         starts = [(stone.x, stone.z) for stone in layout.stones]
         if outcome:
             self.trails(outcome, starts)

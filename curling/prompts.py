@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 import traceback
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -18,6 +19,7 @@ from labkit.files import InputError, StrPath, read_text
 Inputs = Literal["both", "text", "pictures"]
 DEFAULT_TEMPLATE = resources.files("curling").joinpath("prompt.jinja").read_text(encoding="utf-8")
 MAX_TEMPLATE_LENGTH = 100_000
+_FILE_NAME = re.compile(r"[^\n{]{0,300}\.(jinja2?|j2|txt|md)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Prompt:
         if self.inputs not in get_args(Inputs):
             raise InputError(f"inputs must be 'both', 'text' or 'pictures', not {self.inputs!r:.40}")
         # A file's name would otherwise be sent, and paid for, as the whole prompt.
-        if not isinstance(self.template, str) or len(self.template.split()) < 2:
+        if not isinstance(self.template, str) or _FILE_NAME.fullmatch(self.template):
             raise InputError(
                 f"template must be the template's text, not {self.template!r:.60}; "
                 "Prompt.from_file(path) reads a file"
@@ -48,7 +50,7 @@ class Prompt:
     def from_file(cls, path: StrPath, *, inputs: Inputs = "both") -> "Prompt":
         """A prompt whose template is the content of a file."""
         template = read_text(path, max_bytes=4 * MAX_TEMPLATE_LENGTH)
-        if len(template.split()) < 2:
+        if not template.strip():
             raise InputError(f"{path}: the file holds no template")
         try:
             return cls(template, inputs)

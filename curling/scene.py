@@ -89,21 +89,22 @@ def bar(rules: Rules, centre: float) -> Shape:
     return Shape("bar", centre, rules.wall_z, rules.wall_length + thickness, thickness, BAR, None, True)
 
 
-def bar_on_arrival(outcome: Outcome) -> Shape:
-    """The bar when the first stone hits it or, failing that, reaches its line or stops short."""
+def arrival_time(outcome: Outcome) -> float:
+    """When the oscillating wall is first hit or, failing that, the first stone passes it or stops short."""
     rules, shot = outcome.rules, outcome.shot
     speed = math.hypot(shot.vx, shot.vz)
     distance = (rules.wall_z - rules.release_line) * speed / shot.vz
     arrival = (speed - math.sqrt(max(speed**2 - 2 * rules.deceleration * distance, 0))) / rules.deceleration
-    time = next((event.time for event in outcome.events if event.kind == "bar"), arrival)
-    return bar(rules, float(wall_centre(outcome.layout, time, rules)))
+    return next((event.time for event in outcome.events if event.kind == "bar"), arrival)
 
 
-def contact_points(outcome: Outcome) -> list[tuple[float, float]]:
+def contact_points(outcome: Outcome, until: float = math.inf) -> list[tuple[float, float]]:
     """Where stones touched each other or a wall, to the centimetre and without repeats."""
     rules, points = outcome.rules, []
     # A bar that pushes a stone touches it hundreds of times.
     for event in outcome.events[:MAX_MARKED_EVENTS]:
+        if event.time > until:
+            break
         x, z = event.x, event.z
         if event.kind == "contact":
             other_x, other_z = outcome.positions(event.time - 1e-12)[event.other].tolist()
@@ -158,8 +159,10 @@ def place_notes(
     return spots
 
 
-def score_text(red: int, yellow: int) -> str:
-    """The result of an end in words."""
-    if red == yellow:
-        return "No score: red does not win"
-    return f"Red wins {red}–{yellow}" if red > yellow else f"Yellow wins {yellow}–{red}"
+def verdict(outcome: Outcome | None, note: str = "") -> str:
+    """The result of an end in words, and then the note."""
+    if outcome is None:
+        return note
+    red, yellow = outcome.red, outcome.yellow
+    score = f"Red wins {red}–0" if red else f"Yellow wins {yellow}–0" if yellow else "Nobody scores"
+    return f"{score} · {note}" if note else score
