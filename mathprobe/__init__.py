@@ -11,6 +11,7 @@ from mathprobe.effects import form_effects, position_effects
 from mathprobe.experiment import estimate, run
 from mathprobe.generator import generate_items
 from mathprobe.items import load_items, options, save_items
+from mathprobe.report import write_report
 from mathprobe.rescaling import recalibration
 from mathprobe.results import load_results, published_results, recorded_results
 from mathprobe.upstream import run_config
@@ -42,6 +43,7 @@ __all__ = [
     "save_items",
     "usage",
     "vary",
+    "write_report",
 ]
 
 

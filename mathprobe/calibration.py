@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from labkit.files import InputError
 from mathprobe.analysis import TIE
@@ -211,4 +212,6 @@ def _error_margin(
     sizes = np.bincount(cluster)
     resamples = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
     moves = [np.abs(w @ sums / (w @ sizes) - sums.sum(axis=0) / len(gaps)).sum() for w in resamples]
-    return float(np.quantile(moves, 0.95))
+    # Resampling understates the spread of a few templates, as a normal interval does beside Student's.
+    widening = np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
+    return float(np.quantile(moves, 0.95) * widening)

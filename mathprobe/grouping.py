@@ -16,6 +16,7 @@ MODEL = ["model", "variant", "method"]
 RUN = [*MODEL, "language", "form"]
 PROBLEM = [*RUN, "repeat", "item", "question"]
 MIN_CLUSTERS = 10
+WORKING = ["none", "some", "much"]
 
 
 def answered(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -47,6 +48,8 @@ def summarise(
         if key not in table or key in columns:
             usable = ", ".join(name for name in table.columns if name not in columns)
             raise InputError(f"cannot split this table by {key!r}; the columns are {usable}")
+    if "working" in keys and table["working"].isin(WORKING).all():
+        table = table.assign(working=pd.Categorical(table["working"], WORKING))
     found = [
         dict(zip(keys, values, strict=True)) | row
         for values, group in table.groupby(keys, dropna=False, observed=True)

@@ -14,7 +14,7 @@ import pandas as pd
 from labkit.files import InputError, StrPath, data_path, read_json
 from labkit.models import Json, digest
 from labkit.runlog import RunLog
-from mathprobe.experiment import STUDY, folder_pairs, who
+from mathprobe.experiment import STUDY, folder_pairs, job_pairs, who
 from mathprobe.items import Source, load_items
 from mathprobe.pairs import pairs_table, served_by
 from mathprobe.questions import CHOICE, make_sample, noul_name
@@ -96,7 +96,7 @@ def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
             raise InputError(
                 f"{path}: a result file needs the data set that it answers (dataset=, or --dataset)"
             )
-        return folder_pairs(log.folder)
+        return job_pairs(log, planned.values())
     samples, lines = {sample["id"]: sample for sample in load_items(dataset)["samples"]}, read_lines(path)
     if strays := [id for id in lines if id not in samples]:
         message = (

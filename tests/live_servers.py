@@ -19,6 +19,7 @@ CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DECIDER = "sparrow-decider==0.2.0"
 
 # Imported safetensors come with no chat template, and ollama's repeat penalty would bend the logprobs.
+# Its threads wait for each other by spinning, so on a busy machine one is many times faster than two.
 MODELFILE = '''FROM {weights}
 TEMPLATE """{{{{- range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 {{{{ .Content }}}}<|im_end|>
@@ -26,6 +27,7 @@ TEMPLATE """{{{{- range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 """
 PARAMETER stop <|im_end|>
 PARAMETER repeat_penalty 1
+PARAMETER num_thread 1
 PARAMETER num_ctx 4096
 PARAMETER num_predict 256
 '''
@@ -40,7 +42,8 @@ def chat_server(repository=CHAT_MODEL):
             "ollama is missing: put it on PATH, or set OLLAMA to the program. "
             "conda-forge has a CPU build: conda install -c conda-forge 'ollama=*=cpu*'"
         )
-    name = repository.split("/")[-1].lower()
+    folder = repository.split("/")[-1]
+    name = folder.lower()
     host = f"127.0.0.1:{free_port()}"
     # ollama writes a key pair under HOME, and must leave the user's own models alone.
     home = CACHE / "ollama"
@@ -52,9 +55,11 @@ def chat_server(repository=CHAT_MODEL):
         "OLLAMA_NOPRUNE": "1",
     }
     with serving([ollama, "serve"], f"http://{host}", env):
-        if subprocess.run([ollama, "show", name], env=env, capture_output=True).returncode:
-            modelfile = CACHE / f"{name}.modelfile"
-            modelfile.write_text(MODELFILE.format(weights=download(repository)))
+        modelfile, wanted = CACHE / f"{name}.modelfile", MODELFILE.format(weights=CACHE / folder)
+        absent = subprocess.run([ollama, "show", name], env=env, capture_output=True).returncode
+        if absent or not modelfile.exists() or modelfile.read_text() != wanted:
+            download(repository, CACHE / folder)
+            modelfile.write_text(wanted)
             check([ollama, "create", name, "-f", modelfile], env)
         yield f"openai/{name}", f"http://{host}/v1"
 
@@ -73,15 +78,11 @@ def decision_server():
         yield "hosted_vllm/sparrow-nano-general", base
 
 
-def download(repository):
+def download(repository, folder):
     from huggingface_hub import snapshot_download
 
     try:
-        return snapshot_download(
-            repository,
-            local_dir=CACHE / repository.split("/")[-1],
-            allow_patterns=["*.json", "merges.txt", "model.safetensors"],
-        )
+        snapshot_download(repository, local_dir=folder, allow_patterns=["*.json", "*.txt", "*.safetensors"])
     except Exception as error:
         raise RuntimeError(f"could not download {repository} from Hugging Face: {error}") from error
 
