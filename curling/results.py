@@ -56,6 +56,7 @@ def score_run(log: RunLog, *, last_only: bool = False) -> pd.DataFrame:
         if served.nunique() > 1:
             counts = ", ".join(f"{version!r} ({n})" for version, n in served.value_counts().items())
             warnings.warn(f"The replies of {model!r} mix model versions: {counts}.", stacklevel=3)
+    results.attrs["versions"] = log.versions()
     return results
 
 

@@ -185,6 +185,11 @@ class RunLog:
                 raise InputError(f"{path}: its list of jobs is damaged") from None
         return plans
 
+    def versions(self) -> list[dict[str, str]]:
+        """The distinct sets of package versions that the runs were made with."""
+        found = (self._read_plan(path).get("versions", {}) for path in self._plan_paths())
+        return list({digest(versions): versions for versions in found}.values())
+
     def _plan_paths(self) -> list[Path]:
         numbered = (path for path in self.folder.glob("plans/*.json") if path.stem.isdecimal())
         return sorted(numbered, key=lambda path: int(path.stem))

@@ -128,7 +128,7 @@ class _Run:
     ) -> None:
         self.queue, self.play, self.log, self.budget = deque(jobs), play, log, budget
         self.concurrency, self.progress = concurrency, progress
-        self.bar = tqdm(total=len(jobs), unit="case", disable=not progress, leave=False)
+        self.bar = tqdm(total=len(jobs), unit="case", disable=not progress, leave=False, mininterval=0.5)
         self.lock = threading.Lock()
         self.halted = threading.Event()
         self.crash: BaseException | None = None

@@ -1,7 +1,8 @@
 """What the figures of both studies share. Nothing here touches matplotlib's global state."""
 
 import hashlib
-import textwrap
+import re
+from io import BytesIO
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -21,8 +22,6 @@ class NotebookFigure(Figure):
     """A figure that pyplot does not know of, and that still shows in a notebook."""
 
     def _repr_png_(self) -> bytes:
-        from io import BytesIO
-
         self.savefig(buffer := BytesIO(), format="png", dpi=170)
         return buffer.getvalue()
 
@@ -67,7 +66,15 @@ def _number(name: str) -> int:
 def plain(text: object, *, width: int | None = None) -> str:
     """Text that matplotlib draws as it is, with no `$` read as mathematics; wrapped if `width` is given."""
     printable = "".join(char if char.isprintable() else " " for char in str(text))
-    return (textwrap.fill(printable, width) if width else printable).replace("$", r"\$")
+    if width:
+        lines = [""]
+        # Model ids have no spaces, so they also break after a slash or a hyphen.
+        for piece in re.findall(rf"[^ /-]{{0,{width - 1}}}.", printable):
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+        printable = "\n".join(line.strip() for line in lines)
+    return printable.replace("$", r"\$")
 
 
 def model_labels(table: pd.DataFrame) -> pd.Series:

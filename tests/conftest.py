@@ -18,3 +18,12 @@ def no_real_accounts(monkeypatch):
 def server():
     with Server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def baseline_results(tmp_path_factory):
+    """All 480 cases for three baselines. Shared, so never change it."""
+    import curling
+
+    models = ["baseline/solver", "baseline/blind", "baseline/draw"]
+    return curling.run(models, tmp_path_factory.mktemp("baselines"), progress=False)

@@ -1,0 +1,28 @@
+"""Small positions and made-up results whose answers can be checked by hand."""
+
+import numpy as np
+import pandas as pd
+
+from curling import GROUPS, Layout, Shot, Stone
+
+# One yellow stone at the edge of the house: a draw to the button wins.
+OPEN = Layout("open", (Stone("yellow", 1.5, 0.0),))
+DRAW = Shot(0, 0, 2.11)
+HOSTILE = "=<script>alert(1)</script> $a_b$ 5% ../x|y \\input{z} 模型"
+
+
+def results_of(wins, model="m", variant="default"):
+    """From an array of (layouts, 16 groups) or (layouts, 16 groups, repeats); NaN is a missing case."""
+    wins = np.atleast_3d(np.asarray(wins, dtype=float))
+    layout, group, repeat = np.indices(wins.shape).reshape(3, -1)
+    columns = {
+        "layout": [f"P{n:02}" for n in layout],
+        "group": np.array(list(GROUPS))[group],
+        "repeat": repeat + 1,
+    }
+    win = pd.array(wins.ravel(), dtype="Float64").astype("boolean")
+    return pd.DataFrame({"model": model, "variant": variant, **columns, "win": win})
+
+
+def having(switch):
+    return np.array([getattr(config, switch) for config in GROUPS.values()])

@@ -1,0 +1,202 @@
+"""Whatever goes wrong, in either study: logged replies survive, are not asked again, and the table is a clean run's."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from loopback import Response, chat, decision, error
+
+import curling
+import mathprobe
+from labkit.models import Model
+
+CASES = 24
+CONCURRENCY = 4
+
+
+def run(study, url, out, timeout=30):
+    options = {"concurrency": CONCURRENCY, "progress": False}
+    if study == "curling":
+        model = Model("openai/loop", api_base=url, timeout=timeout)
+        prompt = curling.Prompt(inputs="text")
+        table = curling.run(
+            model, out, layouts=curling.load_layouts()[:12], groups="G0,G15", prompt=prompt, **options
+        )
+    else:
+        items = mathprobe.load_items("bank")
+        model = Model("hosted_vllm/loop", api_base=url, timeout=timeout)
+        table = mathprobe.run(
+            {**items, "samples": items["samples"][:CASES]}, model, out, method="decision", **options
+        )
+    return table.drop(columns=["time", "seconds"], errors="ignore")
+
+
+def question(request):
+    return json.dumps(request["messages"][0]["content"] if "messages" in request else request["state"])
+
+
+def answer(request):
+    """Different for each question, so that a reply filed under the wrong case would show."""
+    share = zlib.crc32(question(request).encode()) % 100 / 100
+    if "messages" in request:
+        return chat(json.dumps({"x": share, "vx": 0, "vz": 2 + share}))
+    body = decision(request)
+    body["answers"]["is_A"]["noul"] = share
+    return body
+
+
+def slowly(request):
+    return Response(answer(request), delay=0.15)
+
+
+def logged(out):
+    """The questions whose answers are whole in the log."""
+    path = out / "replies.jsonl"
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    records = [json.loads(line) for line in lines if not line.endswith(b"<torn>")]
+    asked = [record["request"] for record in records if not record["reply"]["error"]]
+    return {json.dumps(request["text"] if "text" in request else request["state"]) for request in asked}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "the run never got that far"
+        time.sleep(0.005)
+
+
+@pytest.fixture(params=["curling", "mathprobe"])
+def study(request):
+    return request.param
+
+
+@pytest.fixture
+def finish(study, server, tmp_path):
+    """Makes a clean run first. Calling it resumes the faulty one, and checks the three promises."""
+    server.respond = answer
+    clean = run(study, server.url, tmp_path / "clean")
+    assert len(logged(tmp_path / "clean")) == CASES
+    server.requests.clear()
+
+    def resume():
+        kept, seen = logged(tmp_path / "run"), len(server.requests)
+        server.respond = answer
+        pd.testing.assert_frame_equal(run(study, server.url, tmp_path / "run"), clean)
+        asked = [question(request) for request in server.requests[seen:]]
+        assert not kept & set(asked) and len(asked) == CASES - len(kept)
+
+    return resume
+
+
+@pytest.fixture
+def start(study, server, tmp_path):
+    """Starts the run in a process of its own, after `setup`."""
+    processes = []
+
+    def spawn(setup=""):
+        code = "import sys; sys.path.append('tests'); import test_faults\n"
+        code += f"{setup}\ntest_faults.run({study!r}, {server.url!r}, {str(tmp_path / 'run')!r})"
+        command = [sys.executable, "-c", code]
+        processes.append(
+            subprocess.Popen(command, cwd=Path(__file__).parents[1], stderr=subprocess.PIPE, text=True)
+        )
+        return processes[-1]
+
+    yield spawn
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+FAULTS = {
+    "429 storm": lambda request: error(429, Retry_After="0.1"),
+    "5xx": lambda request: error(500 + zlib.crc32(question(request).encode()) % 5),
+    "hang": lambda request: Response(answer(request), delay=60),
+    "dropped connection": lambda request: Response(drop=True),
+    "HTML in a 200": lambda request: Response("<html><body>Sign in to this network</body></html>"),
+    "empty choices": lambda request: {**chat(), "choices": []},
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_passing_fault_is_ridden_out(study, server, tmp_path, finish, fault):
+    server.respond = lambda request: (FAULTS[fault] if 5 < len(server.requests) <= 13 else answer)(request)
+    run(study, server.url, tmp_path / "run", timeout=1.5 if fault == "hang" else 30)
+    assert len(logged(tmp_path / "run")) == CASES and len(server.requests) >= CASES + 8
+    finish()
+
+
+def test_a_lasting_fault_leaves_cases_for_the_rerun(study, server, tmp_path, finish):
+    server.respond = lambda request: answer(request) if len(server.requests) <= 10 else error(402)
+    run(study, server.url, tmp_path / "run")
+    assert 10 >= len(logged(tmp_path / "run")) > 0
+    finish()
+
+
+def test_kill_at_random_moments(server, tmp_path, start, finish):
+    rng = random.Random(0)
+    server.respond = slowly
+    for _ in range(2):
+        kept, seen = logged(tmp_path / "run"), len(server.requests)
+        process, target = start(), seen + rng.randint(5, 8)
+        wait_for(lambda target=target: len(server.requests) >= target)
+        time.sleep(rng.uniform(0, 0.15))
+        process.kill()
+        process.wait()
+        asked = {question(request) for request in server.requests[seen:]}
+        assert kept < logged(tmp_path / "run") and not kept & asked
+        assert len(asked - logged(tmp_path / "run")) <= CONCURRENCY
+    finish()
+
+
+def test_an_interrupted_cell_keeps_even_the_replies_in_flight(study, server, tmp_path, finish):
+    def respond(request):
+        if len(server.requests) == 6:
+            os.kill(os.getpid(), signal.SIGINT)  # As Jupyter's stop button does.
+        return Response(answer(request), delay=0.3)
+
+    server.respond = respond
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(study, server.url, tmp_path / "run")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert len(logged(tmp_path / "run")) == len(server.requests) < CASES
+    finish()
+
+
+def test_a_full_disk_stops_the_spending(server, tmp_path, start, finish):
+    # A limit on file size makes the system refuse a write part of the way through, as a full disk does.
+    size = (tmp_path / "clean/replies.jsonl").stat().st_size // 3
+    limit = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
+    process = start(
+        f"import resource, labkit.runlog as r; a = r.RunLog.append\nr.RunLog.append = lambda *x: ({limit}, a(*x))"
+    )
+    assert "logged replies are safe" in process.communicate()[1]
+    assert (
+        0
+        < len(logged(tmp_path / "run"))
+        < len(server.requests)
+        <= len(logged(tmp_path / "run")) + 2 * CONCURRENCY
+    )
+    finish()
+
+
+def test_two_processes_on_one_folder_ask_each_case_once(study, server, tmp_path, start, finish, capsys):
+    server.respond = slowly
+    process = start()
+    wait_for(lambda: server.requests)
+    run(study, server.url, tmp_path / "run")
+    assert "Another run is writing" in capsys.readouterr().err and process.wait() == 0
+    assert set(Counter(map(question, server.requests)).values()) == {1}
+    finish()
