@@ -29,16 +29,15 @@ def method_for(model: Model, method: str | None) -> str:
     if model.name.startswith(BASELINE_PREFIX):
         raise InputError(f"{model.name} is only a name here: pass the baseline itself, as a Model")
     if method is None:
-        decides = _DECISION_NAME.search(model.name) or listed_mode(model.name) in ("decisions", "evaluation")
+        decides = _DECISION_NAME.search(model.name) or _listed_as_deciding(model.name)
         return "decision" if decides else "stated"
     if method not in METHODS:
         raise InputError(f"the method must be one of {', '.join(METHODS)}, not {method!r}")
     return method
 
 
-def listed_mode(name: str) -> str | None:
-    """What kind of model litellm's table takes this for."""
-    return providers._litellm().model_cost.get(name, {}).get("mode")
+def _listed_as_deciding(name: str) -> bool:
+    return providers._litellm().model_cost.get(name, {}).get("mode") in ("decisions", "evaluation")
 
 
 def make_job(model: Model, method: str, sample: Sample, repeat: int) -> Job:

@@ -19,7 +19,7 @@ from pydantic import (
 from labkit.files import InputError, StrPath, explain, read_text
 from labkit.models import Model
 from labkit.runner import MAX_CONCURRENCY
-from mathprobe.asking import listed_mode, method_for
+from mathprobe.asking import method_for
 from mathprobe.experiment import MAX_REPEATS
 
 MAX_BYTES = 100_000
@@ -128,7 +128,7 @@ def _route(model: str, endpoint: str, method: str | None) -> tuple[str, str, str
     if host == "openrouter.ai" or endpoint.endswith("/alpha/decisions"):
         base = endpoint.removesuffix("/alpha/decisions").removesuffix("/chat/completions").removesuffix("/v1")
         name = through("openrouter")
-        if method is None and endpoint.endswith("/alpha/decisions") and listed_mode(name) != "chat":
+        if method is None and endpoint.endswith("/alpha/decisions"):
             method = "decision"
         method = method_for(Model(name), method)
         return name, base if method == "decision" else f"{base}/v1", method

@@ -3,6 +3,8 @@
 A model keeps its colour and marker from figure to figure. Bars and bands are 95% intervals by template.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import seaborn as sns

@@ -157,7 +157,8 @@ def test_a_chat_model_writes_lines_of_the_same_shape(experiment, server):
     ("model", "endpoint", "expected"),
     [
         ("typesafe/jev-1.13", "https://openrouter.ai/api/alpha/decisions", "openrouter/ /api decision"),
-        ("openai/gpt-5.5", "https://openrouter.ai/api/alpha/decisions", "openrouter/ /api/v1 stated"),
+        ("openai/gpt-5.5", "https://openrouter.ai/api", "openrouter/ /api/v1 stated"),
+        ("typesafe/jev-1.13", "https://openrouter.ai/api", "openrouter/ /api decision"),
         ("jev-latest", "https://api.typesafe.ai/v1/systemone", "typesafe/ .ai decision"),
         ("nano", "http://127.0.0.1:8000/v1/systemone/", "hosted_vllm/ :8000 decision"),
         ("smol", "http://127.0.0.1:8000/v1/chat/completions", "openai/ :8000/v1 stated"),
