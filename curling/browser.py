@@ -100,9 +100,12 @@ class RunBrowser(Shown):
             )
             for i, (title, view, words) in enumerate(self._panels)
         ]
-        self._below = box("column")
         menus = self._models, self._layouts, self._cases, self._switch, button("Next loss", self._next_loss)
-        self.widget = box("app", box("row", *menus), self._clock, box("replays", *columns), self._below)
+        self._page = box("row", *menus), self._clock, box("replays", *columns)
+        self._back = box(
+            "row", button("← Back to the run", lambda: setattr(self.widget, "children", self._page))
+        )
+        self.widget = box("app", *self._page)
         self._show(first)
 
     def __repr__(self) -> str:
@@ -191,9 +194,9 @@ class RunBrowser(Shown):
         shot = replay.outcome.shot if replay.outcome else None
         if self.playground is None:
             self.playground = Playground([replay.layout], replay.config, shot, replay.rules)
-            self._below.children = [self.playground.widget]
         else:
             self.playground.open(replay.layout, replay.config, shot, replay.rules)
+        self.widget.children = self._back, self.playground.widget
 
 
 def _replay(row: pd.Series, name: str) -> Replay:

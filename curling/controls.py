@@ -32,12 +32,21 @@ PHYSICS = {
 class Slider(w.FloatSlider):
     """A slider that calls `on_move` when it is moved, and not when `show` sets it."""
 
+    value: float
+    min: float
+    max: float
+
     def __init__(self, label: str, step: float, on_move: Callable[[float], None], *, hint: str = "") -> None:
         decimals = round(-math.log10(step))
         super().__init__(description=label, step=step, readout_format=f".{decimals}f", tooltip=hint)
         self._shown: deque[float] = deque(maxlen=32)
         self._quiet = False
-        self.observe(lambda change: self._quiet or on_move(round(change["new"], 9)), "value")
+        self._on_move = on_move
+        self.observe(self._moved, "value")
+
+    def _moved(self, change: dict[str, Any]) -> None:
+        if not self._quiet:
+            self._on_move(round(change["new"], 9))
 
     def show(self, value: float, low: float, high: float) -> None:
         """Set the value and the range, which widens if it must to hold the value."""
@@ -84,8 +93,9 @@ class Clock(w.HBox):
         """Span a throw of this length, keeping the moment shown."""
         self._end = max(math.ceil(duration), 1)
         if self.time is not None and self.time >= self._end:
-            self.time = None
-        self._follow(play=True)
+            self._scrubbed(self._end)
+        else:
+            self._follow(play=True)
 
     def _scrubbed(self, time: float, *, play: bool = True) -> None:
         self.time = time if time < self._end else None

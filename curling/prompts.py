@@ -105,7 +105,8 @@ class Case:
             f'<img src="{data_url(png)}" alt="{name}" style="max-width:48%;vertical-align:top"> '
             for png, name in zip(self.pictures, ("The whole sheet", "The house"), strict=False)
         )
-        return f'<div>{pictures}<pre style="white-space:pre-wrap">{html.escape(self.text)}</pre></div>'
+        text = f'<pre style="white-space:pre-wrap;word-break:normal">{html.escape(self.text)}</pre>'
+        return f"<div>{pictures}{text}</div>"
 
 
 def describe(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES, inputs: Inputs = "both") -> str:

@@ -17,6 +17,7 @@ from curling.controls import PHYSICS, Clock, Slider, box, button, offer, physics
 from curling.diagnosis import loss_cause
 from curling.layouts import Layout, load_layouts
 from curling.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot
+from curling.solver import NUDGE
 from curling.views import SheetView, Shown
 from curling.workbench import Workbench
 from labkit.files import InputError, StrPath, explain
@@ -37,9 +38,9 @@ HELP = "Drag a stone. Double-click to add one (Shift: red) or remove one. Click 
 
 def playground(
     layout: Layout | Iterable[Layout] | StrPath = "standard",
+    *,
     config: Config | str = "G0",
     shot: Shot | None = None,
-    *,
     rules: Rules = DEFAULT_RULES,
 ) -> "Playground":
     """Sliders, a sheet with stones to drag, and a win map, for a notebook cell.
@@ -66,7 +67,7 @@ class Playground(Workbench, Shown):
 
     def __init__(self, layouts: list[Layout], config: Config, shot: Shot | None, rules: Rules) -> None:
         self._showing = False
-        self._mapped: winmap.WinMap | None = None
+        self._caught_up_to: object = None
         self._build()
         super().__init__(layouts, config, shot, rules)
         self._catch_up()
@@ -156,7 +157,7 @@ class Playground(Workbench, Shown):
             "app",
             box("row", self._menu, *self._switches.values(), self._group, self._compare),
             box("board", self._sheet, self._map_view, controls),
-            box("row", self._clock, self._path, save, load, certify),
+            box("row", self._clock, box("row", self._path, save, load, certify)),
             self._folds,
         )
 
@@ -180,15 +181,15 @@ class Playground(Workbench, Shown):
         super()._play()
         self._showing = True
         try:
+            self._draw()  # First, so that the picture never waits behind the other messages.
             self._clock.fit(self.outcome.duration if self.outcome else 0)
-            self._draw()
             self._show_controls()
         finally:
             self._showing = False
         with self._map_view.hold_sync():
             self._map_view.marker = winmap.place(self.shot, self.rules)
-            if self._map() != self._mapped:
-                self._mapped = self._map()
+            if (self._map(), self.prompt) != self._caught_up_to:
+                self._caught_up_to = self._map(), self.prompt
                 self._map_view.revision += 1
 
     def _draw(self) -> None:
@@ -199,7 +200,7 @@ class Playground(Workbench, Shown):
     def _catch_up(self) -> None:
         """Redraw what is too slow to follow a slider: the win map and, if its fold is open, the prompt."""
         try:
-            self._map_view.show(self._map() if self.outcome else None)
+            self._map_view.show(self._map(), blank=self.outcome is None)
             if self._folds.selected_index == 1:
                 self._sent.value = self.case._repr_html_()
         except (InputError, RuntimeError) as error:
@@ -285,7 +286,8 @@ class Playground(Workbench, Shown):
     def _ask_solver(self) -> None:
         self._say("Searching…")
         found = self.solve()
-        won = f"This wins with a room of {found.room:g} nudges. {found.chance:.2%} of random throws win."
+        room = ", ".join(f"{name} ±{found.room * unit:g}" for name, unit in zip(THROW, NUDGE, strict=True))
+        won = f"Room for error: {room}. Of random throws, {found.chance:.2%} win."
         self._say(won if found.shot else "The solver found no winning throw.")
 
     def _certify(self) -> None:

@@ -26,7 +26,6 @@ function render({ model, el }) {
 
   const paint = () => {
     const map = model.get("map");
-    if (!map.cells) return;
     const picture = new ImageData(map.columns, map.rows);
     for (let i = 0; i < map.cells.length; i++) picture.data.set(map.colours[map.cells[i]], 4 * i);
     Object.assign(canvas, { width: map.columns, height: map.rows });

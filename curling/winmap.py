@@ -98,21 +98,18 @@ class WinMapView(anywidget.AnyWidget):
     asked = traitlets.Int(0).tag(sync=True, echo_update=False)
     picked = traitlets.Dict().tag(sync=True, echo_update=False)
 
-    def show(self, win_map: WinMap | None) -> None:
-        """Send a map, or a blank one while the position is impossible."""
-        if win_map is None:
-            blank = {"cells": str(ILLEGAL), "rows": 1, "columns": 1, "title": "No map: fix the position"}
-            self.map = {**self.map, **blank, "legend": [], "revision": self.revision}
-            return
+    def show(self, win_map: WinMap, *, blank: bool = False) -> None:
+        """Send a map, or only its axes while the position is impossible."""
         aims, weights = _ticks(win_map.rules)
+        cells = np.full((ROWS, COLUMNS), ILLEGAL) if blank else win_map.cells()
         self.map = {
             "revision": self.revision,
-            "cells": (win_map.cells()[::-1] + ord("0")).astype(np.uint8).tobytes().decode(),
+            "cells": (cells[::-1] + ord("0")).astype(np.uint8).tobytes().decode(),
             "rows": ROWS,
             "columns": COLUMNS,
             "colours": [(*colour, 255) for colour in COLOURS],
-            "title": win_map.title(),
-            "legend": win_map.legend(),
+            "title": "No map until the position is possible" if blank else win_map.title(),
+            "legend": [] if blank else win_map.legend(),
             "aim_ticks": aims,
             "weight_ticks": weights,
         }

@@ -31,7 +31,7 @@ class Workbench:
 
     def __init__(self, layouts: Iterable[Layout], config: Config, shot: Shot | None, rules: Rules) -> None:
         self.layouts = {layout.id: layout for layout in layouts}
-        self.prompt = Prompt()
+        self._prompt = Prompt()
         self._edits: set[str] = set()
         self._saved: set[Layout] = set()
         self._selected = 0
@@ -86,6 +86,16 @@ class Workbench:
     @rules.setter
     def rules(self, rules: Rules) -> None:
         self._shot, self._rules = _nearest_legal(self._shot, _expect(rules, Rules)), rules
+        self._play()
+
+    @property
+    def prompt(self) -> Prompt:
+        """The template and inputs for `case` and `run`."""
+        return self._prompt
+
+    @prompt.setter
+    def prompt(self, prompt: Prompt) -> None:
+        self._prompt = _expect(prompt, Prompt)
         self._play()
 
     @property

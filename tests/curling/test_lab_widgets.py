@@ -209,6 +209,8 @@ def test_the_run_browser_shows_three_throws_and_opens_one(lab):
     opened = browser.locator(".curling-app")
     expect(verdict(opened)).to_contain_text("hit the wall")
     expect(slider(opened, "vz").locator(".widget-readout")).to_have_text("2.600")
+    browser.get_by_role("button", name="Back to the run").click()
+    expect(verdict(browser)).to_have_count(3)
 
 
 def test_a_saved_notebook_shows_pictures_once_its_kernel_is_gone(lab):

@@ -35,11 +35,17 @@ def test_it_opens_on_the_standard_set_unedited():
 
 
 @pytest.mark.parametrize(
-    "arguments", [([],), (5,), (LAYOUT, "G16"), (LAYOUT, "G0", Shot(3, 0, 2)), ("no-such-file.json",)]
+    "arguments",
+    [{"layout": []}, {"layout": 5}, {"layout": "no-such.json"}, {"config": "G16"}, {"shot": Shot(3, 0, 2)}],
 )
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(InputError):
-        curling.playground(*arguments)
+        curling.playground(**arguments)
+
+
+def test_it_opens_on_an_impossible_position_too():
+    play = curling.playground(Layout("off", (Stone("red", 3, 0),)))
+    assert "side line" in play.problem and play._map_view.map["legend"] == []
 
 
 def test_controls_and_attributes_follow_each_other(play):
