@@ -27,6 +27,11 @@ from .physics import Event as Event
 from .physics import Outcome as Outcome
 from .physics import simulate as simulate
 from .physics import sweep as sweep
+from .planning import recognise_vs_produce as recognise_vs_produce
+from .planning import wins_within as wins_within
+from .prediction import own_throw_items as own_throw_items
+from .prediction import prediction_baseline as prediction_baseline
+from .prediction import prediction_items as prediction_items
 from .prompts import Case as Case
 from .prompts import Prompt as Prompt
 from .replay import adaptation as adaptation

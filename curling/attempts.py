@@ -1,8 +1,13 @@
-"""A model's turn at a case, and what it is told between attempts."""
+"""A model's turn at a case, what it is told between attempts, and a baseline that reads what it is told."""
 
+import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from curling.baselines import takeout
 from curling.physics import Outcome
 from curling.prompts import Case
 from curling.replies import Reading
@@ -92,3 +97,46 @@ def _story(outcome: Outcome, *, coordinates: bool) -> str:
     names = "T1 and T2 are your stones" if outcome.config.double else "T1 is your stone"
     score = f"Score: red {outcome.red}, yellow {outcome.yellow}."
     return "\n".join([f"({names}.)", *lines, *endings.values(), score])
+
+
+def adjust(turn: Turn, rng: np.random.Generator) -> Shot:
+    """Start with `baseline/takeout`, then correct the last throw by rule of thumb. It simulates nothing.
+
+    It reads only the position and the text it was told. Where that says nothing of use, as in the
+    control, it makes one of the same corrections at random.
+    """
+    last, rules = turn.history[-1] if turn.history else None, turn.rules
+    yellow = {n: s for n, s in zip(turn.layout.labels, turn.layout.stones, strict=True) if s.team == "yellow"}
+    if last is None or last.shot is None or not yellow:
+        return takeout(turn.layout, turn.config, rules, rng)
+    name = min(yellow, key=lambda name: math.hypot(yellow[name].x, yellow[name].z))
+    target, (x, vx, vz) = yellow[name], last.shot
+    length = target.z - rules.release_line
+    aim = x + length * vx / vz
+
+    side = rng.choice((-1, 1))
+    fault = rng.choice(("timing", "guard", "weight", "roll"))
+    stones = dict(zip(turn.layout.labels, turn.layout.stones, strict=True))
+    if hit := re.search(r"T1 hit (the oscillating wall|\w+) at x = (\S+), z = (\S+)\.", last.told):
+        if hit[1] not in stones:
+            fault = "timing"
+        elif hit[1] != name:
+            fault, side = "guard", np.sign(float(hit[2]) - stones[hit[1]].x) or side
+        elif "T1 rebounded" in last.told or f"{name} rebounded" in last.told:
+            fault, side = "weight", 1
+        elif re.search("T1 (crossed|went over)", last.told) and abs(aim - target.x) < 0.03:
+            fault, side = "weight", -1
+        else:
+            fault = "roll"
+            end = re.search(r"T1 (?:came|touched|crossed|went).* at x = (\S+),", last.told)
+            side = (np.sign(-float(end[1])) if end else 0) or side
+    if fault == "timing":
+        vz = rng.uniform(2.4, 4.4)
+    elif fault == "guard":
+        x += side * 1.2
+    elif fault == "weight":
+        vz += side * 0.7
+    else:
+        aim += side * 0.03
+    x, vz = np.clip(x, *rules.bounds[0]), np.clip(vz, 2.3, rules.vz_max)
+    return Shot(*np.clip(np.round((x, (aim - x) / length * vz, vz), 3), *np.array(rules.bounds).T) + 0.0)

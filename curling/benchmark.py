@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from curling.attempts import ARMS, Turn, lost_attempt, part_name
+from curling.attempts import ARMS, Turn, adjust, lost_attempt, part_name
 from curling.baselines import BASELINES
 from curling.layouts import Layout, load_layouts
 from curling.physics import simulate
@@ -174,13 +174,14 @@ def _with_baseline(model: Model) -> Model:
     if model.function or not model.name.startswith(BASELINE_PREFIX):
         return model
     name = model.name.removeprefix(BASELINE_PREFIX)
-    if name not in BASELINES:
-        known = ", ".join(BASELINE_PREFIX + name for name in BASELINES)
+    if name not in (names := (*BASELINES, "adjust")):
+        known = ", ".join(BASELINE_PREFIX + name for name in names)
         raise InputError(f"there is no {model.name}; the baselines are {known}")
 
     def throw(turn: Turn) -> dict[str, Any]:
         seed = digest([name, turn.layout.id, turn.config.group, turn.repeat, len(turn.history)])
-        shot = BASELINES[name](turn.layout, turn.config, turn.rules, np.random.default_rng(int(seed, 16)))
+        rng, case = np.random.default_rng(int(seed, 16)), (turn.layout, turn.config, turn.rules)
+        shot = adjust(turn, rng) if name == "adjust" else BASELINES[name](*case, rng)
         return {"strategy": name, "reasoning": "A scripted baseline, not a language model.", **asdict(shot)}
 
     return Model(model.name, function=throw, price=model.price, version=_BASELINE_VERSION)
