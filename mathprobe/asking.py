@@ -19,7 +19,8 @@ from mathprobe.questions import Sample
 METHODS = ("decision", "logprobs", "stated")
 WHOLE = "all"  # The part of a request that holds every question.
 _DECISION_NAME = re.compile(r"^hosted_vllm/|typesafe|\bjev\b|decid|decision", re.IGNORECASE)
-_TOKENS_PER_ANSWER = {"decision": 25, "logprobs": 1, "stated": 400}
+# Logprobs need only the first token, but ollama holds back a part of a character, which has up to 4.
+_TOKENS_PER_ANSWER = {"decision": 25, "logprobs": 4, "stated": 400}
 
 
 def method_for(model: Model, method: str | None) -> str:
@@ -63,7 +64,11 @@ def play(job: Job, ask: Ask) -> None:
     if method in ("decision", "function"):
         ask(whole_request(job))
         return
-    logprobs = {"logprobs": True, "top_logprobs": chat.TOP_LOGPROBS, "max_tokens": 1}
+    logprobs = {
+        "logprobs": True,
+        "top_logprobs": chat.TOP_LOGPROBS,
+        "max_tokens": _TOKENS_PER_ANSWER["logprobs"],
+    }
     extra, check = (logprobs, _require_logprobs) if method == "logprobs" else ({}, None)
     for name, text in _prompts(sample, method).items():
         content = {"messages": [{"role": "user", "content": text}], **extra}
@@ -147,8 +152,13 @@ def _prompts(sample: Sample, method: str) -> dict[str, str]:
 
 
 def _require_logprobs(reply: Reply) -> None:
-    if not chat.first_token(reply.body) and not reply.refused:
-        raise providers.FatalError("it returns no logprobs. Use the method 'stated' instead.", reply=reply)
+    if chat.first_token(reply.body) or reply.refused:
+        return
+    advice = "Use the method 'stated' instead."
+    if reply.text:
+        raise providers.FatalError(f"it returns no logprobs. {advice}", reply=reply)
+    # One empty reply may be chance. The runner stops a model that sends nothing else.
+    raise AnswerError(f"no token and no logprobs, as a reasoning model would send. {advice}")
 
 
 def _response(case: Json, reply: Reply) -> Any:

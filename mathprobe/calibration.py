@@ -41,9 +41,10 @@ def readings(run: pd.DataFrame) -> Iterator[Reading]:
     """Each reading that a run has, on the problems that have all of them and a reference."""
     paired = run["question"].notna()
     run = (run[paired] if paired.any() else run).sort_values(["item", "repeat", "question", "position"])
-    columns = [column for column in ("p_choice", "p_noul") if run[column].notna().any()]
     problem = run.groupby(["item", "repeat", "question"], dropna=False).ngroup()
-    whole = run[[*columns, "correct"]].notna().all(axis="columns").groupby(problem).transform("all")
+    complete = run[["p_choice", "p_noul", "correct"]].notna().groupby(problem).transform("all")
+    columns = [column for column in ("p_choice", "p_noul") if (complete[column] & complete["correct"]).any()]
+    whole = complete[[*columns, "correct"]].all(axis="columns")
     run, problem = run[whole], pd.factorize(problem[whole])[0]
     if run.empty:
         return

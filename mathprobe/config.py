@@ -27,6 +27,7 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Paths = Annotated[
     list[_Text], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
 ]
+_Count = Annotated[int, BeforeValidator(lambda v: int(v) if isinstance(v, str) and v.isdecimal() else v)]
 
 
 class Task(NamedTuple):
@@ -53,8 +54,8 @@ class _Fields(BaseModel):
     endpoint: _Text
     data: _Paths
     output: _Paths
-    concurrency: int = Field(4, ge=1, le=MAX_CONCURRENCY)
-    repeat: int = Field(1, ge=1, le=MAX_REPEATS)
+    concurrency: _Count = Field(4, ge=1, le=MAX_CONCURRENCY)
+    repeat: _Count = Field(1, ge=1, le=MAX_REPEATS)
     # The rest are not the original's.
     method: Literal["decision", "logprobs", "stated"] | None = None
     settings: dict[str, Any] = {}
@@ -99,7 +100,8 @@ def load_config(path: StrPath) -> Config:
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
-    text = read_text(path, max_bytes=MAX_BYTES)
+    # A config copied from a web page has no-break spaces, which YAML takes for letters.
+    text = read_text(path, max_bytes=MAX_BYTES).replace("\xa0", " ")
     try:
         node, fields = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 
 from labkit.style import FONT_SIZE, axis, model_color, model_marker, plain
 from mathprobe.grouping import MODEL, RUN
+from mathprobe.results import PUBLISHED
 
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
 _SERIES = [("o", True), ("s", False), ("^", True), ("D", False)]
@@ -24,6 +25,7 @@ def safe(text: object, width: int | None = None) -> str:
 def _run_names(table: pd.DataFrame) -> pd.Series:
     """Each row's model, with whatever sets it apart from the table's other runs."""
     names = table["model"].astype(object)
+    names = names.where(table["variant"] != PUBLISHED, names + " (published)")
     for column in RUN[1:]:
         values = table.groupby("model")[column] if column in MODEL else table[column]
         differs = values.transform("nunique") > 1 if column in MODEL else values.nunique() > 1
@@ -34,7 +36,7 @@ def _run_names(table: pd.DataFrame) -> pd.Series:
 def styled_runs(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
     """Each run's label, rows and line style. Runs that would look alike differ in dashes and marker."""
     used: list[tuple[str, str]] = []
-    for name, run in table.groupby(_run_names(table), sort=False):
+    for name, run in table.groupby(_run_names(table)):
         model = run["model"].iloc[0]
         color = model_color(model)
         markers = [marker for marker in model_marker(model) + "osD^vPX" if (color, marker) not in used]
@@ -77,6 +79,7 @@ def add_legend(ax: Axes, handles: list[Any], title: str | None = None, columns: 
         columnspacing=0.8,
         handletextpad=0.3,
     )
+    legend.get_title().set_multialignment("right")
     for text, handle in zip(legend.get_texts(), handles, strict=True):
         text.set_text(handle.get_label())
     return ax
@@ -115,7 +118,7 @@ def dot_rows(
             if floor:
                 ax.barh(y, point[floor], height=0.6 / crowd, color="0.85")
             ax.plot([point["low"], point["high"]], [y, y], color=color, linewidth=1)
-            ax.plot(point[value], y, color=color, **looks[point[series]])
+            ax.plot(point[value], y, color=color, clip_on=False, **looks[point[series]])
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.use_sticky_edges = False
@@ -125,5 +128,5 @@ def dot_rows(
     if thin and by and table["problems"].max() >= 10:
         thin = "Some rows rest on few templates"
     one_run = by and _run_names(table).nunique() == 1
-    title = "\n".join(filter(None, [safe(table["model"].iloc[0], 44) if one_run else None, thin]))
+    title = "\n".join(filter(None, [safe(_run_names(table).iloc[0], 44) if one_run else None, thin]))
     return add_legend(ax, handles, title or None, columns=len(handles))

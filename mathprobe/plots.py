@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from labkit.files import InputError
 from labkit.style import FONT_SIZE, axis, model_color
@@ -63,7 +62,7 @@ def readings(pairs: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.set(
         xlim=(-0.03, 1.03), ylim=(y[-1] + 1, -1.6), xlabel="Probability that the option is right (✓ it is)"
     )
-    return add_legend(ax, ax.get_lines()[::-1], columns=2)
+    return add_legend(ax, ax.get_lines()[::-1], next(styled_runs(both))[0], columns=2)
 
 
 def choice_against_noul(pairs: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -71,12 +70,16 @@ def choice_against_noul(pairs: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     both = _needed(analysis.lifts(pairs), "both readings")
     ax, handles = unit_square(ax, both), []
     for label, run, style in styled_runs(both):
-        for role, part in run.groupby("role"):
-            face = style["color"] if role == "right" else "none"
-            look: dict[str, Any] = style | {"linestyle": "", "markerfacecolor": face, "markeredgewidth": 0.6}
-            ax.plot(part["p_choice"], part["p_noul"], alpha=0.9 if len(both) < 100 else 0.5, **look)
-        handles.append(Line2D([], [], label=label, ls="", color=style["color"], marker=style["marker"], ms=4))
-    ax.set(xlabel="Choice (filled: the right option)", ylabel="Noul")
+        right, rest = run[run["role"] == "right"], run[run["role"] != "right"]
+        look: dict[str, Any] = style | {
+            "linestyle": "",
+            "markeredgewidth": 0.3,
+            "markeredgecolor": "black",
+            "zorder": 3,
+        }
+        ax.plot(rest["p_choice"], rest["p_noul"], ".", color=style["color"], alpha=0.35, markeredgewidth=0)
+        handles += ax.plot(right["p_choice"], right["p_noul"], label=label, **look)
+    ax.set(xlabel="Choice (outlined: the right option)", ylabel="Noul")
     return add_legend(ax, handles)
 
 

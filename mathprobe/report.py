@@ -18,10 +18,11 @@ from mathprobe.rescaling import recalibration
 from mathprobe.results import PUBLISHED
 
 SPLITS = ("slip", "topic", "working")
+MAX_FIGURE_ROWS = 40  # More would not fit a page; the table has them all.
 _HOW = {
     "decision": "as a decision model, with all of a problem's questions in one request",
     "logprobs": "by the logprobs of its first token, one question a request, with spellings of a label "
-    "summed and the labels scaled to sum to 1",
+    "summed, a label outside the 20 likeliest tokens taken as 0, and the labels scaled to sum to 1",
     "stated": "by the probabilities that it stated, one question a request",
     "function": "as a Python function",
 }
@@ -87,7 +88,8 @@ def _figures(pairs: pd.DataFrame, seed: int) -> dict[str, Any]:
             plots.reliability, reading=reading
         )
     for split in _splits(main):
-        draw[f"lift-by-{split}"] = functools.partial(plots.lift, by=split)
+        if len(main[[*RUN, split]].drop_duplicates()) <= MAX_FIGURE_ROWS:
+            draw[f"lift-by-{split}"] = functools.partial(plots.lift, by=split)
     figures = {}
     for name, plot in draw.items():
         with contextlib.suppress(plots.CannotDrawError):

@@ -14,11 +14,12 @@ import pandas as pd
 from labkit.files import InputError, StrPath, data_path, read_json
 from labkit.models import Json, digest
 from labkit.runlog import RunLog
+from mathprobe.asking import outcome
 from mathprobe.experiment import STUDY, folder_pairs, job_pairs, who
 from mathprobe.items import Source, load_items
-from mathprobe.pairs import pairs_table, served_by
+from mathprobe.pairs import Outcome, pairs_table, served_by
 from mathprobe.questions import CHOICE, make_sample, noul_name
-from mathprobe.result_lines import line_outcome, log_folder, read_lines
+from mathprobe.result_lines import line_outcome, log_folder, outcome_line, read_lines
 
 PUBLISHED = "published, original wording"
 RECORDED = "runs/smollm2-135m-instruct.zip"
@@ -98,27 +99,32 @@ def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
             )
         return job_pairs(log, planned.values())
     samples, lines = {sample["id"]: sample for sample in load_items(dataset)["samples"]}, read_lines(path)
-    if strays := [id for id in lines if id not in samples]:
-        message = (
-            f"{path}: {len(strays)} of {len(lines)} lines are not in the data set, such as {strays[0]!r}"
+    if not planned and not lines.keys() & samples.keys():
+        cause = (
+            "no id of its lines is in the data set. Is it the right data set?" if lines else "it has no lines"
         )
-        if len(strays) == len(lines):
-            raise InputError(f"{message}. Is it the right data set?")
-        warnings.warn(f"{message}. They are left out.", stacklevel=3)
-    edited = [
-        id
-        for id, sample in samples.items()
-        if id in lines and id in planned and digest(planned[id].case["input"]) != digest(sample["input"])
-    ]
-    if edited:
-        warnings.warn(
-            f"{path}: {len(edited)} questions, such as {edited[0]!r}, differ from those that were asked. "
-            "They count as missing until the run is repeated.",
-            stacklevel=3,
-        )
-    lines = {id: lines[id] for id in (lines.keys() & samples.keys()) - set(edited)}
+        raise InputError(f"{path}: {cause}")
+    outcomes = {id: line_outcome(sample, lines.get(id)) for id, sample in samples.items()}
+    edited = []
+    for id in (id for id in samples if id in lines and id in planned):
+        logged = outcome(planned[id].case, log.replies(planned[id].id))
+        if digest(planned[id].case["input"]) != digest(samples[id]["input"]):
+            edited.append(id)
+            outcomes[id] = Outcome("missing")
+        elif outcome_line(id, logged) == lines[id]:
+            outcomes[id] = logged  # It knows the time and the cost as well.
+    invalid = [id for id, one in outcomes.items() if one.status == "invalid" and lines[id]["error"] is None]
+    for ids, fault in [
+        ([id for id in lines if id not in samples], "are not in the data set"),
+        (edited, "answer a question that has since been edited"),
+        (invalid, "hold an invalid answer (the `error` column says why)"),
+    ]:
+        if ids:
+            warnings.warn(
+                f"{path}: left out {len(ids)} lines, such as {ids[0]!r}, that {fault}.", stacklevel=3
+            )
     names = who(next(iter(planned.values()))) if planned else _who_wrote(path, lines)
-    return pairs_table((names, sample, line_outcome(sample, lines.get(id))) for id, sample in samples.items())
+    return pairs_table((names, sample, outcomes[id]) for id, sample in samples.items())
 
 
 def _who_wrote(path: Path, lines: dict[str, Json]) -> Json:

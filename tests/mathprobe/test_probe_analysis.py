@@ -37,6 +37,13 @@ def test_the_published_readings_give_the_published_findings():
     assert "original wording" in row.variant and "what-the-jev" in pairs.attrs["credit"]
 
 
+def test_the_recorded_run_is_whole_and_large_enough_to_analyse():
+    pairs = mathprobe.recorded_results()
+    assert set(pairs.served_by) == {"smollm2-135m-instruct"} and set(pairs.method) == {"logprobs"}
+    assert list(mathprobe.usage(pairs).asked) == [30, 30, 30, 120, 30, 30]
+    assert set(mathprobe.calibration_scores(pairs.query("form == 'plain' and language == 'en'")).note) == {""}
+
+
 def test_the_published_options_are_those_of_the_shipped_five():
     ours = [o for sample in mathprobe.load_items("five")["samples"] for o in mathprobe.options(sample)]
     assert [o.correct for o in ours] == list(mathprobe.published_results().correct)
@@ -226,3 +233,24 @@ def test_order_and_language_effects_of_models_that_have_them(tmp_path):
         "form == 'plain' and language == 'en' and position == 1"
     )
     assert list(positions.low > 0) == [False, True]
+
+
+@pytest.mark.parametrize("referenced", [True, False])
+@pytest.mark.parametrize("names", [["pick"], ["urgent"], ["pick", "is_red", "again", "urgent", "level"]])
+def test_data_sets_of_other_shapes_go_through_every_table(tmp_path, names, referenced):
+    choice = {"type": "choice", "instructions": "Which?", "criteria": {"red": None, "blue": "Blue"}}
+    noul = {"type": "noul", "instructions": "Is it?"}
+    score = {"type": "score", "instructions": "How much?", "criteria": ["little", "much"]}
+    questions = {"pick": choice, "is_red": noul, "again": choice, "urgent": noul, "level": score}
+    answers = {"choice": {"red": 0.8, "blue": 0.2}, "noul": 0.6, "score": 0.5}
+    reference = {"pick": {"choice": "red"}, "urgent": {"noul": 1}} if referenced else None
+    given = {"state": "x", "questions": {name: questions[name] for name in names}}
+    samples = [{"id": id, "input": given, "reference": reference} for id in "abc"]
+    model = mathprobe.Model("fixed", function=lambda _: {n: answers[questions[n]["type"]] for n in names})
+    pairs = mathprobe.run({"schema_version": 1, "samples": samples}, model, tmp_path, progress=False)
+    assert set(pairs.status) == {"answered"} and mathprobe.findings(pairs).summary.notna().all()
+    tables = {table.__name__: table(pairs) for table in [*TABLES, mathprobe.form_effects]}
+    assert tables["noul_sums"].empty and tables["calibration_scores"].empty != referenced
+    if referenced:
+        brier = tables["calibration_scores"].value[0]
+        assert brier == pytest.approx(0.2**2 if "pick" in names else 0.4**2)

@@ -108,7 +108,7 @@ def test_an_edited_question_does_not_keep_its_adopted_answer(experiment, server)
     experiment.write(*map(old_line, range(5)))
     experiment.run()
     experiment.edit()
-    with pytest.warns(UserWarning, match="differ from those that were asked"):
+    with pytest.warns(UserWarning, match="has since been edited"):
         assert list(experiment.load().status[3:5]) == ["missing", "answered"]
     server.respond = lambda _: loopback.error(400)
     assert experiment.run() == 1
@@ -192,6 +192,25 @@ def test_a_bad_config_is_refused_before_anything_is_asked(experiment, server, ca
     assert cause in capsys.readouterr().err and not server.requests
 
 
+def test_a_config_reads_alike_however_it_was_typed(experiment):
+    clean = load_config(experiment.config(repeat=2))
+    text = experiment.config(repeat='"2"', concurrency="").read_text()
+    typed = text.replace(": ", ":\xa0").replace("result/", "result\\").replace("\n", "\r\n")
+    experiment.path.write_text(typed, encoding="utf-8-sig")
+    assert load_config(experiment.path) == clean
+
+
+def test_a_result_file_with_its_log_reads_as_the_run_did(experiment):
+    pairs = mathprobe.run_config(experiment.config(price="[1, 0]"), progress=False)
+    assert experiment.load().equals(pairs) and pairs.cost.sum() == pytest.approx(0.0035)
+
+
+def test_an_invalid_line_is_left_out_with_a_warning(experiment):
+    experiment.write(old_line(0), old_line(1, response={"answers": {}}))
+    with pytest.warns(UserWarning, match="invalid answer"):
+        assert list(experiment.load().status[3:5]) == ["answered", "invalid"]
+
+
 def test_result_lines_read_alike_however_they_were_saved(experiment):
     lines = [old_line(index) for index in range(5)]
     experiment.write(*lines)
@@ -220,6 +239,9 @@ def test_lines_that_do_not_fit_are_refused(experiment):
         experiment.load()
     experiment.write(old_line(0, id="other"))
     with pytest.raises(mathprobe.InputError, match="right data set"):
+        experiment.load()
+    experiment.write()
+    with pytest.raises(mathprobe.InputError, match="no lines"):
         experiment.load()
     with pytest.raises(mathprobe.InputError, match="needs the data set"):
         mathprobe.load_results(experiment.output)

@@ -34,9 +34,10 @@ def test_a_config_runs_on_a_real_decision_server(tmp_path):
     assert pairs.served_by.str.startswith("sparrow").all()
 
 
-def test_a_real_chat_model_answers_by_logprobs(chat, tmp_path):
+@pytest.mark.parametrize("items", ["five", "five-zh"])
+def test_a_real_chat_model_answers_by_logprobs(chat, tmp_path, items):
     model, base = chat
-    pairs = mathprobe.run("five", model, tmp_path, api_base=base, method="logprobs", concurrency=1)
+    pairs = mathprobe.run(items, model, tmp_path, api_base=base, method="logprobs", concurrency=1)
     assert set(pairs.status) == {"answered"} and pairs.p_noul.nunique() > 10
     assert list(pairs.groupby("item").p_choice.sum()) == pytest.approx([1] * 5)
     assert pairs.choice_mass.between(0, 1, inclusive="neither").all() and pairs.tokens_in.sum() > 1000

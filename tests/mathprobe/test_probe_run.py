@@ -148,6 +148,15 @@ def test_a_model_without_logprobs_stops_and_is_never_switched(run, server, capsy
     assert set(pairs.method) == {"logprobs"} and pairs.p_choice.isna().all()
 
 
+def test_one_empty_reply_does_not_stop_a_logprob_run(run, server):
+    good = logprobs({"A": 0.5, "Yes": 0.5})
+    server.respond = lambda _: (
+        loopback.chat("", finish_reason="length") if len(server.requests) == 1 else good
+    )
+    pairs = run(models="openai/chat", method="logprobs", concurrency=1)
+    assert list(pairs.status[::4]) == ["provider_error"] + ["answered"] * 4
+
+
 def test_stated_probabilities_are_the_default_for_chat_and_an_unreadable_reply_is_final(run, server):
     def respond(request):
         text = loopback.text_of(request)
