@@ -18,6 +18,7 @@ from labkit.files import InputError
 
 MAX_EVENTS = 1_000_000
 _CHUNK = 32_768  # Throws a call: enough to hide the call's cost, few enough to share out and to interrupt.
+_NO_LOG = np.zeros(0, _kernel.EVENT)
 
 # In the order of the kernel's codes.
 EventKind = Literal[
@@ -158,9 +159,8 @@ def sweep(
         chunk = np.require(table[rows], np.float64, ["C", "W", "A"])
         status, row = _kernel.play(start, start.copy(), sheet, chunk, margins[rows], _NO_LOG)
         if status == _kernel.ILLEGAL:
-            rules_broken = _checked_row(chunk[row], first + row, rules)
-            raise AssertionError(f"the kernel refused the legal throw {rules_broken}")
-        if status == _kernel.ENDLESS:
+            _checked_row(chunk[row], first + row, rules)  # Raises, naming the cause.
+        if status != _kernel.DONE:
             raise _endless(layout, config, Shot(*chunk[row]))
 
     firsts = range(0, len(table), _CHUNK)
@@ -185,9 +185,6 @@ def score_layout(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> tuple[int, 
 def wall_centre(layout: Layout, t: ArrayLike, rules: Rules = DEFAULT_RULES) -> Any:
     """The x of the bar's centre at time or times `t` after the first release."""
     return rules.wall_amplitude * np.sin(2 * np.pi / rules.wall_period * np.asarray(t) + layout.wall_phase)
-
-
-_NO_LOG = np.zeros(0, _kernel.EVENT)
 
 
 def _points(margin: int) -> tuple[int, int]:

@@ -20,7 +20,7 @@ NUDGE = (0.01, 0.001, 0.005)  # The unit of room, in x, vx and vz.
 ROOMS = (0.25, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
 RANDOM_THROWS = 32_768
 _AIMED_THROWS = 65_536
-_RANKED, _POOL, _ENOUGH, _OFFSPRING, _TRIES = 4000, 160, 8, 384, 3
+_RANKED, _POOL, _ENOUGH, _OFFSPRING, _TRIES = 4000, 200, 12, 512, 4
 
 # The 26 ways to nudge a throw, those most likely to lose first: corners, with x and vx erring alike.
 _SIGNS = sorted(product((-1, 0, 1), repeat=3), key=lambda s: (-np.abs(s).sum(), -abs(s[0] + s[1])))[:-1]
@@ -50,8 +50,13 @@ class Certificate:
 
     @property
     def ok(self) -> bool:
-        """Whether the layout is valid, yellow is ahead, and every group has a win with a room of 1 or more."""
+        """Whether the layout is valid, yellow is ahead, and every group has a win with room 1 or more."""
         return not self.reasons
+
+    @property
+    def chance(self) -> float:
+        """The chance that a random legal throw wins, averaged over the groups. Lower is harder."""
+        return sum(solution.chance for solution in self.solutions.values()) / len(GROUPS)
 
     @property
     def throws(self) -> dict[str, Shot | None]:
