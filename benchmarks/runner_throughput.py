@@ -24,7 +24,7 @@ def main() -> None:
         seconds = time.monotonic() - start
         pictures = sum(len(request["messages"][0]["content"]) - 1 for request in server.requests)
         print(
-            f"{len(server.requests)} requests, {pictures} pictures: {seconds:.1f} s, {seconds / IDEAL:.2f} x ideal"
+            f"{len(server.requests)} requests, {pictures} pictures: {seconds:.1f} s, {seconds / IDEAL:.2f}x"
         )
         print(f"{server.times[0] - start:.1f} s of that came before the first request")
 

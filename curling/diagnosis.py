@@ -10,10 +10,9 @@ import pandas as pd
 from curling.grid import Array, first_attempts, grids, points, table
 from curling.layouts import Layout
 from curling.physics import Outcome, simulate, sweep
-from curling.replay import NOISE
 from curling.results import case_of
 from curling.rules import Config, Rules, Shot
-from curling.solver import best_throw
+from curling.solver import NUDGE, best_throw
 from labkit.stats import rate_interval
 
 CAUSES = (
@@ -27,7 +26,7 @@ CAUSES = (
     "outcounted",
     "no usable reply",
 )
-_STEP = np.array(NOISE)
+_STEP = np.array(NUDGE)
 _REPAIRS = ("distance", "nearest_x", "nearest_vx", "nearest_vz", "weight_fixes", "line_fixes")
 
 
@@ -70,7 +69,10 @@ def loss_cause(outcome: Outcome) -> str | None:
 
 
 def loss_causes(results: pd.DataFrame) -> pd.DataFrame:
-    """The share of answered cases lost to each cause. Columns: model, variant, cause, cases, rate, low, high."""
+    """The share of answered cases lost to each cause.
+
+    Columns: model, variant, cause, cases, rate, low, high.
+    """
     first = first_attempts(results)
     first["cause"] = first["cause"] if "cause" in first else _causes(first)
     rows = []
@@ -96,7 +98,7 @@ def diagnose(results: pd.DataFrame) -> pd.DataFrame:
 
     cause; nearest_x, nearest_vx, nearest_vz: the nearest winning throw found; distance to it, in steps of
     0.01 m in x, 0.001 m/s in vx and 0.005 m/s in vz (an upper bound, as it comes from a search);
-    weight_fixes: another speed along the same line wins; line_fixes: another vx, with the same x and vz, wins.
+    weight_fixes: another speed along the same line wins; line_fixes: another vx alone wins.
     """
     repairs = np.full((len(results), len(_REPAIRS)), np.nan)
     known: dict[object, tuple[float, ...]] = {}

@@ -13,10 +13,12 @@ from curling.layouts import Layout
 from curling.physics import sweep
 from curling.results import PLAYED, case_of
 from curling.rules import SWITCHES, Config, Rules
+from curling.solver import NUDGE
 from labkit.files import InputError
 from labkit.runner import check_count
 
-NOISE = (0.01, 0.001, 0.005)  # In x, vx and vz: the nudges that a certified throw survives.
+SAMPLES = 200
+PHASES = 12
 
 Play = Callable[[Layout, Config, Rules, Array], Array]
 
@@ -53,7 +55,7 @@ def adaptation(results: pd.DataFrame, *, switches: Sequence[str] = SWITCHES) -> 
     return frame.sort_values(["model", "variant"], kind="stable", ignore_index=True)
 
 
-def wall_timing(results: pd.DataFrame, *, phases: int = 12) -> pd.DataFrame:
+def wall_timing(results: pd.DataFrame, *, phases: int = PHASES) -> pd.DataFrame:
     """Rescore wall-on throws with the bar at other phases, evenly spaced around its swing.
 
     `timing` is the win rate at the true phase minus that at the others: above zero if the model timed the
@@ -97,7 +99,7 @@ def wall_timing(results: pd.DataFrame, *, phases: int = 12) -> pd.DataFrame:
 
 
 def rescore_with_noise(
-    results: pd.DataFrame, *, noise: Sequence[float] = NOISE, samples: int = 200, seed: int = 0
+    results: pd.DataFrame, *, noise: Sequence[float] = NUDGE, samples: int = SAMPLES, seed: int = 0
 ) -> pd.DataFrame:
     """The results with `win` as the chance of winning when the throw is made imperfectly.
 

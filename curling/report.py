@@ -8,13 +8,20 @@ import pandas as pd
 from curling import analysis, comparisons, plots, replay
 from curling.diagnosis import diagnose, loss_causes
 from curling.grid import PARTS, first_attempts
+from curling.layouts import SHIPPED
 from curling.loading import CSV_VERSION, load_results
 from curling.rules import TIER_WEIGHTS
+from curling.selection import SEED
+from curling.solver import NUDGE
 from labkit import export
 from labkit.files import StrPath, write_atomic
 from labkit.runlog import package_versions
 
-_LAYOUT_SEED = 0
+_SHIPPED_SETS = f"""The shipped layouts were generated from seed {SEED}, checked by program only, and selected
+so that each perturbation matters."""
+_CAVEATS = """Effect sizes belong to the layouts used, tiers are not calibrated difficulty, the score is not
+the overall win rate, and nothing carries over to real ice or robots. The design follows SKYLENAGE's Curling
+Competition Benchmark, but the layouts and physics differ, so scores are not comparable with its own."""
 
 
 def write_report(results: pd.DataFrame | StrPath, out: StrPath, *, published: bool = False) -> Path:
@@ -88,34 +95,28 @@ def _methods(
         return f"{row.model} ({'; '.join(filter(None, facts))})"
 
     sets = first.groupby("layout_set")["position"].nunique()
-    dates = first["time"].dropna().astype(str).str[:10]
-    x, vx, vz = replay.NOISE
+    layouts = " and ".join(f"{count} {name} layouts" for name, count in sets.items())
+    repeats, dates = first["repeat"].nunique(), first["time"].dropna().astype(str).str[:10]
+    changed = ", ".join(sorted(set(first["rules"]) - {"{}"}))
+    x, vx, vz = NUDGE
     sentences = [
-        f"We ran the curling benchmark on {' and '.join(f'{n} {name} layouts' for name, n in sets.items())}, "
-        f"in {first['group'].nunique()} of its 16 groups, with one attempt a case and "
-        f"{first['repeat'].nunique()} repeat(s).",
+        f"We ran the curling benchmark on {layouts}, in {first['group'].nunique()} of its 16 groups,",
+        f"asking each case {'once' if repeats == 1 else f'up to {repeats} times'}. First attempts count.",
         f"The models were {', '.join(map(described, board.itertuples()))}.",
-        f"Replies were collected from {dates.min()} to {dates.max()} (UTC)." if len(dates) else "",
-        f"The rules differed from the defaults in {', '.join(changed)}."
-        if (changed := sorted(set(first["rules"]) - {"{}"}))
-        else "",
-        f"An event-driven simulator scored each throw. Replies with no legal throw ({board['no_throw'].sum():,}) "
-        f"count as losses; cases with no reply ({board['missing'].sum():,}) are left out, with their paired cases.",
-        f"The score weights the four tiers by {', '.join(map(str, TIER_WEIGHTS))}.",
-        "Intervals are at 95% and take the layout as the unit, after averaging repeats: Wilson intervals on the "
-        "effective sample size for rates, and t intervals with a small-sample allowance for paired differences. "
-        "P-values are Holm-corrected within each table.",
-        f"Rescoring with execution noise used 200 Gaussian errors a throw (seed 0; standard deviations {x} m in x, "
-        f"{vx} m/s in vx and {vz} m/s in vz), and wall timing 12 other phases.",
-        f"The shipped layouts were generated from seed {_LAYOUT_SEED}, checked by program only, and selected so that "
-        "each perturbation matters."
-        if {"standard", "hard"} & set(sets.index)
-        else "",
-        "Effect sizes belong to the layouts used, tiers are not calibrated difficulty, the score is not the "
-        "overall win rate, and nothing carries over to real ice or robots.",
-        "The design follows SKYLENAGE's Curling Competition Benchmark, but the layouts and physics are different, "
-        "so scores are not comparable with its leaderboard"
-        + ("; its figures are shown for comparison in kind only." if published else "."),
+        f"Replies date from {dates.min()} to {dates.max()} (UTC)." if len(dates) else "",
+        f"The rules differed from the defaults in {changed}." if changed else "",
+        f"""An event-driven simulator scored each throw. Replies with no legal throw
+        ({board["no_throw"].sum():,}) count as losses. Cases with no reply ({board["missing"].sum():,}) are
+        left out, and so are their twins in paired comparisons. The score weights the four tiers by
+        {", ".join(map(str, TIER_WEIGHTS))}. Intervals are at 95% and take the layout as the unit, after
+        averaging repeats: Wilson intervals on the effective sample size for rates, and t intervals with a
+        small-sample allowance for paired differences. P-values are Holm-corrected within each table.
+        Rescoring with execution noise used {replay.SAMPLES} Gaussian errors a throw (seed 0; standard
+        deviations {x} m in x, {vx} m/s in vx and {vz} m/s in vz), and wall timing {replay.PHASES} other
+        phases.""",
+        _SHIPPED_SETS if set(SHIPPED) & set(sets.index) else "",
+        _CAVEATS,
+        "Its figures are shown for comparison in kind only." if published else "",
         *(f"Replies were collected with {listed(versions)}." for versions in made_with),
         f"The analysis used {listed(package_versions())}.",
     ]

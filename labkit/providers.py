@@ -42,7 +42,7 @@ class FatalError(CallError):
 
 
 @functools.cache
-def _litellm() -> Any:
+def load_litellm() -> Any:
     """litellm takes seconds to import, and by default fetches files from the network as it goes."""
     with _importing:
         os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -57,7 +57,7 @@ def price_of(model: Model) -> tuple[float, float] | None:
     """Dollars a million tokens, in and out. litellm's $0 means that it does not know."""
     if model.price is not None or model.function is not None:
         return model.price
-    prices = _litellm().model_cost
+    prices = load_litellm().model_cost
     provider, _, bare = model.name.partition("/")
     entry = prices.get(model.name) or prices.get(bare, {})
     if model.name not in prices and not entry.get("litellm_provider", "").startswith(provider):
@@ -118,7 +118,7 @@ def _plain(value: Any) -> Any:
 
 
 def _call_litellm(model: Model, request: Request, payload: Json) -> tuple[Json, float | None]:
-    litellm = _litellm()
+    litellm = load_litellm()
     options = {"api_base": model.api_base, "api_key": model.api_key, "timeout": model.timeout}
     if model.api_base and model.name.startswith("openai/") and not os.getenv("OPENAI_API_KEY"):
         options["api_key"] = model.api_key or "none"  # A local server wants no key, but the client does.
@@ -142,7 +142,7 @@ def _classify(error: Exception, message: str) -> CallError:
         return FatalError(f"the API key is missing or was refused. {message}")
     if status == 404 or (status == 400 and _NO_MODEL.search(message)):
         return FatalError(f"the model or endpoint is unknown. {message}")
-    if status is None or isinstance(error, _litellm().UnsupportedParamsError):
+    if status is None or isinstance(error, load_litellm().UnsupportedParamsError):
         return FatalError(f"the request could not be made. {message}")
     if status in (200, 408, 429) or status >= 500:
         return TransientError(message, retry_after=retry_after)

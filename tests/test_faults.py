@@ -1,4 +1,4 @@
-"""Whatever goes wrong, in either study: logged replies survive, are not asked again, and the table is a clean run's."""
+"""In either study, logged replies survive any fault, are not asked again, and give a clean run's table."""
 
 import json
 import os
@@ -113,8 +113,8 @@ def start(study, server, tmp_path):
 
     yield spawn
     for process in processes:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 FAULTS = {
@@ -175,13 +175,22 @@ def test_an_interrupted_cell_keeps_even_the_replies_in_flight(study, server, tmp
     finish()
 
 
+FULL_DISK = """
+import resource
+from labkit.runlog import RunLog
+
+def append(*arguments, really=RunLog.append):
+    resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))  # Only now, so that the plan is written.
+    really(*arguments)
+
+RunLog.append = append
+"""
+
+
 def test_a_full_disk_stops_the_spending(server, tmp_path, start, finish):
     # A limit on file size makes the system refuse a write part of the way through, as a full disk does.
     size = (tmp_path / "clean/replies.jsonl").stat().st_size // 3
-    limit = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
-    process = start(
-        f"import resource, labkit.runlog as r; a = r.RunLog.append\nr.RunLog.append = lambda *x: ({limit}, a(*x))"
-    )
+    process = start(FULL_DISK.format(size=size))
     assert "logged replies are safe" in process.communicate()[1]
     assert (
         0

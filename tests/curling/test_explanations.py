@@ -8,9 +8,8 @@ from made_up import DRAW, OPEN
 import curling
 from curling import GROUPS, Layout, Shot, Stone
 from curling.diagnosis import loss_cause
-from curling.replay import NOISE
 from curling.rules import PERTURBATIONS
-from curling.solver import best_throw
+from curling.solver import NUDGE, best_throw
 
 BUTTON = Layout("button", (Stone("yellow", 0.0, 0.0),))
 # The bar is at the centre line when a draw reaches it, 12.6 s after release.
@@ -34,7 +33,7 @@ def test_luck_is_not_taken_for_adaptation(tmp_path):
     def noisy_blind(turn):
         rng = np.random.default_rng([int(turn.layout.id[1:]), int(turn.config.group[1:]), turn.repeat])
         shot = best_throw(turn.layout, curling.Config(double=turn.config.double), turn.rules)
-        return np.clip(rng.normal(tuple(shot), 4 * np.array(NOISE)), *np.array(turn.rules.bounds).T)
+        return np.clip(rng.normal(tuple(shot), 4 * np.array(NUDGE)), *np.array(turn.rules.bounds).T)
 
     results = run(noisy_blind, tmp_path, repeats=2)
     assert curling.paired_effects(results).gained.min() > 0
