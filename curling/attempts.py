@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from curling.baselines import takeout
+from curling.layouts import Stone
 from curling.physics import Outcome
 from curling.prompts import Case
 from curling.replies import Reading
@@ -15,6 +16,8 @@ from curling.rules import Shot
 
 ARMS = ("feedback", "control")
 _MOST_EVENTS = 12
+_FAULTS = ("timing", "guard", "weight", "roll")
+_ROLL = 0.03  # How far `adjust` moves its aim, in metres.
 _AGAIN = "The stones are put back and the clock restarts. Try again, and reply in the same JSON format."
 _PHRASES = {
     "bar": "hit the oscillating wall",
@@ -106,37 +109,46 @@ def adjust(turn: Turn, rng: np.random.Generator) -> Shot:
     control, it makes one of the same corrections at random.
     """
     last, rules = turn.history[-1] if turn.history else None, turn.rules
-    yellow = {n: s for n, s in zip(turn.layout.labels, turn.layout.stones, strict=True) if s.team == "yellow"}
+    stones = dict(zip(turn.layout.labels, turn.layout.stones, strict=True))
+    yellow = {
+        label: math.hypot(stone.x, stone.z) for label, stone in stones.items() if stone.team == "yellow"
+    }
     if last is None or last.shot is None or not yellow:
         return takeout(turn.layout, turn.config, rules, rng)
-    name = min(yellow, key=lambda name: math.hypot(yellow[name].x, yellow[name].z))
-    target, (x, vx, vz) = yellow[name], last.shot
-    length = target.z - rules.release_line
+    target, (x, vx, vz) = min(yellow, key=yellow.__getitem__), last.shot
+    length = stones[target].z - rules.release_line
     aim = x + length * vx / vz
-
-    side = rng.choice((-1, 1))
-    fault = rng.choice(("timing", "guard", "weight", "roll"))
-    stones = dict(zip(turn.layout.labels, turn.layout.stones, strict=True))
-    if hit := re.search(r"T1 hit (the oscillating wall|\w+) at x = (\S+), z = (\S+)\.", last.told):
-        if hit[1] not in stones:
-            fault = "timing"
-        elif hit[1] != name:
-            fault, side = "guard", np.sign(float(hit[2]) - stones[hit[1]].x) or side
-        elif "T1 rebounded" in last.told or f"{name} rebounded" in last.told:
-            fault, side = "weight", 1
-        elif re.search("T1 (crossed|went over)", last.told) and abs(aim - target.x) < 0.03:
-            fault, side = "weight", -1
-        else:
-            fault = "roll"
-            end = re.search(r"T1 (?:came|touched|crossed|went).* at x = (\S+),", last.told)
-            side = (np.sign(-float(end[1])) if end else 0) or side
-    if fault == "timing":
-        vz = rng.uniform(2.4, 4.4)
-    elif fault == "guard":
+    guess, either = rng.choice(_FAULTS), rng.choice((-1, 1))
+    fault, side = _fault(last.told, stones, target, full=abs(aim - stones[target].x) < _ROLL)
+    fault, side = fault or guess, side or either
+    if fault == "timing":  # Reach the bar about half a swing sooner or later.
+        run_up, slowing = rules.wall_z - rules.release_line, rules.deceleration
+        time = (vz - math.sqrt(max(vz**2 - 2 * slowing * run_up, 0))) / slowing
+        time += rules.wall_period * rng.uniform(0.35, 0.65) * (1 if vz > 3 else -1)
+        vz = run_up / max(time, 1) + slowing * time / 2
+    elif fault == "guard":  # Come at the same spot from further to one side.
         x += side * 1.2
     elif fault == "weight":
         vz += side * 0.7
     else:
-        aim += side * 0.03
-    x, vz = np.clip(x, *rules.bounds[0]), np.clip(vz, 2.3, rules.vz_max)
-    return Shot(*np.clip(np.round((x, (aim - x) / length * vz, vz), 3), *np.array(rules.bounds).T) + 0.0)
+        aim += side * _ROLL
+    low, high = np.array(rules.bounds).T
+    x, _, vz = np.clip((x, 0, max(vz, 2.3)), low, high)
+    return Shot(*np.clip(np.round((x, (aim - x) / length * vz, vz), 3), low, high) + 0.0)
+
+
+def _fault(told: str, stones: dict[str, Stone], target: str, *, full: bool) -> tuple[str | None, float]:
+    """The correction and side that the feedback calls for, if it says. `full` means aimed square on."""
+    if not (hit := re.search(r"T1 hit (the oscillating wall|\w+) at x = (\S+),", told)):
+        return None, 0
+    if hit[1] == "the oscillating wall":
+        return "timing", 0
+    if hit[1] != target:
+        return ("guard", np.sign(float(hit[2]) - stones[hit[1]].x)) if hit[1] in stones else (None, 0)
+    if "T1 rebounded" in told or f"{target} rebounded" in told:
+        return "weight", 1
+    if full and re.search("T1 (crossed|went over)", told):
+        return "weight", -1
+    # A stone rolls to the side that it hits, so aim for the side that leads to the centre line.
+    end = re.search(r"T1 (?:came|touched|crossed|went).* at x = (\S+),", told)
+    return "roll", -np.sign(float(end[1])) if end else 0

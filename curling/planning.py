@@ -155,7 +155,7 @@ def _skills(cases: pd.DataFrame) -> dict[str, float]:
     row = {name: 100 * cases[name].mean() for name in ("picked", "won", "random_win")}
     for name, raw, chance in (("recognise", "picked", _GUESS), ("produce", "won", luck)):
         row |= _named((np.array(rate_interval(cases[raw], layouts)) - chance) / (1 - chance), name)
-    gaps = (cases["picked"] - _GUESS) / (1 - _GUESS) - (cases["won"] - cases["random_win"]) / (1 - luck)
+    gaps = (cases["picked"] - _GUESS) / (1 - _GUESS) - (cases["won"] - luck) / (1 - luck)
     gap = mean_interval(gaps, layouts, bound=1 / (1 - max(_GUESS, luck)))
     return {**row, **points(gap, "gap"), "p": gap.p, "layouts": gap.n}
 

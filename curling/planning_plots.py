@@ -35,7 +35,7 @@ def candidate_throws(sample: Json, *, ax: Axes | None = None) -> Axes:
     ax = draw_house(layout, config, rules=rules, ax=ax)
     near, far = ax.get_ylim()
     # Down to the bar, where a badly timed throw turns back.
-    ax.set_ylim(near := min(near, rules.wall_z - 1) if config.oscillating_wall else near, far)
+    ax.set_ylim(near := min(near, rules.wall_z - 2.2) if config.oscillating_wall else near, far)
     notes = []
     for index, (option, throw) in enumerate(about["throws"].items()):
         path = simulate(layout, config, Shot(*throw), rules=rules).paths[len(layout.stones)]

@@ -22,8 +22,8 @@ _NO_SLIP = -1
 # The corners come first and no nudge last.
 _SIGNS = sorted(product((-1, 0, 1), repeat=3), key=lambda s: (-np.abs(s).sum(), -abs(s[0] + s[1])))
 _NUDGES = np.array(_SIGNS) * NUDGE
-_FIXES = 2 * 1.35 ** np.arange(18)  # The corrections tried on a miss, in nudges.
-_SURVEYED, _ROUNDS = 8192, 120
+_FIXES = 2 * 1.2 ** np.arange(29)  # The corrections tried on a miss, in nudges.
+_SURVEYED, _ROUNDS = 8192, 200
 # What one round looks at.
 _POSITIONS, _CLOUD, _WINNERS, _MISSES, _SETS = 72, 400, 20, 70, 5000
 
@@ -131,9 +131,9 @@ class _Search:
 
         The winner's ranks on the surface cues differ from those `wanted` by at most `slack` in all.
         """
-        winners, others = self.winners(layout, pool, _WINNERS), pool[~self.wins(layout, pool)][: 2 * _MISSES]
+        winners, others = self.winners(layout, pool, _WINNERS), self.losers(layout, pool, _MISSES)
         slips, gaps = self.slips(layout, others)
-        near = np.flatnonzero(slips != _NO_SLIP)[:_MISSES]
+        near = np.flatnonzero(slips != _NO_SLIP)
         if not len(winners) or len(near) < 3 or len(positions) < 3:
             return None
         shots = np.vstack([others[near], winners])
@@ -152,7 +152,7 @@ class _Search:
         nearness = abs(np.log(np.minimum(gaps[misses], _FIXES[-1]) / (4 * self.margin))).mean(axis=1)
         kinds = sum((slips[misses] == slip).any(axis=1) for slip in range(len(SLIPS)))
         costs = nearness - 0.3 * kinds + unlike[whole]
-        for row in np.argsort(costs, kind="stable")[:12]:
+        for row in np.argsort(costs, kind="stable")[:30]:
             homes = [[layout], *(list(compress(positions, fitting)) for fitting in alone[row, 1:])]
             if found := self.shuffled(shots[sets[row]], homes):
                 return found
@@ -171,8 +171,7 @@ class _Search:
     def twin(self, layout: Layout, four: Shots, winner: int) -> Twin | None:
         """The position with its slips, if it passes every check in full."""
         losers = [index for index in range(4) if index != winner]
-        nudges = np.vstack([_NUDGES * size for size in range(1, self.margin + 1)])
-        if self.wins(layout, four[losers, None] + nudges).any():
+        if len(self.losers(layout, four[losers], 3)) < 3:
             return None
         slips, _ = self.slips(layout, four[losers])
         if _NO_SLIP in slips or not self.wins(layout, four[winner] + _NUDGES).all():
@@ -184,15 +183,19 @@ class _Search:
         heavier = lost / lost[:, 2:] * (0, NUDGE[2], NUDGE[2])
         aside = np.broadcast_to((0, NUDGE[1], 0), heavier.shape)
         ways = np.stack([heavier, -heavier, aside, -aside], axis=1)
-        fixed = self.wins(layout, lost[:, None, None] + ways[:, :, None] * _FIXES[:, None])
+        tries = lost[:, None, None] + ways[:, :, None] * _FIXES[:, None]
+        fixed = self.wins(layout, tries)
+        unwalled = replace(self, config=replace(self.config, oscillating_wall=False))
+        if self.config.oscillating_wall:  # A lucky bounce off the bar is no correction.
+            fixed[fixed] = unwalled.wins(layout, tries[fixed])
         sizes = np.where(fixed, _FIXES, np.inf).min(axis=2)
         slips = np.where(fixed.any(axis=(1, 2)), np.minimum(sizes.argmin(axis=1), 2), _NO_SLIP)
         if self.config.oscillating_wall:
-            blocked = replace(self, config=replace(self.config, oscillating_wall=False)).wins(layout, lost)
+            blocked = unwalled.wins(layout, lost)
+            slips[blocked] = _NO_SLIP
             for turn in (np.pi, np.pi / 2, -np.pi / 2) if blocked.any() else ():
                 later = replace(layout, wall_phase=layout.wall_phase % (2 * np.pi) + turn)
                 slips[blocked & self.wins(later, lost)] = SLIPS.index("wrong timing at the wall")
-        slips[self.verdicts(layout, lost) != 0] = _NO_SLIP
         return slips, sizes.min(axis=1)
 
     def verdicts(self, layout: Layout, shots: Shots) -> NDArray[np.int8]:
@@ -207,6 +210,13 @@ class _Search:
         # In steps, since most throws that fail do so early.
         for nudges in (_NUDGES[-1:], _NUDGES[:4], _NUDGES[4:-1]):
             shots = shots[self.wins(layout, shots[:, None] + nudges).all(axis=1)][: 8 * most]
+        return shots[:most]
+
+    def losers(self, layout: Layout, shots: Shots, most: int) -> Shots:
+        """The first few throws that lose under every nudge of every size up to the margin."""
+        every = np.vstack([_NUDGES * size for size in range(1, self.margin + 1)])
+        for nudges in (_NUDGES[-1:], _NUDGES[:4] * self.margin, every):
+            shots = shots[~self.wins(layout, shots[:, None] + nudges).any(axis=1)][: 2 * most]
         return shots[:most]
 
     def wins(self, layout: Layout, shots: Shots) -> Flags:

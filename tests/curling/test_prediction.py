@@ -70,7 +70,7 @@ def test_exactly_one_throw_wins_as_written_and_nudges_change_nothing(items):
 
 
 def test_undoing_the_slip_makes_a_miss_win(items):
-    sizes, seen = 2 * 1.35 ** np.arange(18)[:, None], set()
+    sizes, seen = 2 * 1.2 ** np.arange(29)[:, None], set()
     for sample in items["samples"]:
         (layout, config, throws, answer), about = read(sample), sample["metadata"]
         assert set(about["slips"]) == set(about["causes"]) == set(throws) - {answer}
@@ -250,6 +250,7 @@ def test_the_comparison_by_switch(both):
     table = curling.recognise_vs_produce(*both).set_index(["model", "part"])
     assert (table.loc["baseline/solver", ["recognise", "produce"]] == 100).all().all()
     assert table.loc["baseline/solver", "gap"].abs().max() < 1e-6
+    assert (table.loc["baseline/solver", "high"] > 5).all()  # Thirty layouts cannot show that there is none.
     blind = table.loc["baseline/blind"]
     assert blind.loc["oscillating_wall on", "produce"] < blind.loc["oscillating_wall off", "produce"]
     assert blind.loc[["double on", "double off"], "cases"].sum() == blind.loc["all", "cases"] == 30
