@@ -69,7 +69,7 @@ class _Announcer(numba_event.Listener):
 @_compiled
 def _pop(members: int) -> tuple[int, int]:
     """A set's lowest member, and the rest."""
-    return trailing_zeros(members), members & (members - 1)
+    return trailing_zeros(members), members & (members - 1)  # type: ignore[call-arg]
 
 
 @_compiled
@@ -143,17 +143,26 @@ def _time_to_bar(stone: Record, now: float, sheet: Record) -> float:
         if offset * stone.uz >= 0:
             return NEVER
         wait = _time_to_slide(max(abs(offset) - sheet.bar_reach, 0.0) / abs(stone.uz), stone.speed, sheet)
+    top_speed = sheet.bar_amplitude * sheet.bar_rate
     while now + wait < stone.end_time:
         x, z, speed = _ahead(stone, wait, sheet)
         dz = z - sheet.bar_z
         if abs(dz) > sheet.bar_reach and dz * stone.uz > 0:
             break
         angle = sheet.bar_rate * (now + wait) + sheet.bar_phase
-        dx, bar_vx = (
-            x - sheet.bar_amplitude * math.sin(angle),
-            sheet.bar_amplitude * sheet.bar_rate * math.cos(angle),
-        )
+        dx = x - sheet.bar_amplitude * math.sin(angle)
         dx -= min(max(dx, -sheet.bar_half), sheet.bar_half)
+        # Nearly every stone either meets the flat face or is too wide for the bar to catch.
+        if dx == 0 and abs(dz) <= sheet.bar_reach + TOLERANCE and dz * stone.uz * speed < -TOLERANCE:
+            stone.bar_nx, stone.bar_nz, stone.bar_vx = 0.0, math.copysign(1.0, dz), 0.0
+            return wait
+        crossing = 2 * sheet.bar_reach / abs(stone.uz)
+        slowest = speed - 2 * sheet.deceleration * crossing / speed
+        if (abs(dx) - sheet.bar_reach) * slowest > (
+            top_speed + abs(stone.ux) * speed
+        ) * crossing and slowest > 0:
+            break
+        bar_vx = top_speed * math.cos(angle)
         distance = math.sqrt(dx * dx + dz * dz)
         nx, nz, vx, vz = dx / distance, dz / distance, stone.ux * speed - bar_vx, stone.uz * speed
         gap, closing = distance - sheet.bar_reach, -(vx * nx + vz * nz)
@@ -161,7 +170,7 @@ def _time_to_bar(stone: Record, now: float, sheet: Record) -> float:
             stone.bar_nx, stone.bar_nz, stone.bar_vx = nx, nz, bar_vx
             return wait
         braking = sheet.deceleration * (stone.ux * nx + stone.uz * nz)
-        wait += _safe_step(gap, closing, braking + abs(nx) * sheet.bar_amplitude * sheet.bar_rate**2)
+        wait += _safe_step(gap, closing, braking + abs(nx) * top_speed * sheet.bar_rate)
     return NEVER
 
 
@@ -245,7 +254,9 @@ def _plan(stones: Any, i: int, resting: int, moving: int, now: float, sheet: Rec
     stone = stones[i]
     stone.time, stone.rank, stone.other = stone.end_time, i, NOBODY
     _propose(stone, stone.bar_time, i, THE_BAR, THE_BAR)
-    _look_at_resting(stones, i, resting, now, sheet)
+    # No stone rests short of the hog line.
+    if max(stone.z, _ahead(stone, stone.time - now, sheet)[1]) > sheet.hog - sheet.diameter:
+        _look_at_resting(stones, i, resting, now, sheet)
     while moving:
         j, moving = _pop(moving)
         horizon = min(stone.time, stones[j].time) - now + SAME_INSTANT

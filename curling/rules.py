@@ -114,9 +114,9 @@ class Rules(BaseModel):
     """The radius of every stone (m)."""
     stone_mass: Annotated[_Number, Field(ge=MIN_MASS, le=MAX_MASS)] = 19.0
     """The nominal mass (kg)."""
-    friction: Annotated[_Number, Field(ge=1e-5)] = 0.008
+    friction: Annotated[_Number, Field(ge=1e-4)] = 0.008
     """The coefficient of friction of the ice."""
-    gravity: Annotated[_Number, Field(ge=0.1)] = 9.81
+    gravity: Annotated[_Number, Field(ge=1)] = 9.81
     """The acceleration of gravity (m/s²)."""
     restitution: _Share = 0.9
     """Parting speed over closing speed, stone on stone."""
