@@ -8,7 +8,7 @@ from labkit.models import Model
 from mathprobe.analysis import accuracy, findings, lift, noul_sums, per_problem, usage
 from mathprobe.calibration import abstention, calibration_scores, reliability
 from mathprobe.effects import form_effects, position_effects
-from mathprobe.experiment import estimate, run
+from mathprobe.experiment import estimate_cost, run
 from mathprobe.generator import generate_items
 from mathprobe.items import load_items, options, save_items
 from mathprobe.report import write_report
@@ -23,7 +23,7 @@ __all__ = [
     "abstention",
     "accuracy",
     "calibration_scores",
-    "estimate",
+    "estimate_cost",
     "findings",
     "form_effects",
     "generate_items",

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from mathprobe.grouping import PROBLEM, By, Row, answered, mean, rate, summarise, support
+from mathprobe.pairs import model_versions
 
 TIE = 1e-9
+SPENT = ["input_tokens", "output_tokens", "cost"]
 
 
 def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -20,9 +22,9 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
 
     `choice_accuracy`, `noul_accuracy`: 1 if the stated choice, or the largest noul, is right. A tie shares
     the credit, and a problem with no right option has none. `agreement`: the chance that the two pick the
-    same option. `choice`: the option picked, by its `origin`. `top_choice`, `top_noul`: the largest
-    probabilities. `noul_sum`, `noul_right`, `noul_wrong`: the nouls' sum, and their means over the right
-    option and the distractors. `chance`: 1 over the number of options.
+    same option. `choice`: the option picked, by its `origin`, or those in a tie as "A, C". `top_choice`,
+    `top_noul`: the largest probabilities. `noul_sum`, `noul_right`, `noul_wrong`: the nouls' sum, and their
+    means over the right option and the distractors. `chance`: 1 over the number of options.
     """
     pairs = answered(pairs).dropna(subset="question")
     problem = pairs.groupby(PROBLEM, dropna=False, sort=False).ngroup()
@@ -38,7 +40,7 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
 
     has_answer = total(correct) > 0
     measures = {
-        "choice": pairs["origin"].where(chosen > 0).groupby(problem).first(),
+        "choice": pairs["origin"][chosen > 0].sort_values().groupby(problem).agg(", ".join),
         "choice_accuracy": total(by_choice * correct).where(has_answer),
         "noul_accuracy": total(by_noul * correct).where(has_answer),
         "agreement": total(by_choice * by_noul),
@@ -119,30 +121,28 @@ def noul_sums(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
 def usage(pairs: pd.DataFrame) -> pd.DataFrame:
     """What was asked and what it took. An item counts once for each repeat.
 
-    Columns: `asked`, and of those `answered`, `unreadable`, `failed` and `missing`; `tokens_in`,
-    `tokens_out` and `cost` in dollars, which is missing unless every reply has one; `choice_mass` and
+    Columns: `asked`, and of those `answered`, `unreadable`, `failed` and `missing`; `input_tokens`,
+    `output_tokens` and `cost` in dollars, each missing unless every reply has one; `choice_mass` and
     `noul_mass`, the mean probability that logprobs put on the labels; the versions in `served_by`.
     """
 
     def rows(group: pd.DataFrame) -> Iterator[Row]:
-        items = group.groupby(["item", "repeat"])[["status", "tokens_in", "tokens_out", "cost"]].first()
+        items = group.groupby(["item", "repeat"])[["status", *SPENT]].first()
         status = items["status"]
         replied = status.isin(["answered", "unreadable"])
-        unpriced = items["cost"][replied].isna().any()
-        versions = sorted({name for names in group["served_by"].dropna() for name in names.split(", ")})
         yield {
             "asked": len(items),
             "answered": (status == "answered").sum(),
             "unreadable": (status == "unreadable").sum(),
             "failed": status.isin(["invalid", "provider_error"]).sum(),
             "missing": (status == "missing").sum(),
-            **items[["tokens_in", "tokens_out"]].sum(min_count=1),
-            "cost": np.nan if unpriced else items["cost"].sum(min_count=1),
+            **items[SPENT].sum(min_count=1).where(items[SPENT][replied].notna().all()),
             **group[["choice_mass", "noul_mass"]].mean(),
-            "served_by": ", ".join(versions),
+            "served_by": ", ".join(model_versions(group)),
         }
 
-    counts = ["asked", "answered", "unreadable", "failed", "missing", "tokens_in", "tokens_out"]
+    answered(pairs)  # Refuses tables that overlap, whose costs would be counted once.
+    counts = ["asked", "answered", "unreadable", "failed", "missing", "input_tokens", "output_tokens"]
     columns = [*counts, "cost", "choice_mass", "noul_mass", "served_by"]
     return summarise(pairs, (), rows, columns, supported=False).astype(dict.fromkeys(counts, "Int64"))
 
@@ -152,18 +152,18 @@ def findings(pairs: pd.DataFrame) -> pd.DataFrame:
 
     Columns: `right` of `scored` choices; of the `pairs`, those with the noul `above`, `equal` and `below`
     the choice, and lifted `from_zero`; the `largest_lift`, with its `largest_item` and `largest_option`;
-    `tokens_in`, `tokens_out` and `cost`.
+    `input_tokens`, `output_tokens` and `cost`.
     """
 
     def rows(group: pd.DataFrame) -> Iterator[Row]:
-        scored, both, spent = (
-            per_problem(group)["choice_accuracy"].dropna(),
-            lifts(group),
-            usage(group).iloc[0],
-        )
+        scored = per_problem(group)["choice_accuracy"].dropna()
+        both, spent = lifts(group), usage(group).iloc[0]
         row = {"right": scored.sum(), "scored": len(scored), **_directions(both)}
-        row |= {name: spent[name] for name in ("tokens_in", "tokens_out", "cost")}
-        words = [f"The choice is right in {scored.sum():g} of {len(scored)}."] if len(scored) else []
+        row |= {name: spent[name] for name in SPENT}
+        repeats = group["repeat"].nunique()
+        words = [f"The counts add up {repeats} repeats."] if repeats > 1 else []
+        if len(scored):
+            words.append(f"The choice is right in {scored.sum():g} of {len(scored)}.")
         if len(both):
             top = both.iloc[both["lift"].argmax()]
             row |= {"largest_lift": top["lift"], "largest_item": top["item"], "largest_option": top["option"]}
@@ -176,7 +176,7 @@ def findings(pairs: pd.DataFrame) -> pd.DataFrame:
         yield row | {"summary": " ".join(words + _spending(spent))}
 
     columns = ["right", "scored", "pairs", "above", "equal", "below", "from_zero", "largest_lift"]
-    columns += ["largest_item", "largest_option", "tokens_in", "tokens_out", "cost", "summary"]
+    columns += ["largest_item", "largest_option", "input_tokens", "output_tokens", "cost", "summary"]
     return summarise(pairs, (), rows, columns, supported=False)
 
 
@@ -201,10 +201,12 @@ def _directions(both: pd.DataFrame) -> Row:
 
 def _spending(spent: pd.Series) -> list[str]:
     words = []
-    if pd.notna(spent["tokens_in"]) and pd.notna(spent["tokens_out"]):
+    if pd.notna(spent["input_tokens"]) and pd.notna(spent["output_tokens"]):
         dollars = np.format_float_positional(round(spent["cost"], 9), trim="-")
         cost = "at an unknown cost" if pd.isna(spent["cost"]) else f"costing ${dollars}"
-        words.append(f"It took {spent['tokens_in']:,} tokens in and {spent['tokens_out']:,} out, {cost}.")
+        words.append(
+            f"It took {spent['input_tokens']:,} tokens in and {spent['output_tokens']:,} out, {cost}."
+        )
     if spent["answered"] < spent["asked"]:
         words.append(
             "Left out, of {asked} asked: {unreadable} unreadable, {failed} failed, {missing} missing.".format(

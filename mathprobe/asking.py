@@ -38,7 +38,7 @@ def method_for(model: Model, method: str | None) -> str:
 
 
 def _listed_as_deciding(name: str) -> bool:
-    return providers._litellm().model_cost.get(name, {}).get("mode") in ("decisions", "evaluation")
+    return providers.load_litellm().model_cost.get(name, {}).get("mode") in ("decisions", "evaluation")
 
 
 def make_job(model: Model, method: str, sample: Sample, repeat: int) -> Job:

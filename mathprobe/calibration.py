@@ -4,7 +4,7 @@ The readings are "choice", "noul", and "normalised noul": a problem's nouls scal
 The tables are laid out as those of `mathprobe.analysis` are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy import special
 from labkit.files import InputError
 from mathprobe.analysis import TIE
 from mathprobe.answers import GRID
-from mathprobe.grouping import By, Row, answered, mean, rate, summarise, support
+from mathprobe.grouping import PROBLEM, By, Row, answered, mean, rate, summarise, support
 
 READINGS = ("choice", "noul", "normalised noul")
 # Half a step of the grid that decision models answer on. The floor alone can more than double a temperature.
@@ -32,9 +32,33 @@ class Reading(NamedTuple):
     correct: np.ndarray
     problem: np.ndarray
 
-    def top(self) -> np.ndarray:
-        """Marks each problem's likeliest option, or options in a tie."""
-        return self.p >= pd.Series(self.p).groupby(self.problem).transform("max").to_numpy() - TIE
+
+def at_top(reading: Reading) -> Callable[[np.ndarray], np.ndarray]:
+    """Turns a value for each pair into one for each problem: its likeliest option's, or a tie's mean."""
+    top = reading.p >= pd.Series(reading.p).groupby(reading.problem).transform("max").to_numpy() - TIE
+    return lambda values: np.bincount(reading.problem, values * top) / np.bincount(reading.problem, top)
+
+
+def scored(reading: Reading, top: bool) -> pd.DataFrame:
+    """`item`, `cluster`, the probability `p` and the outcome `y`: of each pair, or of each problem's top."""
+    rows = reading.pairs[["item", "cluster"]]
+    if not top:
+        return rows.assign(p=reading.p, y=reading.correct)
+    pick = at_top(reading)
+    return rows.groupby(reading.problem).first().assign(p=pick(reading.p).round(12), y=pick(reading.correct))
+
+
+def whole_problems(pairs: pd.DataFrame, by: By) -> pd.DataFrame:
+    """The answered rows, if `by` parts no problem's options: they are scaled and ranked together."""
+    rows = answered(pairs)
+    problems = rows.dropna(subset="question").groupby(PROBLEM, dropna=False)
+    for key in [by] if isinstance(by, str) else by:
+        if key in rows and (problems[key].nunique(dropna=False) > 1).any():
+            raise InputError(
+                f"cannot split this table by {key!r}, which differs between the options of one problem. "
+                "lift can be split that way."
+            )
+    return rows
 
 
 def readings(run: pd.DataFrame) -> Iterator[Reading]:
@@ -64,9 +88,9 @@ def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool =
 
     def rows(run: pd.DataFrame) -> Iterator[Row]:
         for reading in readings(run):
-            table = reading.pairs.assign(p=reading.p, y=reading.correct, bin=binned(reading.p, bins))
+            table = scored(reading, top)
             note = support(table, MIN_PROBLEMS)["note"]
-            for index, part in (table[reading.top()] if top else table).groupby("bin"):
+            for index, part in table.groupby(binned(table["p"].to_numpy(), bins)):
                 yield {
                     "reading": reading.name,
                     "bin": index,
@@ -77,7 +101,7 @@ def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool =
                 } | ({"note": note} if note else {})
 
     columns = ["reading", "bin", "stated", "observed", "low", "high", "pairs"]
-    return summarise(answered(pairs), by, rows, columns)
+    return summarise(whole_problems(pairs, by), by, rows, columns)
 
 
 def calibration_scores(
@@ -94,11 +118,11 @@ def calibration_scores(
     def rows(run: pd.DataFrame) -> Iterator[Row]:
         of_choice = {}
         for reading in readings(run):
-            kept = reading.top() if top else np.full(len(reading.p), True)
-            clusters = reading.pairs["cluster"][kept]
+            table = scored(reading, top)
+            p, y, clusters = table["p"].to_numpy(), table["y"].to_numpy(), table["cluster"]
             common = {"reading": reading.name, **support(reading.pairs, MIN_PROBLEMS)}
             for metric, loss, most in [("brier", squared_error, 1), ("log_loss", log_loss, -np.log(FLOOR))]:
-                losses = loss(reading.p, reading.correct)[kept]
+                losses = loss(p, y)
                 row = common | {"metric": metric} | mean(losses, clusters, "value", bounds=(0, most))
                 if reading.name == "choice":
                     of_choice[metric] = losses
@@ -106,10 +130,12 @@ def calibration_scores(
                     gap = mean(losses - of_choice[metric], clusters, "gap", bounds=(-most, most))
                     row |= {"versus_choice": gap["gap"], "versus_low": gap["low"], "versus_high": gap["high"]}
                 yield row
-            yield common | {"metric": "calibration_error"} | _error_and_floor(reading, kept, bins, seed)
+            yield common | {"metric": "calibration_error"} | _error_and_floor(reading, top, bins, seed)
 
     columns = ["reading", "metric", "value", "low", "high", "floor", "floor_high"]
-    return summarise(answered(pairs), by, rows, [*columns, "versus_choice", "versus_low", "versus_high"])
+    return summarise(
+        whole_problems(pairs, by), by, rows, [*columns, "versus_choice", "versus_low", "versus_high"]
+    )
 
 
 def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -121,10 +147,7 @@ def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
 
     def rows(run: pd.DataFrame) -> Iterator[Row]:
         for reading in readings(run):
-            tops = reading.pairs.assign(p=reading.p.round(12), y=reading.correct)[reading.top()]
-            problems = tops.groupby(reading.problem[reading.top()]).agg(
-                p=("p", "max"), y=("y", "mean"), item=("item", "first"), cluster=("cluster", "first")
-            )
+            problems = scored(reading, top=True)
             steps = np.quantile(problems["p"], np.arange(10) / 10, method="higher")
             for threshold in np.unique(steps)[::-1]:
                 kept = problems[problems["p"] >= threshold]
@@ -137,7 +160,7 @@ def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
                 }
 
     columns = ["reading", "threshold", "coverage", "accuracy", "low", "high"]
-    return summarise(answered(pairs), by, rows, columns)
+    return summarise(whole_problems(pairs, by), by, rows, columns)
 
 
 def normalised(p: np.ndarray, problem: np.ndarray) -> np.ndarray:
@@ -154,13 +177,14 @@ def binned(p: np.ndarray, bins: int) -> np.ndarray:
 
 
 def squared_error(p: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    """Each pair's share of the Brier score."""
-    return (p - correct) ** 2
+    """Each pair's share of the Brier score. `correct` is a fraction for options in a tie."""
+    return correct * (1 - p) ** 2 + (1 - correct) * p**2
 
 
 def log_loss(p: np.ndarray, correct: np.ndarray) -> np.ndarray:
     """Each pair's log loss in nats, with probabilities held `FLOOR` away from 0 and 1."""
-    return -np.log(np.clip(np.where(correct == 1, p, 1 - p), FLOOR, 1 - FLOOR))
+    p = p.clip(FLOOR, 1 - FLOOR)
+    return -correct * np.log(p) - (1 - correct) * np.log(1 - p)
 
 
 def calibration_error(p: np.ndarray, correct: np.ndarray, bin_of: np.ndarray) -> float:
@@ -168,13 +192,15 @@ def calibration_error(p: np.ndarray, correct: np.ndarray, bin_of: np.ndarray) ->
     return float(np.abs(np.bincount(bin_of, correct - p)).sum() / len(p))
 
 
-def _error_and_floor(reading: Reading, kept: np.ndarray, bins: int, seed: int) -> Row:
+def _error_and_floor(reading: Reading, top: bool, bins: int, seed: int) -> Row:
     rng = np.random.default_rng(seed)
-    p, correct = reading.p[kept], reading.correct[kept]
+    table, pick = scored(reading, top), at_top(reading)
+    p, correct = table["p"].to_numpy(), table["y"].to_numpy()
     bin_of = binned(p, bins)
     error = calibration_error(p, correct, bin_of)
-    perfect = [calibration_error(p, drawn[kept], bin_of) for drawn in _perfect_outcomes(reading, rng)]
-    margin = _error_margin(correct - p, bin_of, pd.factorize(reading.pairs["cluster"][kept])[0], rng)
+    draws = _perfect_outcomes(reading, rng)
+    perfect = [calibration_error(p, pick(drawn) if top else drawn, bin_of) for drawn in draws]
+    margin = _error_margin(correct - p, bin_of, pd.factorize(table["cluster"])[0], rng)
     return {
         "value": error,
         "low": np.maximum(error - margin, 0),

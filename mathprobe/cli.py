@@ -12,7 +12,7 @@ from labkit.export import to_text
 from labkit.files import InputError
 from mathprobe.analysis import accuracy, findings
 from mathprobe.grouping import RUN
-from mathprobe.report import write_report
+from mathprobe.report import printable, write_report
 from mathprobe.results import load_results
 from mathprobe.upstream import estimate_config, run_config
 
@@ -83,20 +83,15 @@ def _report(arguments: argparse.Namespace) -> int:
 def _print_findings(pairs: pd.DataFrame) -> None:
     rates = accuracy(pairs)
     for row in findings(pairs).to_dict("records"):
-        print(_printable(", ".join(row[name] for name in RUN if row[name] not in ("default", "plain"))))
-        print(_printable(row["summary"]))
+        print(printable(", ".join(row[name] for name in RUN if row[name] not in ("default", "plain"))))
+        print(printable(row["summary"]))
         if len(own := rates[(rates[RUN] == [row[name] for name in RUN]).all(axis="columns")]):
             print(to_text(own.drop(columns=RUN)))
         print()
 
 
 def _say(message: str) -> None:
-    print(_printable(f"mathprobe: {message}"), file=sys.stderr)
-
-
-def _printable(text: str) -> str:
-    """Names and replies must not be able to steer the terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)
+    print(printable(f"mathprobe: {message}"), file=sys.stderr)
 
 
 if __name__ == "__main__":

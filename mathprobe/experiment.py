@@ -1,5 +1,6 @@
 """Putting a data set to models, and reading a run folder back."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
@@ -10,7 +11,7 @@ from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import check_count, estimate_jobs, run_jobs
 from mathprobe.asking import make_job, method_for, outcome, play, sample_of
 from mathprobe.items import Source, load_items
-from mathprobe.pairs import language_of, pairs_table
+from mathprobe.pairs import language_of, pairs_table, warn_of_mixed_versions
 
 STUDY = "mathprobe"
 MAX_REPEATS = 1000
@@ -40,10 +41,12 @@ def run(
     """
     jobs, log = _jobs(items, models, method, repeats, api_base), RunLog(out, STUDY)
     run_jobs(jobs, play, log, concurrency=concurrency, max_cost=max_cost, progress=progress)
-    return job_pairs(log, [PlannedJob(j.id, j.model.identity, j.case, j.repeat, j.notes) for j in jobs])
+    return warn_of_mixed_versions(
+        job_pairs(log, [PlannedJob(j.id, j.model.identity, j.case, j.repeat, j.notes) for j in jobs])
+    )
 
 
-def estimate(
+def estimate_cost(
     items: Source,
     models: Models,
     out: StrPath | None = None,
@@ -65,18 +68,24 @@ def folder_pairs(folder: StrPath) -> pd.DataFrame:
     log = RunLog(folder, STUDY)
     current: dict[tuple[str, ...], dict[int, PlannedJob]] = {}
     notes: dict[str, Json] = {}
+    latest: dict[tuple[str, str], str] = {}
     for plan in log.plans():
         for job in plan:
-            language = language_of(sample_of(job.case, job.notes))
-            repeats = current.setdefault(
-                (digest(job.model), job.case["method"], language, job.case["id"]), {}
-            )
+            repeats = current.setdefault((digest(job.model), job.case["method"], *_item(job)), {})
             if repeats and digest(next(iter(repeats.values())).case) != digest(job.case):
                 repeats.clear()
             repeats[job.repeat] = job
             notes[_question(job)] = job.notes
-    # A corrected reference holds for every model that saw the same question.
+            latest[_item(job)] = _question(job)
     jobs = [job for repeats in current.values() for job in repeats.values()]
+    if stale := [job for job in jobs if _question(job) != latest[_item(job)]]:
+        warnings.warn(
+            f"{folder}: {len(stale)} answers, such as that of {stale[0].model['name']!r} to "
+            f"{stale[0].case['id']!r}, are to another wording than the one last run. "
+            "Run every model on the same items before comparing them.",
+            stacklevel=4,
+        )
+    # A corrected reference holds for every model that saw the same question.
     return job_pairs(log, [PlannedJob(j.id, j.model, j.case, j.repeat, notes[_question(j)]) for j in jobs])
 
 
@@ -91,6 +100,24 @@ def who(job: PlannedJob) -> Json:
     """The columns that say whose answer a row holds."""
     names = {"model": job.model["name"], "variant": variant_label(job.model)}
     return names | {"method": job.case["method"], "repeat": job.repeat}
+
+
+def past_plans(log: RunLog) -> list[list[PlannedJob]]:
+    """A log's plans, oldest first, or none if nothing has been run there."""
+    return log.plans() if any(log.folder.glob("plans/*.json")) else []
+
+
+def jobs_by_item(plans: Iterable[list[PlannedJob]]) -> dict[str, set[str]]:
+    """The jobs that each item id has ever stood for: several, once its question or the model has changed."""
+    found: dict[str, set[str]] = {}
+    for plan in plans:
+        for job in plan:
+            found.setdefault(job.case["id"], set()).add(job.id)
+    return found
+
+
+def _item(job: PlannedJob) -> tuple[str, str]:
+    return language_of(sample_of(job.case, job.notes)), job.case["id"]
 
 
 def _question(job: PlannedJob) -> str:

@@ -1,7 +1,7 @@
 """The one table that all analysis starts from: a row for each option of each item."""
 
 import json
-import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,8 +11,9 @@ import pandas as pd
 
 from labkit.models import Json
 from mathprobe.answers import Answers
+from mathprobe.grouping import MODEL
 from mathprobe.items import options
-from mathprobe.questions import Sample
+from mathprobe.questions import CHINESE, Sample
 
 COLUMNS = {
     **dict.fromkeys(["model", "variant", "method"], "text"),
@@ -26,10 +27,9 @@ COLUMNS = {
     **dict.fromkeys(["slip", "origin", "base", "cluster", "language", "form"], "text"),
     **dict.fromkeys(["confidence", "choice_mass", "noul_mass"], "float64"),
     **dict.fromkeys(["served_by", "time"], "text"),
-    **dict.fromkeys(["tokens_in", "tokens_out", "cost"], "float64"),
+    **dict.fromkeys(["input_tokens", "output_tokens", "cost"], "float64"),
 }
 _FROM_METADATA = ("base", "cluster", "language", "form")
-_CHINESE = re.compile("[\u4e00-\u9fff]")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def language_of(sample: Sample) -> str:
     """The language in the metadata. Failing that, "zh" if the questions have Chinese in them, else "en"."""
     if isinstance(language := (sample.get("metadata") or {}).get("language"), str):
         return language
-    return "zh" if _CHINESE.search(json.dumps(sample["input"]["questions"], ensure_ascii=False)) else "en"
+    return "zh" if CHINESE.search(json.dumps(sample["input"]["questions"], ensure_ascii=False)) else "en"
 
 
 def reported(response: Any, name: str) -> float | None:
@@ -67,6 +67,19 @@ def served_by(response: Any) -> str | None:
     """The model version that a response names."""
     name = response.get("model") if isinstance(response, dict) else None
     return name if isinstance(name, str) and name else None
+
+
+def model_versions(pairs: pd.DataFrame) -> list[str]:
+    """The versions that served these rows. The requests of one chat item can name several."""
+    return sorted({name for names in pairs["served_by"].dropna().unique() for name in names.split(", ")})
+
+
+def warn_of_mixed_versions(pairs: pd.DataFrame) -> pd.DataFrame:
+    """`pairs`, with a warning for each model whose rows the analysis would pool or compare over versions."""
+    for (model, *_), run in pairs.groupby(MODEL):
+        if len(versions := model_versions(run)) > 1:
+            warnings.warn(f"The replies of {model!r} mix model versions: {versions}.", stacklevel=3)
+    return pairs
 
 
 def pairs_table(results: Iterable[tuple[Json, Sample, Outcome]]) -> pd.DataFrame:
@@ -103,8 +116,8 @@ def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
     }
     # On an item's first row only, so that a column's sum is the total.
     spent = {
-        "tokens_in": reported(outcome.response, "input_tokens"),
-        "tokens_out": reported(outcome.response, "output_tokens"),
+        "input_tokens": reported(outcome.response, "input_tokens"),
+        "output_tokens": reported(outcome.response, "output_tokens"),
         "cost": outcome.cost,
     }
     positions: Counter[str | None] = Counter()

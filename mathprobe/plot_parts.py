@@ -96,11 +96,11 @@ def dot_rows(
     order: list[str] | None = None,
 ) -> Axes:
     """A row for each run and value of `by`, and in it a marker with its interval for each of `series`."""
-    names = _run_names(table)
+    names = runs = _run_names(table)
     if by:
         levels = table[by].astype(object).map(lambda level: f"no {by}" if pd.isna(level) else str(level))
         names = levels.str.replace("_", " ") if by == "change" else levels
-        names = names if _run_names(table).nunique() == 1 else _run_names(table) + ": " + names
+        names = names if runs.nunique() == 1 else runs + ": " + names
     rows, labels = pd.factorize(names)
     labels = [safe(label, 26) for label in labels]
     kinds = [kind for kind in order or table[series].unique() if kind in set(table[series])]
@@ -120,6 +120,8 @@ def dot_rows(
             ax.plot([point["low"], point["high"]], [y, y], color=color, linewidth=1)
             ax.plot(point[value], y, color=color, clip_on=False, **looks[point[series]])
     ax.set_yticks(range(len(labels)), labels)
+    if by and by != "change":
+        ax.set_ylabel("Working needed" if by == "working" else safe(by.capitalize(), 26))
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.use_sticky_edges = False
     ax.locator_params(axis="x", nbins=5)
@@ -127,6 +129,6 @@ def dot_rows(
     thin = thin_warning(table)
     if thin and by and table["problems"].max() >= 10:
         thin = "Some rows rest on few templates"
-    one_run = by and _run_names(table).nunique() == 1
-    title = "\n".join(filter(None, [safe(_run_names(table).iloc[0], 44) if one_run else None, thin]))
+    one_run = safe(runs.iloc[0], 44) if by and runs.nunique() == 1 else None
+    title = "\n".join(filter(None, [one_run, thin]))
     return add_legend(ax, handles, title or None, columns=len(handles))

@@ -1,11 +1,13 @@
 """The wording that puts a problem to a model: one choice question, and one noul an option."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 Sample = dict[str, Any]
 CHOICE = "answer"
 FORMS = ("plain", "rotated", "negated", "options_shown", "answer_absent")
+CHINESE = re.compile("[\u4e00-\u9fff]")
 
 
 class Wording(NamedTuple):

@@ -14,6 +14,7 @@ from labkit.models import BASELINE_PREFIX
 from labkit.runlog import package_versions
 from mathprobe import analysis, calibration, effects
 from mathprobe.grouping import MIN_CLUSTERS, MODEL, RUN, answered
+from mathprobe.pairs import model_versions
 from mathprobe.rescaling import recalibration
 from mathprobe.results import PUBLISHED
 
@@ -39,6 +40,11 @@ def write_report(pairs: pd.DataFrame, out: StrPath, *, seed: int = 0) -> Path:
     )
     write_atomic(folder / "pairs.csv", export.to_csv(pairs))
     return folder
+
+
+def printable(text: str) -> str:
+    """The text on one line, with nothing in a name or a reply that could steer a terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def _tables(pairs: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
@@ -134,13 +140,13 @@ def _methods(pairs: pd.DataFrame, tables: dict[str, pd.DataFrame], seed: int) ->
         "A choice sees every option and a noul only its own, so a lift is not in itself miscalibration.",
         f"Analysed with {versions}.",
     ]
-    return "".join(char if char.isprintable() else " " for char in " ".join(sentences))
+    return printable(" ".join(sentences))
 
 
 def _model_sentence(run: pd.DataFrame) -> str:
     model, variant, method = run[MODEL].iloc[0]
     used = analysis.usage(run)
-    versions = sorted({name for names in used["served_by"] for name in names.split(", ") if name})
+    versions = model_versions(run)
     days = sorted({time[:10] for time in run["time"].dropna()})
     facts = [] if variant == "default" else [variant]
     facts += ["a baseline, not a language model"] * model.startswith(BASELINE_PREFIX)

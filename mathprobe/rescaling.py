@@ -16,8 +16,9 @@ from mathprobe.calibration import (
     normalised,
     readings,
     squared_error,
+    whole_problems,
 )
-from mathprobe.grouping import By, Row, answered, mean, summarise, support
+from mathprobe.grouping import By, Row, mean, summarise, support
 
 MAX_SLOPE = 20.0
 
@@ -43,7 +44,7 @@ def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: in
     columns = ["reading", "temperature", "temperature_low", "temperature_high", "bias", "gain", "low", "high"]
     for metric in ("log_loss", "brier", "calibration_error"):
         columns += [f"{metric}_before", f"{metric}_after"]
-    return summarise(answered(pairs), by, rows, columns)
+    return summarise(whole_problems(pairs, by), by, rows, columns)
 
 
 def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:

@@ -65,11 +65,13 @@ def line_outcome(sample: Sample, line: Json | None) -> Outcome:
         message = error.get("message", error) if isinstance(error, dict) else error
         return Outcome("invalid" if invalid else "provider_error", response, error=str(message), cost=cost)
     try:
-        return Outcome(
-            "answered", response, checked_answers(sample["input"]["questions"], response), cost=cost
-        )
+        answers = checked_answers(sample["input"]["questions"], response)
     except AnswerError as fault:
         return Outcome("invalid", response, error=str(fault), cost=cost)
+    if response.get("method") in ("logprobs", "stated"):
+        # A chat model names no choice. `outcome_line` added one, which would settle every tie for the first.
+        answers = {name: answer | {"choice": None} for name, answer in answers.items()}
+    return Outcome("answered", response, answers, cost=cost)
 
 
 def outcome_line(id: str, outcome: Outcome) -> Json:

@@ -15,9 +15,9 @@ from labkit.files import InputError, StrPath, data_path, read_json
 from labkit.models import Json, digest
 from labkit.runlog import RunLog
 from mathprobe.asking import outcome
-from mathprobe.experiment import STUDY, folder_pairs, job_pairs, who
+from mathprobe.experiment import STUDY, folder_pairs, job_pairs, jobs_by_item, past_plans, who
 from mathprobe.items import Source, load_items
-from mathprobe.pairs import Outcome, pairs_table, served_by
+from mathprobe.pairs import Outcome, pairs_table, served_by, warn_of_mixed_versions
 from mathprobe.questions import CHOICE, make_sample, noul_name
 from mathprobe.result_lines import line_outcome, log_folder, outcome_line, read_lines
 
@@ -36,7 +36,7 @@ def load_results(
     `language`, `form`, `base`, `origin`, and any other scalar metadata.
     What came back: `status`, `error`, `p_choice`, `p_noul` (that the option is right, however the noul was
     phrased), `chosen`, `confidence`, `choice_mass`, `noul_mass`.
-    `tokens_in`, `tokens_out` and `cost` are on each item's first row only, so that they can be summed.
+    `input_tokens`, `output_tokens` and `cost` are on each item's first row only, so that they can be summed.
     """
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     datasets: list[Any] = list(dataset) if isinstance(dataset, list | tuple) else [dataset] * len(paths)
@@ -45,7 +45,7 @@ def load_results(
             f"{len(paths)} result files and {len(datasets)} data sets: give one for all, or one each"
         )
     tables = [_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)]
-    return pd.concat(tables, ignore_index=True)
+    return warn_of_mixed_versions(pd.concat(tables, ignore_index=True))
 
 
 def published_results() -> pd.DataFrame:
@@ -91,7 +91,8 @@ def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
             raise InputError(f"{path}: a run folder holds its own questions, and takes no data set")
         return folder_pairs(path)
     log = RunLog(log_folder(path), STUDY)
-    planned = {job.case["id"]: job for job in log.plans()[-1]} if any(log.folder.glob("plans/*.json")) else {}
+    plans = past_plans(log)
+    planned = {job.case["id"]: job for job in plans[-1]} if plans else {}
     if dataset is None:
         if not planned:
             raise InputError(
@@ -105,18 +106,21 @@ def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
         )
         raise InputError(f"{path}: {cause}")
     outcomes = {id: line_outcome(sample, lines.get(id)) for id, sample in samples.items()}
-    edited = []
+    edited, history = [], jobs_by_item(plans)
     for id in (id for id in samples if id in lines and id in planned):
         logged = outcome(planned[id].case, log.replies(planned[id].id))
-        if digest(planned[id].case["input"]) != digest(samples[id]["input"]):
+        ours = outcome_line(id, logged) == lines[id]
+        # An old file put back, by git for one, holds answers from before the edit that the log has seen.
+        from_before = not ours and len(history[id]) > 1
+        if from_before or digest(planned[id].case["input"]) != digest(samples[id]["input"]):
             edited.append(id)
             outcomes[id] = Outcome("missing")
-        elif outcome_line(id, logged) == lines[id]:
+        elif ours:
             outcomes[id] = logged  # It knows the time and the cost as well.
     invalid = [id for id, one in outcomes.items() if one.status == "invalid" and lines[id]["error"] is None]
     for ids, fault in [
         ([id for id in lines if id not in samples], "are not in the data set"),
-        (edited, "answer a question that has since been edited"),
+        (edited, "may be another model's, or answer a question that has since been edited"),
         (invalid, "hold an invalid answer (the `error` column says why)"),
     ]:
         if ids:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labkit.files import InputError, StrPath, read_table
-from mathprobe.questions import WORDINGS, Sample, make_sample
+from mathprobe.questions import CHINESE, WORDINGS, Sample, make_sample
 
 _RESERVED = ("base", "form", "origins", "slips", "translations")
 _SYNONYMS = {
@@ -19,7 +19,6 @@ _SYNONYMS = {
     "correct_option": "answer",
 }
 _LANGUAGES = {"english": "en", "chinese": "zh", "中文": "zh"}
-_CHINESE = re.compile("[\u4e00-\u9fff]")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # What a spreadsheet leaves of 1/2 or -e + 1 when the column is not formatted as text.
 _MANGLED = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d|\d\d?月\d\d?日|#(name\?|value!|ref!|div/0!)", re.I)
@@ -99,14 +98,13 @@ def _sample(row: dict[str, Any], columns: dict[str, str], default_id: str) -> Sa
     _check_options(texts)
     answer = _answer_key(cells.pop("answer"), texts, list(given)) if "answer" in cells else None
     id = cells.pop("id", default_id)
-    language = cells.get("language", "zh" if _CHINESE.search(problem) else "en").lower()
+    language = cells.get("language", "zh" if CHINESE.search(problem) else "en").lower()
     language = _LANGUAGES.get(language, re.split("[-_]", language)[0])
     if language not in WORDINGS:
         raise InputError(f"the language is {cells['language']!r:.40}; it must be {' or '.join(WORDINGS)}")
     slips = {key: slip for key in texts if (slip := cells.pop(f"slip_{key.lower()}", ""))}
-    return make_sample(
-        id, problem, texts, answer, {"cluster": id, **cells, "language": language, "slips": slips}
-    )
+    metadata = {"cluster": cells.get("template", id), **cells, "language": language, "slips": slips}
+    return make_sample(id, problem, texts, answer, metadata)
 
 
 def _listed(value: Any) -> dict[str, Any]:

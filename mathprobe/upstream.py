@@ -13,9 +13,9 @@ from labkit.runlog import Job, RunLog
 from labkit.runner import estimate_jobs, run_jobs
 from mathprobe.asking import make_job, outcome, play, sample_of, whole_request
 from mathprobe.config import Config, load_config
-from mathprobe.experiment import STUDY, job_pairs
+from mathprobe.experiment import STUDY, job_pairs, jobs_by_item, past_plans
 from mathprobe.items import load_items
-from mathprobe.pairs import served_by
+from mathprobe.pairs import served_by, warn_of_mixed_versions
 from mathprobe.result_lines import MAX_BYTES, line_outcome, log_folder, outcome_line, read_lines
 
 
@@ -48,11 +48,11 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
             tables.append(table := job_pairs(log, log.plans()[-1]))
         # A bad key or a spent cap would stop the next file as well, with the same message.
         stopped |= (table["status"] == "missing").any() or (table["status"] == "provider_error").all()
-    return pd.concat(tables, ignore_index=True)
+    return warn_of_mixed_versions(pd.concat(tables, ignore_index=True))
 
 
 def estimate_config(path: StrPath) -> pd.DataFrame:
-    """What `run_config` would ask, as `estimate` gives it, with a row for each `output`. Writes nothing."""
+    """What `run_config` would ask, as `estimate_cost` gives it, a row an `output`. Writes nothing."""
     tables = []
     for output, jobs in _jobs_by_output(load_config(path)).items():
         log = RunLog(log_folder(output), STUDY)
@@ -74,22 +74,13 @@ def _jobs_by_output(config: Config) -> dict[Path, list[Job]]:
     }
 
 
-def _planned(log: RunLog) -> dict[str, set[str]]:
-    """The jobs that each item id has ever stood for in this log."""
-    planned: dict[str, set[str]] = {}
-    for plan in log.plans() if any(log.folder.glob("plans/*.json")) else []:
-        for job in plan:
-            planned.setdefault(job.case["id"], set()).add(job.id)
-    return planned
-
-
 def _adoptable(lines: dict[str, Json], jobs: Sequence[Job], log: RunLog) -> dict[str, Reply]:
     """The good lines that the log lacks.
 
     A line does not say what was asked. Once an id has stood for another question or model, its line may
     be the answer to that, and is never taken.
     """
-    planned, found = _planned(log), {}
+    planned, found = jobs_by_item(past_plans(log)), {}
     for job in jobs:
         id = job.case["id"]
         if job.case["method"] != "decision" or planned.get(id, {job.id}) != {job.id}:
@@ -101,6 +92,13 @@ def _adoptable(lines: dict[str, Json], jobs: Sequence[Job], log: RunLog) -> dict
     return found
 
 
+def _dropped(lines: dict[str, Json], jobs: Sequence[Job], log: RunLog) -> int:
+    """How many of these jobs have a successful line that the log would not write again."""
+    exports = (outcome_line(job.case["id"], outcome(job.case, log.replies(job.id))) for job in jobs)
+    found = (lines[ours["id"]] for ours in exports if lines.get(ours["id"], ours) != ours)
+    return sum(line["error"] is None for line in found)
+
+
 def _take_over(output: Path, jobs: Sequence[Job], log: RunLog) -> list[Json]:
     """Adopt what the result file has, and return its lines for items that were never in the data set."""
     lines = read_lines(output) if output.exists() else {}
@@ -108,7 +106,13 @@ def _take_over(output: Path, jobs: Sequence[Job], log: RunLog) -> list[Json]:
     if lines:
         text, exported = read_text(output, max_bytes=MAX_BYTES), log.folder / "exported"
         if not exported.exists() or exported.read_text() != digest(text):
-            write_atomic(log.folder / "found" / f"{digest(text)}.jsonl", output.read_bytes())
+            write_atomic(copy := log.folder / "found" / f"{digest(text)}.jsonl", output.read_bytes())
+            if dropped := _dropped(lines, [job for job in jobs if job.case["id"] not in adoptable], log):
+                print(
+                    f"{output.name}: {dropped} lines are invalid, or may answer another question, model or "
+                    f"method, and are replaced. The file as it was is kept as {copy}.",
+                    file=sys.stderr,
+                )
     log.add_plan(jobs)
     for job in jobs:
         if reply := adoptable.get(job.case["id"]):
@@ -120,7 +124,7 @@ def _take_over(output: Path, jobs: Sequence[Job], log: RunLog) -> list[Json]:
             f"{jobs[0].model.name} to the questions as they now stand.",
             file=sys.stderr,
         )
-    planned = _planned(log)
+    planned = jobs_by_item(log.plans())
     return [line for id, line in lines.items() if id not in planned]
 
 

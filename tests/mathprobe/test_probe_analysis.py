@@ -31,7 +31,7 @@ def test_the_published_readings_give_the_published_findings():
     row = mathprobe.findings(pairs).iloc[0]
     assert list(row[["right", "scored", "above", "equal", "below", "from_zero"]]) == [5, 5, 16, 1, 3, 7]
     assert (row.largest_item, row.largest_option, row.largest_lift) == ("published-3", "D", 0.37)
-    assert (row.tokens_in, row.tokens_out, row.cost) == (3563, 570, pytest.approx(0.000149646))
+    assert (row.input_tokens, row.output_tokens, row.cost) == (3563, 570, pytest.approx(0.000149646))
     below = pairs[pairs.p_noul < pairs.p_choice]
     assert list(below["item"].str[-1]) == ["2", "4", "5"] and below.correct.all()
     assert "original wording" in row.variant and "what-the-jev" in pairs.attrs["credit"]
@@ -254,3 +254,41 @@ def test_data_sets_of_other_shapes_go_through_every_table(tmp_path, names, refer
     if referenced:
         brier = tables["calibration_scores"].value[0]
         assert brier == pytest.approx(0.2**2 if "pick" in names else 0.4**2)
+
+
+def test_a_tie_is_the_same_choice_after_rotation():
+    plain = pairs_of([[0.25] * 4], [[0.5] * 4], [0]).assign(chosen=True)
+    rotated = plain.assign(form="rotated", item="turned", origin=list("DABC"))
+    effects = mathprobe.form_effects(pd.concat([plain, rotated])).set_index("measure")
+    assert effects.effect["choice_changed"] == 0
+
+
+def test_a_tie_for_the_top_counts_as_one_problem():
+    rows = [[0.25] * 4, [1, 0, 0, 0]]
+    pairs = pairs_of(rows, rows, [2, 1])
+    top = scores(pairs, top=True).value["choice"]
+    assert top["calibration_error"] == pytest.approx((0 + 1) / 2)
+    assert top["brier"] == pytest.approx((0.1875 + 1) / 2)
+    assert top["log_loss"] == pytest.approx((stats.entropy([0.25, 0.75]) - np.log(0.005)) / 2)
+    assert set(mathprobe.reliability(pairs, top=True).pairs) == {1}
+
+
+@pytest.mark.parametrize("name", ["reliability", "calibration_scores", "recalibration", "abstention"])
+def test_calibration_is_not_split_between_the_options_of_a_problem(name):
+    with pytest.raises(mathprobe.InputError, match="differs between the options"):
+        getattr(mathprobe, name)(mathprobe.published_results(), by="position")
+
+
+def test_usage_gives_no_total_that_would_be_too_low():
+    pairs = mathprobe.published_results()
+    with pytest.raises(mathprobe.InputError, match="twice"):
+        mathprobe.usage(pd.concat([pairs, pairs]))
+    pairs.loc[0, "input_tokens"] = np.nan
+    used = mathprobe.usage(pairs).iloc[0]
+    assert pd.isna(used.input_tokens) and used.output_tokens == 570
+
+
+def test_the_findings_say_when_they_count_repeats():
+    pairs = mathprobe.published_results()
+    summary = mathprobe.findings(pd.concat([pairs, pairs.assign(repeat=2)])).summary[0]
+    assert "2 repeats" in summary and "10 of 10" in summary

@@ -253,7 +253,7 @@ def test_report_prints_the_published_findings_from_result_lines(experiment, caps
         rows = rows.set_index("option")
         answers = {f"is_{key}": {"type": "noul", "noul": p} for key, p in rows.p_noul.items()}
         answers["answer"] = {"type": "choice", "probabilities": rows.p_choice.to_dict()}
-        usage = {"input_tokens": rows.tokens_in["A"], "output_tokens": 114, "cost": rows.cost["A"]}
+        usage = {"input_tokens": rows.input_tokens["A"], "output_tokens": 114, "cost": rows.cost["A"]}
         lines.append({"id": id, "response": {"answers": answers, "usage": usage}, "error": None})
     experiment.write(*lines)
     out = tmp_path / "report"
@@ -263,3 +263,42 @@ def test_report_prints_the_published_findings_from_result_lines(experiment, caps
         assert finding in printed
     assert "too few problems to show calibration" in (out / "methods.md").read_text()
     assert {path.suffix for path in out.glob("*/lift.*")} == {".pdf", ".svg", ".png", ".csv", ".md", ".tex"}
+
+
+def test_an_old_file_put_back_does_not_answer_the_edited_question(experiment):
+    experiment.write(*map(old_line, range(5)))
+    experiment.run()
+    experiment.edit()
+    experiment.run()
+    experiment.write(*map(old_line, range(5)))
+    with pytest.warns(UserWarning, match="left out 1 lines"):
+        assert list(experiment.load().status[3:5]) == ["missing", "answered"]
+
+
+def test_mixed_versions_are_named_however_the_pairs_are_got(experiment):
+    experiment.write(old_line(0))
+    with pytest.warns(UserWarning, match="mix model versions.*loop-1.*20260917"):
+        mathprobe.run_config(experiment.config(), progress=False)
+    with pytest.warns(UserWarning, match="mix model versions"):
+        experiment.load()
+
+
+def even_odds(request):
+    noul = '"yes"' in loopback.text_of(request)
+    return loopback.chat('{"yes": 0.4}' if noul else '{"A": 0.25, "B": 0.25, "C": 0.25, "D": 0.25}')
+
+
+def test_a_chat_models_tie_is_still_a_tie_in_a_file_without_its_log(experiment, server):
+    server.respond = even_odds
+    experiment.run(model="openai/gpt-4o", method="stated")
+    copy = experiment.output.rename(experiment.output.with_name("elsewhere.jsonl"))
+    assert mathprobe.accuracy(mathprobe.load_results(copy, dataset="five")).value[0] == 0.25
+
+
+def test_answers_that_cannot_be_adopted_are_not_replaced_in_silence(experiment, server, capsys):
+    server.respond = even_odds
+    experiment.write(*map(old_line, range(3)))
+    experiment.run(model="openai/gpt-4o", method="stated")
+    [kept] = experiment.output.with_suffix(".run").glob("found/*")
+    said = capsys.readouterr().err
+    assert "3 lines" in said and str(kept) in said

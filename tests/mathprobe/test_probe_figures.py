@@ -67,3 +67,9 @@ def test_a_report_is_the_same_twice_and_hostile_text_stays_text(tmp_path):
 def test_a_run_with_no_answers_still_has_a_report(tmp_path):
     mathprobe.write_report(mathprobe.published_results().assign(status="provider_error"), tmp_path)
     assert "answered 0 of 5 items" in (tmp_path / "methods.md").read_text()
+
+
+def test_a_split_figure_says_what_its_rows_are():
+    pairs = mathprobe.published_results().assign(working="some")
+    assert plots.lift(pairs, by="working").get_ylabel() == "Working needed"
+    assert plots.accuracy(pairs, by="topic").get_ylabel() == "Topic"

@@ -40,7 +40,7 @@ def test_a_real_chat_model_answers_by_logprobs(chat, tmp_path, items):
     pairs = mathprobe.run(items, model, tmp_path, api_base=base, method="logprobs", concurrency=1)
     assert set(pairs.status) == {"answered"} and pairs.p_noul.nunique() > 10
     assert list(pairs.groupby("item").p_choice.sum()) == pytest.approx([1] * 5)
-    assert pairs.choice_mass.between(0, 1, inclusive="neither").all() and pairs.tokens_in.sum() > 1000
+    assert pairs.choice_mass.between(0, 1, inclusive="neither").all() and pairs.input_tokens.sum() > 1000
 
 
 def test_a_real_chat_model_is_asked_to_state_probabilities(chat, tmp_path):
@@ -50,4 +50,4 @@ def test_a_real_chat_model_is_asked_to_state_probabilities(chat, tmp_path):
     pairs = mathprobe.run(five | {"samples": five["samples"][:1]}, model, tmp_path)
     # A model this small seldom keeps to the format; its replies must arrive and be judged all the same.
     assert set(pairs.status) <= {"answered", "unreadable"} and set(pairs.method) == {"stated"}
-    assert pairs.tokens_out.sum() >= 5
+    assert pairs.output_tokens.sum() >= 5

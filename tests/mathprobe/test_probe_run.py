@@ -31,7 +31,7 @@ def logprobs(shares):
 
 def test_the_public_names():
     assert " ".join(mathprobe.__all__) == (
-        "InputError Model abstention accuracy calibration_scores estimate findings form_effects "
+        "InputError Model abstention accuracy calibration_scores estimate_cost findings form_effects "
         "generate_items lift load_items load_results noul_sums options per_problem position_effects "
         "published_results recalibration recorded_results reliability run run_config save_items usage vary "
         "write_report"
@@ -54,7 +54,7 @@ def test_jev_gets_one_request_an_item_with_the_input_as_given(server, tmp_path, 
     assert set(server.paths) == {"/alpha/decisions"}
     assert len(pairs) == 20 and set(pairs.method) == {"decision"} and set(pairs.served_by) == {"loop-1"}
     assert list(pairs.p_choice[:4]) == pytest.approx([0.7, 0.1, 0.1, 0.1]) and set(pairs.p_noul) == {0.25}
-    assert (pairs.tokens_in.sum(), pairs.correct.sum()) == (3500, 5)
+    assert (pairs.input_tokens.sum(), pairs.correct.sum()) == (3500, 5)
     pd.testing.assert_frame_equal(mathprobe.load_results(tmp_path), pairs)
     assert "a-secret-key" not in (tmp_path / "replies.jsonl").read_text()
 
@@ -115,7 +115,9 @@ def test_a_corrected_reference_is_free_and_holds_for_every_model(run, server, tm
 
 def test_the_estimate_counts_what_is_left(run, server, tmp_path):
     run()
-    left = mathprobe.estimate("five", ["hosted_vllm/decider", "openai/chat"], tmp_path, api_base=server.url)
+    left = mathprobe.estimate_cost(
+        "five", ["hosted_vllm/decider", "openai/chat"], tmp_path, api_base=server.url
+    )
     assert list(left.requests) == [0, 25] and len(server.requests) == 5
 
 
@@ -130,7 +132,7 @@ def test_logprobs_sum_spellings_and_record_the_mass_on_the_labels(run, server):
     pairs = run(models="openai/chat", method="logprobs")
     assert list(pairs.p_choice[:4]) == pytest.approx([0.6, 0.2, 0.2, 0])
     assert list(pairs.iloc[0][["p_noul", "choice_mass", "noul_mass"]]) == pytest.approx([0.75, 0.5, 0.04])
-    assert set(pairs.method) == {"logprobs"} and len(server.requests) == 25 and pairs.tokens_in[0] == 5000
+    assert set(pairs.method) == {"logprobs"} and len(server.requests) == 25 and pairs.input_tokens[0] == 5000
 
 
 def test_a_chat_noul_sees_no_other_option(run, server):
@@ -241,3 +243,27 @@ def test_a_bad_run_is_refused_before_anything_is_asked(run, server, options, cau
     with pytest.raises(mathprobe.InputError, match=cause):
         run(**options)
     assert not server.requests
+
+
+def test_a_run_that_mixes_versions_says_so(run, server):
+    server.respond = lambda request: loopback.decision(request, model=f"v{len(server.requests) % 2}")
+    with pytest.warns(UserWarning, match="mix model versions.*v0.*v1"):
+        run()
+
+
+def test_a_folder_says_when_its_models_saw_different_wordings(run, tmp_path, recwarn):
+    items = mathprobe.load_items("five")
+    run(items, "hosted_vllm/first")
+    items["samples"][0]["input"]["state"] += " Take care."
+    run(items, "hosted_vllm/second")
+    with pytest.warns(UserWarning, match="1 answers, such as that of 'hosted_vllm/first'"):
+        mathprobe.load_results(tmp_path)
+    run(items, "hosted_vllm/first")
+    recwarn.clear()
+    mathprobe.load_results(tmp_path)
+    assert not recwarn
+
+
+def test_a_template_column_is_the_unit_of_the_intervals(run):
+    table = pd.DataFrame({"problem": list("wxyz"), "A": 1, "B": 2, "answer": "A", "template": list("sstt")})
+    assert set(mathprobe.accuracy(run(table)).clusters) == {2}
