@@ -99,7 +99,8 @@ def _story(outcome: Outcome, *, coordinates: bool) -> str:
         lines[_MOST_EVENTS:] = ["- More contacts followed."]
     names = "T1 and T2 are your stones" if outcome.config.double else "T1 is your stone"
     score = f"Score: red {outcome.red}, yellow {outcome.yellow}."
-    return "\n".join([f"({names}.)", *lines, *endings.values(), score])
+    key = f"({names}. Each place is the centre of the stone named first.)"
+    return "\n".join([key, *lines, *endings.values(), score])
 
 
 def adjust(turn: Turn, rng: np.random.Generator) -> Shot:
