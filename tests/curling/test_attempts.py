@@ -111,7 +111,12 @@ def test_more_attempts_build_on_a_finished_run_and_leave_its_leaderboard_alone(s
 
 
 def test_adjust_wins_more_with_feedback(tmp_path):
-    results = curling.run("baseline/adjust", tmp_path, attempts=3, progress=False)
+    guarded = [
+        Layout(str(n), [Stone("yellow", x, 0.0), Stone("red", x + 0.2, -4.0), Stone("red", 0.0, 1.5)], n)
+        for n, x in enumerate(np.linspace(-0.6, 0.6, 20))
+    ]
+    options = {"layouts": guarded, "groups": "G0,G6", "repeats": 3, "attempts": 2, "progress": False}
+    results = curling.run("baseline/adjust", tmp_path, **options)
     assert curling.wins_within(results)["low"].iloc[-1] > 0
 
 

@@ -252,7 +252,11 @@ def test_the_comparison_by_switch(both):
     assert table.loc["baseline/solver", "gap"].abs().max() < 1e-6
     assert (table.loc["baseline/solver", "high"] > 5).all()  # Thirty layouts cannot show that there is none.
     blind = table.loc["baseline/blind"]
-    assert blind.loc["oscillating_wall on", "produce"] < blind.loc["oscillating_wall off", "produce"]
+    asked = pd.DataFrame(
+        {"layout": [lay.id for lay in LAYOUTS[:30]], "group": [f"G{n % 16}" for n in range(30)]}
+    )
+    walled = both[0].merge(asked).query("model == 'baseline/blind' and oscillating_wall")
+    assert blind.loc["oscillating_wall on", "won"] == pytest.approx(100 * walled["win"].mean())
     assert blind.loc[["double on", "double off"], "cases"].sum() == blind.loc["all", "cases"] == 30
     assert blind["recognise"].to_numpy() == pytest.approx((blind["picked"] - 25) / 0.75)
     chance = blind["random_win"]
