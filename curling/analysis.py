@@ -15,7 +15,8 @@ def leaderboard(results: pd.DataFrame) -> pd.DataFrame:
 
     Columns: model, variant; score, low, high (NaN if a whole group is lacking); T0 to T3; layouts and
     groups with a result; cases answered; missing; if_lost and if_won (the score if every missing case
-    were); no_throw (replies with no legal throw, which are losses); cost; served_by; baseline.
+    were); no_throw (replies with no legal throw, which are losses); cost of these replies; served_by;
+    baseline.
     """
     rows = []
     for (model, variant), grid in _padded(results).items():

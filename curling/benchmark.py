@@ -114,7 +114,6 @@ def _prepare(
     check_count("repeats", repeats, MAX_REPEATS)
     check_count("attempts", attempts, MAX_ATTEMPTS)
     players = [_with_baseline(model) for model in as_models(models, api_base=api_base)]
-    players = list({digest(model.identity): model for model in players}.values())
     names = GROUPS if groups is None else groups.split(",") if isinstance(groups, str) else groups
     configs = list(dict.fromkeys(GROUPS[group_named(name, "groups")] for name in names))
     if not configs:

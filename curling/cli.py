@@ -123,7 +123,7 @@ def _print_leaderboard(results: pd.DataFrame) -> None:
     board = curling.leaderboard(results)
     wanted = {
         "model variant": (board["variant"] != "default").any(),
-        "model score low high T0 T1 T2 T3 cases missing": True,
+        "model score low high T0 T1 T2 T3 layouts cases missing": True,
         "if_lost if_won": board["missing"].any(),
         "no_throw": board["no_throw"].any(),
         "cost": (board["cost"] > 0).any(),
@@ -136,6 +136,9 @@ def _print_leaderboard(results: pd.DataFrame) -> None:
     if board["missing"].any():
         print("Missing cases are not losses: if_lost and if_won bound the score, and a rerun asks for them.")
     if board["score"].isna().any():
-        print("A model that lacks a whole group has no overall score. Win rates by group:\n")
-        rates = curling.breakdown(results, "group").dropna(subset="rate")
-        print(to_text(rates if "variant" in columns else rates.drop(columns="variant")))
+        print("A model that lacks a whole group has no overall score.")
+        unscored = board.loc[board["score"].isna(), ["model", "variant"]]
+        rates = curling.breakdown(results, "group").dropna(subset="rate").merge(unscored)
+        rates.attrs["points"] = ["rate", "low", "high"]
+        if len(rates):
+            print("\n" + to_text(rates if "variant" in columns else rates.drop(columns="variant")))

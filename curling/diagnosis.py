@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from curling.grid import Array, first_attempts, grids, points, table
+from curling.grid import Array, check_replayable, first_attempts, grids, points, table
 from curling.layouts import Layout
 from curling.physics import Outcome, simulate, sweep
 from curling.results import case_of
@@ -74,7 +74,7 @@ def loss_causes(results: pd.DataFrame) -> pd.DataFrame:
     Columns: model, variant, cause, cases, rate, low, high.
     """
     first = first_attempts(results)
-    first["cause"] = first["cause"] if "cause" in first else _causes(first)
+    first["cause"] = _causes(first)
     rows = []
     for cause in CAUSES:
         marked = first.assign(win=(first["cause"] == cause).astype(float).where(first["win"].notna()))
@@ -100,6 +100,7 @@ def diagnose(results: pd.DataFrame) -> pd.DataFrame:
     0.01 m in x, 0.001 m/s in vx and 0.005 m/s in vz (an upper bound, as it comes from a search);
     weight_fixes: another speed along the same line wins; line_fixes: another vx alone wins.
     """
+    causes = _causes(results)
     repairs = np.full((len(results), len(_REPAIRS)), np.nan)
     known: dict[object, tuple[float, ...]] = {}
     for index, row in enumerate(results.itertuples()):
@@ -108,13 +109,13 @@ def diagnose(results: pd.DataFrame) -> pd.DataFrame:
             if case not in known and shot:
                 known[case] = _repair(layout, config, rules, shot)
             repairs[index] = known[case]
-    diagnosed = results.assign(cause=_causes(results), **dict(zip(_REPAIRS, repairs.T, strict=True)))
+    diagnosed = results.assign(cause=causes, **dict(zip(_REPAIRS, repairs.T, strict=True)))
     return diagnosed.astype({"weight_fixes": "boolean", "line_fixes": "boolean"})
 
 
 def _causes(results: pd.DataFrame) -> list[str | None]:
     causes: list[str | None] = []
-    for row in results.itertuples():
+    for row in check_replayable(results).itertuples():
         layout, config, rules, shot = case_of(row)
         if row.status in ("win", "provider_error"):
             causes.append(None)

@@ -72,21 +72,35 @@ def first_attempts(results: pd.DataFrame) -> pd.DataFrame:
         "repeat": 1,
         "attempt": 1,
         "layout_set": "",
-        "position": results["layout"],
+        "position": results["layout"].to_numpy(),
     }
-    rows = results.assign(**{name: value for name, value in defaults.items() if name not in results})
+    rows = results.reset_index(drop=True)
+    for name, value in defaults.items():
+        default = pd.Series(value, rows.index)
+        rows[name] = rows[name].where(rows[name].notna(), default) if name in rows else default
     rows = rows[rows["attempt"] == 1].reset_index(drop=True)
     if rows.empty:
         raise InputError("there are no results to analyse")
     twice = rows.duplicated([*PLAYER, "layout", "group", "repeat"])
     changed = rows.groupby([*PLAYER, "layout"])["position"].transform("nunique") > 1
+    if "rules" in rows:
+        changed |= rows.groupby(PLAYER)["rules"].transform("nunique") > 1
     if (twice | changed).any():
         row = rows[twice | changed].iloc[0]
         raise InputError(
-            f"{row['model']} has layout {row['layout']} from two runs under one variant. "
+            f"{row['model']} has rows from two runs under one variant (see {row['layout']}). "
             "Give each run its own variant, or use curling.compare_runs."
         )
     return rows
+
+
+def check_replayable(results: pd.DataFrame) -> pd.DataFrame:
+    """The results, if every row has what it takes to play it again and `win` is what that gives."""
+    if "exact_win" in results:
+        raise InputError("this needs the exact results, not those from rescore_with_noise")
+    if results.reindex(columns=["status", "position", "rules"]).isna().any(axis=None):
+        raise InputError("this needs each row's throw and position; load them with curling.load_results")
+    return results
 
 
 def grids(results: pd.DataFrame, value: str = "win") -> dict[Player, Grid]:

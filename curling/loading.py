@@ -1,6 +1,8 @@
 """Results from a run folder, or from a CSV of throws made elsewhere."""
 
+import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -19,10 +21,11 @@ from curling.results import (
     rules_json,
     score_reading,
     score_run,
+    shipped_positions,
 )
 from curling.rules import DEFAULT_RULES, GROUPS, Rules, Shot
 from labkit.files import InputError, StrPath, explain, parse_number, read_table
-from labkit.models import Json
+from labkit.models import Json, Model, variant_label
 from labkit.runlog import RunLog
 
 CSV_VERSION = 1
@@ -44,16 +47,18 @@ def load_results(
         if layouts is not None or rules is not None:
             raise InputError(f"{path}: a run folder is scored with the layouts and rules that it holds")
         return score_run(RunLog(path, "curling"))
-    rules = rules or DEFAULT_RULES
     shipped = (layout for name in SHIPPED for layout in load_layouts(name))
-    known = {layout.id: layout for layout in (shipped if layouts is None else as_layouts(layouts, rules))}
+    known = {
+        layout.id: layout
+        for layout in (shipped if layouts is None else as_layouts(layouts, rules or DEFAULT_RULES))
+    }
     table = read_table(path, _REQUIRED)
     if table.empty:
         raise InputError(f"{path}: there are no throws")
     rows: dict[tuple[object, ...], Json] = {}
     for line, cells in zip(table.index, table.to_dict("records"), strict=True):
         try:
-            row = _row(cells, known, rules)
+            row = _row(cells, known, rules, own_layouts=layouts is not None)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise InputError(f"{path}, line {line}: {cause}") from None
@@ -65,35 +70,47 @@ def load_results(
             )
     results, sets = as_results(rows.values()), LayoutSets()
     for _, throws in results[results.layout_set == ""].groupby(["model", "variant"], sort=False):
-        results.loc[throws.index, "layout_set"] = sets.name(throws.position)
+        hard = throws.position.isin(shipped_positions("hard"))
+        for _, part in throws.groupby(hard):
+            results.loc[part.index, "layout_set"] = sets.name(part.position)
+    for (rules_text, name), part in results[results.variant == ""].groupby(["rules", "layout_set"]):
+        differences = {**json.loads(rules_text), "layouts": None if name == "standard" else name}
+        results.loc[part.index, "variant"] = variant_label(Model("any").identity, **differences)
     return results
 
 
-def _row(cells: dict[str, str], known: dict[str, Layout], rules: Rules) -> Json:
+def _row(cells: dict[str, str], known: dict[str, Layout], given: Rules | None, *, own_layouts: bool) -> Json:
     if _count(cells, "schema_version") != CSV_VERSION:
         raise InputError(f"schema_version is {cells['schema_version']}; upgrade to read it")
     if not cells["model"]:
         raise InputError("the model is blank")
-    if position := cells.get("position"):
-        family = cells.get("family") or None
+    rules = Rules.model_validate_json(cells["rules"]) if cells.get("rules") else given or DEFAULT_RULES
+    if given not in (None, rules):
+        raise InputError("its rules are not the ones given; drop that column to score under other rules")
+    if cells.get("position"):
+        layout = replace(
+            Layout.from_dict(json.loads(cells["position"]), rules=rules), family=cells.get("family") or None
+        )
+        named = _layout_named(layout.id, known) if own_layouts else layout
+        if layout.id != cells["layout"] or position_json(named) != position_json(layout):
+            raise InputError(
+                f"its position is not layout {cells['layout'][:40]!r}; drop that column to go by name"
+            )
     else:
         layout = _layout_named(cells["layout"], known)
-        position, family = position_json(layout), layout.family
-    if cells.get("rules"):
-        rules = Rules.model_validate_json(cells["rules"])
     config = GROUPS[group_named(cells["group"], "group")]
     attempt = _count(cells, "attempt")
     return {
         **{name: cells.get(name) or None for name in ("reply", "served_by", "time")},
         **{name: parse_number(cells[name], name) for name in ("seconds", "cost") if cells.get(name)},
         **{name: _count(cells, name) for name in ("input_tokens", "output_tokens") if cells.get(name)},
-        **score_reading(position, config, rules_json(rules), _reading(cells, rules)),
+        **score_reading(position_json(layout), config, rules_json(rules), _reading(cells, rules)),
         "model": cells["model"],
-        "variant": cells.get("variant") or "default",
+        "variant": cells.get("variant", ""),
         "repeat": _count(cells, "repeat"),
         "attempt": attempt,
         "arm": "first" if attempt == 1 else cells.get("arm") or "feedback",
-        "family": family,
+        "family": layout.family,
         "layout_set": cells.get("layout_set", ""),
     }
 

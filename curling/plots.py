@@ -1,7 +1,7 @@
 """Figures for a write-up. Each takes results and an optional axis, and returns the axis.
 
 Without an axis, a figure is one column (3.5 in) wide and grows with the number of models.
-Baselines are grey and hollow; bars around a point are 95% intervals over layouts.
+Rows are in the leaderboard's order. Baselines are grey and hollow; bars are 95% intervals over layouts.
 """
 
 from collections.abc import Mapping
@@ -68,7 +68,7 @@ def paired_drops(
     ax: Axes | None = None,
 ) -> Axes:
     """The effect of one switch on each model's win rate."""
-    effects = _of_switch(comparisons.paired_effects(results), switch).sort_values("effect", ascending=False)
+    effects = _of_switch(results, comparisons.paired_effects(results), switch)
     ax = _dots(effects, "effect", _published("effects").get(switch, {}) if published else {}, ax)
     ax.axvline(0, color="black", linewidth=0.6, zorder=1)
     ax.set_xlabel(f"Effect of {_SWITCH_NAMES[switch]}\n(points, on minus off, 95% interval)")
@@ -79,9 +79,7 @@ def adaptation_split(
     results: pd.DataFrame, *, switch: str = "oscillating_wall", ax: Axes | None = None
 ) -> Axes:
     """What ignoring a switch would have cost each model, what it won back, and their sum."""
-    split = _of_switch(replay.adaptation(results, switches=[switch]), switch).sort_values(
-        "effect", ascending=False
-    )
+    split = _of_switch(results, replay.adaptation(results, switches=[switch]), switch)
     ax, y = _rows(_names(split), ax, extra=0.3), np.arange(len(split))
     parts = (
         ("ignored", "If ignored", -0.18, PALETTE[4], "//////"),
@@ -252,12 +250,13 @@ def _published(part: str) -> dict[str, Any]:
     return read_json(data_path("published/curling.json"))[part]
 
 
-def _of_switch(table: pd.DataFrame, switch: str) -> pd.DataFrame:
+def _of_switch(results: pd.DataFrame, table: pd.DataFrame, switch: str) -> pd.DataFrame:
+    """The rows of one switch, in the leaderboard's order."""
     if not (table["switch"] == switch).any():
         raise InputError(
             f"no layout was answered with {switch!r} both off and on (switches: {', '.join(SWITCHES)})"
         )
-    return table[table["switch"] == switch]
+    return analysis.leaderboard(results)[["model", "variant"]].merge(table[table["switch"] == switch])
 
 
 def _names(table: pd.DataFrame) -> list[str]:
@@ -274,6 +273,13 @@ def _rows(names: list[str], ax: Axes | None, *, extra: float = 0) -> Axes:
     """An axis with a named row a model, each as tall as the longest name needs."""
     lines = max(2, *(name.count("\n") + 1 for name in names))
     ax = axis(ax, height=0.65 + extra + (0.04 + 0.11 * lines) * len(names))
+    for other in ax.get_shared_y_axes().get_siblings(ax):
+        if (
+            other is not ax
+            and other.has_data()
+            and other.yaxis.get_major_formatter().format_ticks(other.get_yticks()) != names
+        ):
+            raise InputError("this axis shares its y axis with one that has other rows; turn sharey off")
     ax.set_yticks(range(len(names)), names, fontsize=_SMALL + 0.5, linespacing=0.95)
     ax.set_ylim(len(names) - 0.5, -0.5)
     return ax

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from curling.comparisons import tested
-from curling.grid import Array, first_attempts, grids, table, twin_groups
+from curling.grid import Array, check_replayable, first_attempts, grids, table, twin_groups
 from curling.layouts import Layout
 from curling.physics import sweep
 from curling.results import PLAYED, case_of
@@ -34,7 +34,7 @@ def adaptation(results: pd.DataFrame, *, switches: Sequence[str] = SWITCHES) -> 
     adapted_high, layouts.
     """
     rows = []
-    first = first_attempts(results)
+    first = first_attempts(check_replayable(results))
     for switch in [switches] if isinstance(switches, str) else switches:
         off, on = twin_groups(switch)
         before = first[first["group"].isin(off)]
@@ -73,7 +73,7 @@ def wall_timing(results: pd.DataFrame, *, phases: int = PHASES) -> pd.DataFrame:
         config = replace(config, oscillating_wall=True)
         return np.mean([_wins(other, config, rules, shots) for other in shifted], axis=0)
 
-    first = first_attempts(results)
+    first = first_attempts(check_replayable(results))
     others = grids(first.assign(win=replay(first, elsewhen)))
     off, on = twin_groups("oscillating_wall")
     rows = []
@@ -116,7 +116,7 @@ def rescore_with_noise(
         disturbed = np.clip(shots[:, None] + errors, *np.array(rules.bounds).T).reshape(-1, 3)
         return _wins(layout, config, rules, disturbed).reshape(-1, samples).mean(axis=1)
 
-    return results.assign(exact_win=results.get("exact_win", results["win"]), win=replay(results, shaken))
+    return results.assign(exact_win=results["win"], win=replay(check_replayable(results), shaken))
 
 
 def replay(rows: pd.DataFrame, play: Play) -> Array:

@@ -1,14 +1,12 @@
-"""Find the throw in what a model wrote, in one pass. Nothing is evaluated, completed or clamped.
+"""Find the throw in what a model wrote. Nothing is evaluated, completed or clamped."""
 
-Models write JSON loosely: comments, single or Chinese quotes, raw newlines, drafts before the answer.
-A repair library would also close a reply cut off inside a number, and so invent a throw.
-"""
-
+import contextlib
+import json
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from curling.loose_json import PUNCTUATION, Found, objects
 from curling.rules import DEFAULT_RULES, Rules, Shot
 from labkit.files import InputError
 from labkit.models import Reply
@@ -17,27 +15,9 @@ MAX_LENGTH = 1 << 20
 NUMBERS = ("x", "vx", "vz")
 NOTES = ("strategy", "target", "reasoning")
 
-_PUNCTUATION = str.maketrans("｛｝［］：，＂＇−–－＋．０１２３４５６７８９", "{}[]:,\"'---+.0123456789")
-_THINKING = re.compile(r"<(/?)(?:think|thinking|thought)>", re.IGNORECASE)
-# A brace opens an object only before a key, or where the text breaks off: LaTeX has braces too.
-_OBJECT = re.compile(
-    r"""\{\s*+(?:(?://|\#)[^\n{]*+\s*+|/\*[^*{]*+\*/\s*+)*+
-    (?: ["'“”‘][^"'“”’{\n]*+(?:["'“”’]\s*+(?::|\Z)|\Z) | \w++\s*+: | \Z)""",
-    re.VERBOSE,
-)
-# A quote closes a string only before punctuation, as models leave inner quotes unescaped.
-_CLOSES = r"(?=[ \t]*+(?:[,:}\]\r\n\#]|//|/\*|\Z))"
-_TOKEN = re.compile(
-    rf"""(?P<skip>\s++ | (?://|\#)[^\n}}]*+ | /\*.*?(?:\*/|\Z))
-    | (?P<mark>[{{}}\[\]:,])
-    | "(?P<double>(?:\\.?|(?!"{_CLOSES})[^\\])*+)"?
-    | '(?P<single>(?:\\.?|(?!'{_CLOSES})[^\\])*+)'?
-    | [“”‘](?P<curly>(?:(?![“”’]{_CLOSES}).)*+).?
-    | (?P<bare>(?:[^{{}}\[\]:,\n/\#]|/(?![/*]))++)""",
-    re.VERBOSE | re.DOTALL,
-)
+_THINKING = re.compile(r"<(/?)(?:think|thinking|thought)>|\[(/?)think\]", re.IGNORECASE)
+_ANSWER_KEY = re.compile("^(shot|throw|answer)$|final|chosen|best")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
-_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\'\\/]|n(?![a-z]))')
 
 
 class ReplyError(ValueError):
@@ -73,35 +53,36 @@ def read_reply(reply: Reply, rules: Rules) -> Reading:
     text, value = reply.text, (reply.body or {}).get("value")
     if isinstance(value, list) and len(value) == 3:  # A function may return (x, vx, vz).
         text = str(dict(zip(NUMBERS, value, strict=True)))
-    reading = _read_text(text, rules)
-    # A throw in the middle of a reply that ran out of tokens may be only a draft.
-    if reply.truncated and not (reading.shot and text.rstrip("` \n").endswith("}")):
-        return Reading(status="truncated", reason="the reply reached its token limit")
-    return reading
+    return _read_text(text, rules, cut_off=reply.truncated)
 
 
-def _read_text(text: str, rules: Rules) -> Reading:
+def _read_text(text: str, rules: Rules, *, cut_off: bool = False) -> Reading:
     if not isinstance(text, str):
         return Reading(status="unreadable", reason=f"the reply is {type(text).__name__}, not text")
     if len(text) > MAX_LENGTH:
         return Reading(status="unreadable", reason=f"the reply is longer than {MAX_LENGTH:,} characters")
     if tags := list(_THINKING.finditer(text)):
-        if not tags[-1][1]:
+        if "/" not in tags[-1][0]:
             return Reading(status="truncated", reason="the thinking never ends")
         text = text[tags[-1].end() :]
-    last: list[dict[str, str | None]] = []
-    for objects, closed in _objects(text):
-        if not closed and (not last or any(found.keys() & {*NUMBERS, *NOTES, ""} for found in objects)):
+    last: list[Found] = []
+    last_end = 0
+    for group, end in objects(text):
+        if end is None and (not last or any(found.values.keys() & {*NUMBERS, *NOTES, ""} for found in group)):
             return Reading(status="truncated", reason="the reply ends inside an object")
-        if closed and any(found.keys() & {"vx", "vz"} for found in objects):
-            last = objects
+        if end and any(map(_is_throw, group)):
+            last, last_end = group, end
+    # A throw in the middle of a reply that ran out of tokens may be only a draft.
+    if cut_off and (not last or text[last_end:].strip("` \r\n")):
+        return Reading(status="truncated", reason="the reply reached its token limit")
     if not last:
         return Reading(status="unreadable", reason="the reply has no object with x, vx and vz")
-    notes = {name: _unescape(note) for found in last for name in NOTES if (note := found.get(name))}
-    throw = max(reversed(last), key=lambda found: len(found.keys() & NUMBERS))
+    notes = {name: _unescape(note) for found in last for name in NOTES if (note := found.values.get(name))}
+    if (throw := _meant(last)) is None:
+        return Reading(None, "unreadable", "the reply offers several throws and picks none", notes)
     numbers = []
     for name in NUMBERS:
-        written = (throw.get(name) or "").translate(_PUNCTUATION).strip()
+        written = (throw.get(name) or "").translate(PUNCTUATION).strip()
         if not _NUMBER.fullmatch(written) or math.isinf(number := float(written)):
             cause = f"is not a plain number: {written[:40]!r}" if name in throw else "is missing"
             return Reading(None, "unreadable", f"{name} {cause}", notes)
@@ -114,73 +95,26 @@ def _read_text(text: str, rules: Rules) -> Reading:
     return Reading(shot, notes=notes)
 
 
-@dataclass
-class _Open:
-    """An object or list being read. A value is None if it is anything but one string or bare word."""
-
-    is_list: bool
-    values: dict[str, str | None] = field(default_factory=dict)
-    key: str | None = None
-    words: list[str | None] = field(default_factory=list)
-
-    def end_member(self) -> None:
-        if self.key is not None:
-            self.values.pop(self.key, None)
-            self.values[self.key] = self.words[0] if len(self.words) == 1 else None
-        elif self.words and self.values and (self.words[0] or "")[:1].isdigit():
-            self.values[next(reversed(self.values))] = None  # "vz": 2,15 does not say 2.
-        self.key, self.words = None, []
-
-    def colon(self) -> None:
-        if self.key is not None and len(self.words) != 2:
-            self.words.append(None)
-            return
-        key = self.words.pop() if self.words else None
-        self.end_member()  # The member before, if its comma was left out.
-        self.key = (key or "?").strip().lower()
+def _is_throw(found: Found) -> bool:
+    """Even a broken one, but not a point's x and z, an f-string's {vz:.3f}, or the prompt's blank form."""
+    given = [found.values[name] or "" for name in NUMBERS if name in found.values]
+    blank = all(value.startswith(("<", "...")) for value in given)
+    return not blank and (len(given) > 1 or bool(found.quoted & {"vx", "vz"}))
 
 
-def _objects(text: str) -> Iterator[tuple[list[dict[str, str | None]], bool]]:
-    """For each outermost object: it and those inside it, in order of closing, and whether it closed."""
-    plain = text.translate(_PUNCTUATION)
-    position = 0
-    while start := _OBJECT.search(plain, position):
-        stack = [_Open(is_list=False)]
-        found = []
-        for token in _TOKEN.finditer(plain, start.start() + 1):
-            top, position = stack[-1], token.end()
-            if token.lastgroup == "skip":
-                continue
-            if token.lastgroup != "mark":
-                top.words.append(text[slice(*token.span(token.lastgroup or 0))])
-            elif token[0] == ":":
-                top.colon()
-            elif token[0] == ",":
-                top.end_member()
-            elif token[0] in "{[":
-                as_value = not top.words and (top.is_list or top.key is not None)
-                if not as_value and _OBJECT.match(plain, token.start()):
-                    position = token.start()  # The draft was abandoned, and the answer starts here.
-                    break
-                top.words.append(None)
-                stack.append(_Open(is_list=token[0] == "["))
-            else:
-                top.end_member()
-                found.append(stack.pop().values)
-                if not stack:
-                    yield found, True
-                    break
-        else:
-            # The key "" stands for an object that broke off before it said what it was.
-            yield [*found, *({**part.values, part.key or "": None} for part in stack)], False
-            return
+def _meant(group: list[Found]) -> dict[str, str | None] | None:
+    """Of the throws in one object: the most complete, then the outermost or the one called the answer."""
+
+    def rank(found: Found) -> tuple[int, bool, bool]:
+        return len(found.values.keys() & NUMBERS), found is group[-1], bool(_ANSWER_KEY.search(found.under))
+
+    top = max(map(rank, group))
+    best = [found.values for found in group if rank(found) == top]
+    return best[0] if len({tuple(map(values.get, NUMBERS)) for values in best}) == 1 else None
 
 
 def _unescape(note: str) -> str:
-    """Undo JSON's common escapes, and leave LaTeX's backslashes."""
-
-    def plain(escape: re.Match[str]) -> str:
-        code = escape[1]
-        return chr(int(code[1:], 16)) if len(code) > 1 else code.replace("n", "\n")
-
-    return _ESCAPE.sub(plain, note).encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
+    """Undo JSON's escapes, unless the backslashes are LaTeX's."""
+    with contextlib.suppress(ValueError):
+        note = json.loads(f'"{note}"', strict=False)
+    return note.encode(errors="replace").decode().strip()

@@ -129,6 +129,7 @@ def group_named(name: object, where: str) -> str:
     return group
 
 
+@lru_cache(maxsize=4096)
 def position_json(layout: Layout) -> str:
     return json.dumps(replace(layout, family=None).to_dict())
 
@@ -165,7 +166,7 @@ class LayoutSets:
     def name(self, positions: Iterable[str]) -> str:
         distinct = set(positions)
         for name in SHIPPED:
-            if distinct <= _shipped(name):
+            if distinct <= shipped_positions(name):
                 return name
         by_id = {json.loads(position)["id"]: position for position in distinct}
         fits = (
@@ -179,5 +180,5 @@ class LayoutSets:
 
 
 @cache
-def _shipped(name: str) -> frozenset[str]:
+def shipped_positions(name: str) -> frozenset[str]:
     return frozenset(map(position_json, load_layouts(name)))

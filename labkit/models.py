@@ -1,6 +1,5 @@
 """Who is asked (`Model`), what is asked (`Request`) and what comes back (`Reply`), as plain records."""
 
-import dis
 import functools
 import hashlib
 import inspect
@@ -8,17 +7,21 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from labkit import fingerprint
 from labkit.files import InputError
 
 Json = dict[str, Any]
 BASELINE_PREFIX = "baseline/"
-_SECRET_NAME = re.compile(r"(key|key_id|token|secret|password|credentials|headers)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(key|key_id|token|secret|password|credentials|auth|authorization|cookie)$", re.IGNORECASE
+)
+_URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
 _NOT_SETTINGS = {"model", "messages", "state", "questions", "stream", "api_base", "base_url", "timeout"}
 
 
@@ -57,32 +60,38 @@ class Model:
             len(self.price) == 2 and all(0 <= p < math.inf for p in self.price)
         ):
             raise InputError(f"{self.name}: price must be two numbers, dollars a million tokens in and out")
-        if self.api_base is not None and not re.match(r"https?://[^/]", self.api_base):
-            raise InputError(f"{self.name}: api_base must start with http:// or https://")
+        if self.api_base is not None and not _URL.fullmatch(self.api_base):
+            raise InputError(f"{self.name}: api_base must be a URL that starts with http:// or https://")
+        if not self.timeout > 0 or self.retries < 0:
+            raise InputError(f"{self.name}: timeout must be above 0, and retries 0 or more")
+        for name in ("max_tokens", "max_completion_tokens"):
+            if not isinstance(self.settings.get(name, 1), int):
+                raise InputError(f"{self.name}: {name} must be a whole number, not {self.settings[name]!r}")
+        if inspect.iscoroutinefunction(self.function):
+            raise InputError(f"{self.name}: give a plain function, not an async one; it is run in threads")
 
     @functools.cached_property
     def identity(self) -> Json:
         """All that shapes this model's replies, and no secret."""
-        settings = {name: value for name, value in self.settings.items() if not _SECRET_NAME.search(name)}
         try:
-            settings = json.loads(json.dumps(settings, sort_keys=True))
+            text = json.dumps(_public(self.settings), sort_keys=True)
         except TypeError as error:
             raise InputError(f"{self.name}: settings must be plain data ({error})") from None
+        # A temperature of 0.0 is a temperature of 0.
+        settings = json.loads(text, parse_float=lambda n: float(n) if float(n) % 1 else int(float(n)))
         url = urlsplit(self.api_base or "")
-        endpoint = url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl().rstrip("/")
-        version = self.version or (self.function and _fingerprint(self.function))
-        return {"name": self.name, "endpoint": endpoint or None, "settings": settings, "version": version}
+        query = urlencode([pair for pair in parse_qsl(url.query) if "version" in pair[0]])
+        url = url._replace(netloc=url.netloc.rpartition("@")[2], path=url.path.rstrip("/"), query=query)
+        version = self.version or (self.function and digest(fingerprint.describe(self.function))[:8])
+        return {"name": self.name, "endpoint": url.geturl() or None, "settings": settings, "version": version}
 
     def redact(self, text: str) -> str:
         """The text without any key of this model or of the environment: providers echo them in errors."""
         url = urlsplit(self.api_base or "")
-        secrets = [self.api_key, url.password, url.query]
-        for name, value in [*os.environ.items(), *self.settings.items()]:
-            if _SECRET_NAME.search(name):
-                secrets += value.values() if isinstance(value, Mapping) else [value]
-        for secret in secrets:
+        in_url = [url.password, *(value for name, value in parse_qsl(url.query) if "version" not in name)]
+        for secret in [self.api_key, *in_url, *_secrets(os.environ), *_secrets(self.settings)]:
             # Short values are placeholders such as "none", which ordinary text holds too.
-            if isinstance(secret, str) and len(secret := secret.removeprefix("Bearer ").strip()) >= 8:
+            if secret and len(secret) >= 8:
                 text = text.replace(secret, "[redacted]")
         return text
 
@@ -91,8 +100,8 @@ ModelLike = str | Model | Callable[[Any], Any]
 
 
 def as_models(models: ModelLike | Iterable[ModelLike], *, api_base: str | None = None) -> list[Model]:
-    """Models from names, functions or `Model`s. `api_base` goes to those that have no endpoint yet."""
-    found = []
+    """Distinct models from names, functions or `Model`s. `api_base` goes to those with no endpoint yet."""
+    found: dict[str, Model] = {}
     for model in models if isinstance(models, Iterable) and not isinstance(models, str) else [models]:
         if callable(model):
             model = Model(getattr(model, "__name__", type(model).__name__), function=model)
@@ -101,14 +110,33 @@ def as_models(models: ModelLike | Iterable[ModelLike], *, api_base: str | None =
         if model.name.startswith(BASELINE_PREFIX):
             model = replace(model, price=(0.0, 0.0))
         elif model.function is None and model.api_base is None:
-            # litellm would read these variables itself, and the endpoint would escape the model's identity.
-            provider = model.name.partition("/")[0].upper() if "/" in model.name else "OPENAI"
-            from_environment = os.getenv(f"{provider}_BASE_URL") or os.getenv(f"{provider}_API_BASE")
-            model = replace(model, api_base=api_base or from_environment or None)
-        found.append(model)
+            model = replace(model, api_base=api_base or _endpoint_from_environment(model.name))
+        if found.setdefault(digest(model.identity), model).function != model.function:
+            raise InputError(f"two functions named {model.name!r} cannot be told apart: use Model(name, ...)")
     if not found:
         raise InputError("no model was given")
-    return found
+    return list(found.values())
+
+
+def _endpoint_from_environment(name: str) -> str | None:
+    """litellm would read these variables itself, and the endpoint would escape the model's identity."""
+    litellm = load_litellm()  # First, since importing it loads any .env file.
+    try:
+        provider = (name.partition("/")[0] if "/" in name else litellm.get_llm_provider(name)[1]).upper()
+    except litellm.BadRequestError:
+        return None
+    return os.getenv(f"{provider}_BASE_URL") or os.getenv(f"{provider}_API_BASE") or None
+
+
+@functools.cache
+def load_litellm() -> Any:
+    """litellm takes seconds to import, and by default fetches files from the network as it goes."""
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    import litellm
+
+    litellm.suppress_debug_info = True
+    return litellm
 
 
 def variant_label(identity: Json, **more: Any) -> str:
@@ -122,38 +150,23 @@ def variant_label(identity: Json, **more: Any) -> str:
     return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None) or "default"
 
 
-def _fingerprint(function: Any) -> str:
-    """A digest of a function's source and of the constants it reads; its callees are not followed."""
-    if isinstance(function, functools.partial):
-        bound = [*function.args, *sorted(function.keywords.items())]
-        return digest([_fingerprint(function.func), _constants(bound)])[:8]
-    if not inspect.isfunction(function):
-        method = getattr(function, "__func__", type(function).__call__)
-        if not inspect.isfunction(method):
-            raise InputError(f"{function!r} has no Python code to identify it: give Model(..., version=)")
-        return _fingerprint(method)
-    try:
-        source = inspect.getsource(function)
-    except OSError:
-        source = function.__code__.co_code.hex() + repr(function.__code__.co_names)
-    steps = dis.get_instructions(function)
-    counters = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL")}
-    scope = inspect.getclosurevars(function)
-    read = {**scope.globals, **scope.nonlocals, **(function.__kwdefaults__ or {})}
-    named = [
-        item for item in sorted(read.items()) if item[0] not in counters and not _SECRET_NAME.search(item[0])
-    ]
-    return digest([source, _constants([*named, function.__defaults__, *function.__code__.co_consts])])[:8]
+def _public(value: Any) -> Any:
+    """Settings without their secrets. Any header may be one, so the others are kept only as a digest."""
+    if not isinstance(value, Mapping):
+        return value
+    kept = {name: _public(inner) for name, inner in value.items() if not _SECRET_NAME.search(str(name))}
+    for name in [name for name in kept if str(name).endswith("headers")]:
+        kept[name] = digest(sorted(kept[name].items()))[:8] if kept[name] else {}
+    return {name: inner for name, inner in kept.items() if inner != {}}
 
 
-def _constants(values: Iterable[Any]) -> list[str]:
-    def constant(value: Any) -> bool:
-        if isinstance(value, tuple):
-            return all(map(constant, value))
-        frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
-        return isinstance(value, str | int | float) or (frozen and " at 0x" not in repr(value))
-
-    return [repr(value) for value in values if constant(value)]
+def _secrets(values: Mapping[str, Any], *, all_of_them: bool = False) -> Iterator[str]:
+    for name, value in values.items():
+        secret = all_of_them or bool(_SECRET_NAME.search(str(name)))
+        if isinstance(value, Mapping):
+            yield from _secrets(value, all_of_them=secret or str(name).endswith("headers"))
+        elif secret and isinstance(value, str):
+            yield value.removeprefix("Bearer ").strip()
 
 
 @dataclass(frozen=True)
@@ -193,7 +206,10 @@ class Reply:
 
     @property
     def text(self) -> str:
-        value = (self.body or {}).get("value", (self.choice.get("message") or {}).get("content"))
+        content = (self.choice.get("message") or {}).get("content")
+        if isinstance(content, list):  # Some servers send the thinking and the answer as parts.
+            content = "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+        value = (self.body or {}).get("value", content)
         text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
         # JSON can carry half a surrogate pair, which no file or notebook can.
         return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,16 +1,14 @@
 """One call to one model, through litellm or a Python function, and what a failure calls for."""
 
 import dataclasses
-import functools
 import json
 import os
 import re
-import threading
 import time
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from labkit.models import Json, Model, Reply, Request
+from labkit.models import Json, Model, Reply, Request, load_litellm
 
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_PICTURE = 1100
@@ -21,7 +19,7 @@ _NO_MODEL = re.compile(
     r"|model\b.{0,100}(not found|does not exist)",
     re.I,
 )
-_importing = threading.Lock()
+_BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
 
 
 class CallError(Exception):
@@ -39,18 +37,6 @@ class TransientError(CallError):
 
 class FatalError(CallError):
     """Every other request to this model would fail the same way."""
-
-
-@functools.cache
-def load_litellm() -> Any:
-    """litellm takes seconds to import, and by default fetches files from the network as it goes."""
-    with _importing:
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-        import litellm
-
-        litellm.suppress_debug_info = True
-        return litellm
 
 
 def price_of(model: Model) -> tuple[float, float] | None:
@@ -101,7 +87,7 @@ def call(model: Model, request: Request) -> Reply:
     reply = dataclasses.replace(reply, cost=cost)
     if request.kind == "chat" and not model.function:
         native = (reply.choice.get("provider_specific_fields") or {}).get("native_finish_reason")
-        if not reply.choice or "error" in (native, reply.choice.get("finish_reason")):
+        if not reply.choice or _BROKEN_OFF & {native, reply.choice.get("finish_reason")}:
             raise TransientError("the provider sent no completion, or broke it off", reply=reply)
     if request.check:
         try:
@@ -114,21 +100,40 @@ def call(model: Model, request: Request) -> Reply:
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _call_litellm(model: Model, request: Request, payload: Json) -> tuple[Json, float | None]:
     litellm = load_litellm()
-    options = {"api_base": model.api_base, "api_key": model.api_key, "timeout": model.timeout}
+    options: Json = {"api_base": model.api_base, "api_key": model.api_key, "timeout": model.timeout}
     if model.api_base and model.name.startswith("openai/") and not os.getenv("OPENAI_API_KEY"):
         options["api_key"] = model.api_key or "none"  # A local server wants no key, but the client does.
     options = {**options, **payload, **model.settings}
     if request.kind == "decision":
         response = litellm.systemone(model=model.name, **options)
     else:
-        response = litellm.completion(model=model.name, **{**options, "num_retries": 0, "max_retries": 0})
+        seen: list[Any] = []
+        options |= {"num_retries": 0, "max_retries": 0}
+        options["logger_fn"] = lambda details: seen.append(details.get("original_response"))
+        try:
+            response = litellm.completion(model=model.name, **options)
+        except Exception:
+            if body := next(filter(None, map(_completion_in, seen)), None):
+                return body, None
+            raise
     body = response.model_dump(mode="json", exclude_none=True, warnings=False)
     return body, response._hidden_params.get("response_cost") or (body.get("usage") or {}).get("cost")
+
+
+def _completion_in(original: Any) -> Json | None:
+    """A paid reply that arrived whole, though litellm could not fit it to its own types."""
+    try:
+        body = json.loads(original) if isinstance(original, str) else original
+        return json.loads(json.dumps(body)) if body["choices"][0]["message"]["content"] else None
+    except (ValueError, LookupError, TypeError):
+        return None
 
 
 def _classify(error: Exception, message: str) -> CallError:

@@ -24,6 +24,7 @@ from labkit.models import Json, Model, Reply, Request, digest
 
 FORMAT = 1
 _TORN = b" <torn>\n"
+_A_YEAR = 365 * 86400
 _MAX_PLAN_BYTES = 1_000_000_000
 
 
@@ -80,11 +81,12 @@ class RunLog:
             self._folder_lock.acquire(timeout=0)
         except Timeout:
             print(f"Another run is writing to {self.folder}; waiting for it to end.", file=sys.stderr)
-            self._folder_lock.acquire()
+            self._folder_lock.acquire(timeout=_A_YEAR)  # With none, filelock takes the wait for a deadlock.
         except OSError as error:
             raise InputError(f"{self.folder}: cannot be used as a run folder ({error.strerror})") from None
         try:
-            self._read_new_lines()
+            with self._append_lock:
+                self._read_new_lines()
             yield self
         finally:
             self._folder_lock.release()

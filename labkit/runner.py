@@ -153,6 +153,8 @@ class _Run:
             deadline = time.monotonic() + _GRACE_SECONDS
             for done in finished:
                 done.wait(max(0.0, deadline - time.monotonic()))
+            if not all(done.is_set() for done in finished):
+                self.hold_folder_until(finished)
             raise
         finally:
             self.halted.set()
@@ -166,6 +168,18 @@ class _Run:
             _say(f"{len(failures)} requests failed; a rerun asks them again. The last: {failures[-1]}")
         if self.progress:
             _say(f"{self.answered} new replies, {self.budget}.")
+
+    def hold_folder_until(self, finished: list[threading.Event]) -> None:
+        """In a notebook, slow replies still arrive and are logged. A rerun must not pay for them again."""
+        held = contextlib.ExitStack()
+        held.enter_context(self.log.writing())
+
+        def release() -> None:
+            with held:
+                for done in finished:
+                    done.wait()
+
+        threading.Thread(target=release, daemon=True).start()
 
     def work(self, done: threading.Event) -> None:
         try:

@@ -78,6 +78,20 @@ def plain(text: object, *, width: int | None = None) -> str:
 
 
 def model_labels(table: pd.DataFrame) -> pd.Series:
-    """Each row's model, with its variant where the table has more than one variant of that model."""
-    several = table.groupby("model")["variant"].transform("nunique") > 1
-    return table["model"].where(~several, table["model"] + " (" + table["variant"] + ")")
+    """Each row's model, with the parts of its variant that set it apart from the other rows.
+
+    An endpoint or a version is named only if it differs between rows of the same model.
+    """
+    players = dict.fromkeys(zip(table["model"], table["variant"], strict=True))
+    parts = {player: player[1].split(", ") for player in players}
+
+    def label(model: str, variant: str) -> str:
+        def telling(part: str) -> bool:
+            own = part.startswith(("endpoint=", "version=", "default"))
+            return any(part not in others for (name, _), others in parts.items() if name == model or not own)
+
+        shown = ", ".join(filter(telling, parts[model, variant]))
+        return f"{model} ({shown})" if shown else model
+
+    labels = {player: label(*player) for player in players}
+    return pd.Series([labels[row] for row in zip(table["model"], table["variant"], strict=True)], table.index)

@@ -109,3 +109,5 @@ def test_noise_tells_a_robust_win_from_a_lucky_one(tmp_path):
     assert noisy.win.tolist() == pytest.approx([1, 0.5, 0, math.nan], abs=0.1, nan_ok=True)
     assert noisy.win[1] != curling.rescore_with_noise(results, seed=1).win[1]
     assert curling.rescore_with_noise(results, noise=(0, 0, 0)).win[:3].tolist() == [1, 1, 0]
+    with pytest.raises(ValueError, match="exact results"):
+        curling.adaptation(noisy)

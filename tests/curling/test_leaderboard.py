@@ -72,3 +72,10 @@ def test_variants_are_never_pooled_and_two_runs_are_not_merged():
     assert curling.leaderboard(pd.concat([bad, good])).score.tolist() == [100, 0]
     with pytest.raises(InputError, match="from two runs"):
         curling.leaderboard(pd.concat([good, good]))
+
+
+def test_rows_without_the_optional_columns_are_not_dropped(baseline_results):
+    bare = results_of(np.ones((30, 16)), "bare")[["model", "layout", "group", "win"]]
+    assert curling.leaderboard(pd.concat([baseline_results, bare])).cases.tolist() == [480] * 4
+    with pytest.raises(InputError, match="load_results"):
+        curling.adaptation(bare)

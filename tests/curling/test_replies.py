@@ -49,6 +49,13 @@ def test_the_kinds_of_reply(case):
         r"The set \{x : x > 0\} is open. \boxed{" + THROW + "}",
         "[" + THROW + "]",
         THROW + " since {a: b",
+        r"$\boxed{\{" + FIELDS + r"\}}$",
+        '{"throw": ' + THROW + ', "rejected": [' + DRAFT + "]}",
+        DRAFT + ' Final: {"x": 0.25, "v_x": ‑0.012, "v_z": 2.15}',
+        DRAFT + " Final: {x = 0.25, vx = -0.012, vz = 2.15}",
+        DRAFT + " Final: " + THROW.replace('"', '\\"'),
+        THROW + r' Check: print(f"{vz:.3f}"), \text{vz: }, {"x": <number>, "vx": <number>, "vz": <number>}',
+        "{" + FIELDS + ', "reasoning": "avoid the "guard", x: 0.3, z: -3"}',
     ],
 )
 def test_more_ways_to_write_a_throw(text):
@@ -61,6 +68,9 @@ def test_more_ways_to_write_a_throw(text):
         (DRAFT + ' Better: {"x": 0.25, "vx": 0, "vz": 2.1', "truncated"),
         (DRAFT + ' Better: {"strat', "truncated"),
         ('{"shot": ' + THROW, "truncated"),
+        ("[THINK]" + DRAFT, "truncated"),
+        ('{"one": ' + THROW + ', "other": ' + DRAFT + "}", "unreadable"),
+        ('{"x": 0, "vx": 0, "vz": 2 = 2.15}', "unreadable"),
         (DRAFT + ' Better: {"x": 0.25, "vz": 2.1}', "unreadable"),
         ('{"x": 0, "vx": 0, "vz": 2,15}', "unreadable"),
         ('{"x": 0, "vx": 0, "vz": 2\n+ 0.15}', "unreadable"),
@@ -86,14 +96,14 @@ def test_a_logged_reply_knows_refusals_token_limits_and_notes():
         return read_reply(Reply(chat(*args, **options)), Rules())
 
     assert read(None, refusal="No.").status == read("", finish_reason="content_filter").status == "refused"
-    assert read(DRAFT + " But wait", finish_reason="length").status == "truncated"
+    assert read(DRAFT + r" But \frac{v}{a}", finish_reason="length").status == "truncated"
     assert read(THROW, finish_reason="length").shot == SHOT
-    notes = {"strategy": "绕行，轻推", "reasoning": 'A "soft" one.\nThen 🥌'}
+    notes = {"strategy": "绕行，轻推", "reasoning": 'A "soft" one.\nthen 🥌'}
     assert read(json.dumps({**notes, **json.loads(THROW)})).notes == notes
 
 
 throws = st.builds(Shot, st.floats(-2, 2), st.floats(-0.4, 0.4), st.floats(1.5, 4.5))
-prose = st.text(st.characters(exclude_characters="{｛<"))
+prose = st.text(st.characters(exclude_characters="{｛<["))
 
 
 @seeded

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 import curling
 from curling import plots
 from curling.cli import main
-from labkit.style import model_color
+from labkit.style import model_color, model_labels
 
 SUMMARIES = [
     name
@@ -142,3 +142,17 @@ def test_the_command_sends_settings_and_reports_a_run_with_no_reply(server, tmp_
 def test_the_command_names_bad_input(tmp_path, capsys):
     assert main(["report", str(tmp_path / "absent.csv")]) == 2
     assert "absent.csv: No such file" in capsys.readouterr().err
+
+
+def test_panels_that_share_an_axis_never_swap_names(baseline_results):
+    left, middle, right = Figure().subplots(1, 3, sharey=True)
+    plots.paired_drops(baseline_results, ax=left)
+    plots.paired_drops(baseline_results, switch="mass", ax=middle)
+    with pytest.raises(ValueError, match="sharey"):
+        plots.paired_drops(baseline_results.query("model != 'baseline/solver'"), ax=right)
+
+
+def test_labels_name_what_sets_a_row_apart():
+    variants = ["endpoint=http://a, inputs=text", "effort=low, version=1a", "effort=low, version=2b"]
+    labels = model_labels(pd.DataFrame({"model": ["a", "b", "b"], "variant": variants}))
+    assert labels.tolist() == ["a (inputs=text)", "b (effort=low, version=1a)", "b (effort=low, version=2b)"]

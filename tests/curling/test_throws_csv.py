@@ -67,3 +67,12 @@ def test_a_bad_row_is_named(tmp_path, row, message):
 def test_a_newer_csv_is_refused(tmp_path):
     with pytest.raises(InputError, match="schema_version is 2"):
         load(tmp_path, f"{HEAD},schema_version\nm,L01,G0,0,0,2,2\n")
+
+
+def test_other_rules_and_layout_sets_are_variants(tmp_path):
+    results = load(tmp_path, f"{HEAD}\nm,L01,G0,0,0,2\nm,H01,G0,0,0,2\n", rules=curling.Rules(friction=0.01))
+    assert results.variant.tolist() == ["friction=0.01", "friction=0.01, layouts=hard"]
+    with pytest.raises(InputError, match="not the ones given"):
+        load(tmp_path, results.to_csv(), rules=curling.Rules())
+    with pytest.raises(InputError, match="not layout 'L09'"):
+        load(tmp_path, results.assign(layout="L09").to_csv())

@@ -1,5 +1,7 @@
 import json
 import math
+import os
+import signal
 import time
 from email.utils import formatdate
 
@@ -69,11 +71,12 @@ def test_any_change_of_identity_asks_afresh_but_a_new_key_does_not(server, model
         *jobs_for(Model("openai/loop", api_base=server.root + "/v2"), 1),
         *jobs_for(Model("openai/loop", api_base=server.url, settings={"temperature": 0.5}), 1),
         *jobs_for(Model("openai/loop", api_base=server.url, version="june"), 1),
+        *jobs_for(Model("openai/loop", api_base=server.url, settings={"extra_headers": {"beta": "1"}}), 1),
         *jobs_for(model, 1, repeat=2),
         Job(model, {"text": "case 0", "physics": 2}),
     ]
     run(changed, tmp_path)
-    assert len(server.requests) == 7
+    assert len(server.requests) == 8
     assert sum("temperature" in request for request in server.requests) == 1
 
 
@@ -153,9 +156,12 @@ def test_a_model_that_only_fails_is_stopped(server, model, tmp_path, capsys):
 
 def test_keys_reach_neither_log_nor_screen(server, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("OTHER_API_KEY", "sk-from-environment")
-    settings = {"extra_headers": {"X-Auth": "Bearer sk-in-a-header"}}
+    settings = {
+        "extra_headers": {"X-Auth": "Bearer sk-in-a-header"},
+        "extra_body": {"api_key": "sk-nested-deep"},
+    }
     model = Model("openai/loop", api_base=server.url, api_key="sk-given-directly", settings=settings)
-    echo = "sk-given-directly sk-from-environment sk-in-a-header"
+    echo = "sk-given-directly sk-from-environment sk-in-a-header sk-nested-deep"
     server.respond = lambda request: chat(echo) if len(server.requests) == 1 else error(401, echo)
     run(jobs_for(model), tmp_path, concurrency=1, progress=True)
     seen = capsys.readouterr().err + repr(model) + "".join(p.read_text() for p in tmp_path.rglob("*.json*"))
@@ -214,3 +220,62 @@ def test_a_newer_format_or_another_study_is_refused(model, tmp_path):
     (tmp_path / "replies.jsonl").write_text(json.dumps({"format": 2}) + "\n")
     with pytest.raises(InputError, match="line 1: format 2"):
         RunLog(tmp_path, "test")
+
+
+def test_an_object_is_known_by_its_attributes_and_look_alikes_are_refused():
+    class Player:
+        def __init__(self, weight):
+            self.weight, self.calls = weight, 0
+
+        def __call__(self, case):
+            self.calls += 1
+            return self.weight
+
+    used = Player(2.0)
+    used(None)
+    assert as_models(used)[0].identity == as_models(Player(2.0))[0].identity
+    assert len(as_models([Player(2.0), Player(3.0)])) == 2
+    with pytest.raises(InputError, match="cannot be told apart"):
+        as_models([Player([2.0]), Player([3.0])])
+
+
+def test_a_bare_name_gets_its_own_providers_endpoint(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    assert [model.api_base for model in as_models(["gpt-4o", "claude-sonnet-5"])] == [
+        "http://127.0.0.1:1/v1",
+        None,
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")
+def test_a_reply_that_litellm_cannot_parse_is_kept_and_paid_for_once(server, model, tmp_path):
+    server.respond = lambda request: chat(
+        [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "hi"}]
+    )
+    [replies] = run(jobs_for(model, 1), tmp_path)
+    assert (replies["only"].text, replies["only"].error, len(server.requests)) == ("hi", None, 1)
+
+
+def test_a_generation_that_the_server_broke_off_is_asked_again(server, model, tmp_path):
+    server.respond = lambda request: (
+        chat("ha", finish_reason="abort") if len(server.requests) == 1 else chat("whole")
+    )
+    [replies] = run(jobs_for(model, 1), tmp_path)
+    assert replies["only"].text == "whole"
+
+
+def test_a_rerun_waits_for_the_slow_replies_of_an_interrupted_cell(server, model, tmp_path, monkeypatch):
+    def respond(request):
+        if len(server.requests) == 3:
+            os.kill(os.getpid(), signal.SIGINT)
+        return Response(chat(), delay=1.5)
+
+    server.respond = respond
+    monkeypatch.setattr("labkit.runner._GRACE_SECONDS", 0.05)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(jobs_for(model), tmp_path)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert all(run(jobs_for(model), tmp_path)) and len(server.requests) == 3

@@ -1,0 +1,58 @@
+"""Tells one Python function from another, so that an edited player does not inherit old replies."""
+
+import dis
+import functools
+import inspect
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from labkit.files import InputError
+
+
+def describe(function: Any) -> list[Any]:
+    """A function's source and the constants that it reads, as plain data.
+
+    Its callees are not followed. Names that it assigns, and the lists and dicts around it, are left out:
+    they are usually counters and logs, and would make every rerun look like a new model.
+    """
+    if isinstance(function, functools.partial):
+        bound = [*enumerate(function.args), *sorted(function.keywords.items())]
+        return [describe(function.func), _constants(bound, (tuple, list, dict))]
+    owner = None
+    if not inspect.isfunction(function):
+        owner = getattr(function, "__self__", function)
+        function = getattr(function, "__func__", type(function).__call__)
+    if not inspect.isfunction(function):
+        raise InputError(f"{owner!r} has no Python code to identify it: give Model(..., version=)")
+    steps = list(_steps(function.__code__))
+    try:
+        source = inspect.getsource(function)
+    except OSError:
+        source = " ".join(f"{s.opname} {s.argrepr}" for s in steps if not isinstance(s.argval, CodeType))
+    scope = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+    read = {s.argval: scope.get(s.argval) for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
+    read |= {**getattr(owner, "__dict__", {}), **(function.__kwdefaults__ or {})}
+    assigned = {s.argval for s in steps if s.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
+    named = [
+        item for item in sorted(read.items()) if item[0] not in assigned and "key" not in item[0].lower()
+    ]
+    literals = [s.argval for s in steps if s.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT")]
+    return [source, _constants([*named, *(function.__defaults__ or ()), *literals], (tuple,))]
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _steps(inner)
+
+
+def _constants(values: list[Any], containers: tuple[type, ...]) -> list[str]:
+    def constant(value: Any) -> bool:
+        if type(value) in containers:
+            return all(map(constant, value.items() if isinstance(value, dict) else value))
+        frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
+        return isinstance(value, str | int | float) or (frozen and " at 0x" not in repr(value))
+
+    return [repr(value) for value in values if constant(value)]
