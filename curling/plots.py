@@ -16,6 +16,7 @@ from curling import analysis, comparisons, diagnosis, replay
 from curling.drawing import caption, draw_house, draw_sheet
 from curling.grid import TIERS, first_attempts
 from curling.physics import simulate
+from curling.planning_plots import attempt_curves, candidate_throws, recognition_gap
 from curling.results import case_of
 from curling.rules import GROUPS, SWITCHES
 from labkit.files import InputError, data_path, read_json
@@ -24,12 +25,15 @@ from labkit.style import FONT_SIZE, PALETTE, axis, model_color, model_labels, mo
 
 __all__ = [
     "adaptation_split",
+    "attempt_curves",
+    "candidate_throws",
     "case_paths",
     "failure_causes",
     "group_heatmap",
     "layout_difficulty",
     "leaderboard",
     "paired_drops",
+    "recognition_gap",
     "slices",
     "tier_decline",
 ]

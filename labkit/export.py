@@ -63,6 +63,11 @@ def write_report(
     return out
 
 
+def printable(text: object) -> str:
+    """Text on one line, with no control character that could steer a terminal."""
+    return "".join(char if char.isprintable() else " " for char in str(text))
+
+
 def to_csv(table: pd.DataFrame) -> str:
     """Full precision. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
 
@@ -126,4 +131,4 @@ def _cell(value: Any, decimals: int) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         text = f"{value:z.{decimals}f}"
         return f"{value:.2g}" if decimals > 1 and abs(float(value)) > 1e-12 and not float(text) else text
-    return "".join(char if char.isprintable() else " " for char in str(value))
+    return printable(value)

@@ -51,20 +51,21 @@ def read_text(path: StrPath, *, max_bytes: int = MAX_BYTES) -> str:
 
 def read_json(path: StrPath, *, max_bytes: int = MAX_BYTES) -> Any:
     """A JSON file. A key given twice is refused, since one of its values would be lost."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-            raise ValueError(f"the key {key!r} is given twice in one object")
-        return found
-
     text = read_text(path, max_bytes=max_bytes)
     try:
-        return json.loads(text, object_pairs_hook=unique)
+        return json.loads(text, object_pairs_hook=unique_keys)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}, column {error.colno}: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` that refuses a key given twice."""
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} is given twice in one object")
+    return found
 
 
 def read_table(path: StrPath, required: Collection[str], *, max_bytes: int = MAX_BYTES) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from tqdm.auto import tqdm
 
 from labkit import providers
 from labkit.budget import Budget, CapReachedError
+from labkit.export import printable
 from labkit.files import InputError
 from labkit.models import Model, Reply, Request, digest, variant_label
 from labkit.providers import CallError, FatalError, TransientError
@@ -55,8 +56,11 @@ def run_jobs(
     concurrency: int = 8,
     max_cost: float | None = None,
     progress: bool = True,
-) -> None:
-    """Record the plan, then play every unfinished job. A model that has to stop says why, once, on stderr."""
+) -> float:
+    """Record the plan, play every unfinished job, and return the dollars spent.
+
+    A model that has to stop says why, once, on stderr.
+    """
     check_count("concurrency", concurrency, MAX_CONCURRENCY)
     if max_cost is not None:
         if not 0 <= max_cost < math.inf:
@@ -72,7 +76,7 @@ def run_jobs(
         unique = {job.id: job for job in jobs}.values()
         pending = [(job, missing) for job in unique if (missing := _missing(job, play, log))]
         if not pending:
-            return
+            return 0.0
         if progress:
             for row in _estimate(pending).itertuples():
                 cost = "price unknown" if math.isnan(row.cost) else f"about ${row.cost:.2f}"
@@ -81,7 +85,8 @@ def run_jobs(
         queue = sorted(
             (job for job, _ in pending), key=lambda j: any(r.error for r in log.replies(j.id).values())
         )
-        _Run(queue, play, log, Budget(max_cost), concurrency, progress).finish()
+        _Run(queue, play, log, budget := Budget(max_cost), concurrency, progress).finish()
+        return budget.spent
 
 
 def check_count(name: str, value: int, most: int) -> None:
@@ -117,7 +122,7 @@ def _estimate(pending: Sequence[tuple[Job, list[tuple[int, int]]]]) -> pd.DataFr
 
 
 def _say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(printable(message), file=sys.stderr)
 
 
 class _Run:

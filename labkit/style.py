@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from labkit.export import printable
 from labkit.models import BASELINE_PREFIX
 
 COLUMN_WIDTH = 3.5  # inches: one column of a two-column paper
@@ -65,16 +66,16 @@ def _number(name: str) -> int:
 
 def plain(text: object, *, width: int | None = None) -> str:
     """Text that matplotlib draws as it is, with no `$` read as mathematics; wrapped if `width` is given."""
-    printable = "".join(char if char.isprintable() else " " for char in str(text))
+    shown = printable(text)
     if width:
         lines = [""]
         # Model ids have no spaces, so they also break after a slash or a hyphen.
-        for piece in re.findall(rf"[^ /-]{{0,{width - 1}}}.", printable):
+        for piece in re.findall(rf"[^ /-]{{0,{width - 1}}}.", shown):
             if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
                 lines.append("")
             lines[-1] += piece
-        printable = "\n".join(line.strip() for line in lines)
-    return printable.replace("$", r"\$")
+        shown = "\n".join(line.strip() for line in lines)
+    return shown.replace("$", r"\$")
 
 
 def model_labels(table: pd.DataFrame) -> pd.Series:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from labkit.export import to_text
+from labkit.export import printable, to_text
 from labkit.files import InputError
 from mathprobe.analysis import accuracy, findings
 from mathprobe.grouping import RUN
-from mathprobe.report import printable, write_report
+from mathprobe.report import write_report
 from mathprobe.results import load_results
 from mathprobe.upstream import estimate_config, run_config
 

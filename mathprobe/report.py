@@ -42,11 +42,6 @@ def write_report(pairs: pd.DataFrame, out: StrPath, *, seed: int = 0) -> Path:
     return folder
 
 
-def printable(text: str) -> str:
-    """The text on one line, with nothing in a name or a reply that could steer a terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
 def _tables(pairs: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
     tables = {
         "findings": analysis.findings(pairs).drop(columns="summary"),
@@ -140,7 +135,7 @@ def _methods(pairs: pd.DataFrame, tables: dict[str, pd.DataFrame], seed: int) ->
         "A choice sees every option and a noul only its own, so a lift is not in itself miscalibration.",
         f"Analysed with {versions}.",
     ]
-    return printable(" ".join(sentences))
+    return export.printable(" ".join(sentences))
 
 
 def _model_sentence(run: pd.DataFrame) -> str:

@@ -4,9 +4,8 @@ import json
 import re
 import warnings
 from pathlib import Path
-from typing import Any
 
-from labkit.files import InputError, read_text
+from labkit.files import InputError, read_text, unique_keys
 from labkit.models import Json
 from mathprobe.answers import AnswerError, checked_answers
 from mathprobe.pairs import Outcome, reported
@@ -30,7 +29,7 @@ def read_lines(path: Path) -> dict[str, Json]:
         if not (text := text.lstrip("\ufeff").strip()):
             continue
         try:
-            line = json.loads(text, object_pairs_hook=_without_repeats)
+            line = json.loads(text, object_pairs_hook=unique_keys)
         except (ValueError, RecursionError) as error:
             if number < len(texts) or not text.startswith("{") or text.count("{") <= text.count("}"):
                 cause = getattr(error, "msg", error)
@@ -87,9 +86,3 @@ def outcome_line(id: str, outcome: Outcome) -> Json:
         if isinstance(answer, dict) and isinstance(shares := answer.get("probabilities"), dict) and shares:
             answer.setdefault("choice", max(shares, key=shares.__getitem__))
     return {"id": id, "response": response, "error": error}
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return found

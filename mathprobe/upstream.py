@@ -31,20 +31,16 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
         log = RunLog(log_folder(output), STUDY)
         with log.writing():
             others = _take_over(output, jobs, log)
-            spent = _spent(jobs, log)
             try:
                 # First too, so that even a kill cannot leave the answer to a question since edited.
                 _export(output, jobs, log, others)
                 if not stopped:
-                    run_jobs(
+                    spent = run_jobs(
                         jobs, play, log, concurrency=config.concurrency, max_cost=max_cost, progress=progress
                     )
+                    max_cost = None if max_cost is None else max(0.0, max_cost - spent)
             finally:
                 _export(output, jobs, log, others)
-            if max_cost is not None:
-                max_cost = max(
-                    0.0, max_cost - sum(cost for _, cost in _spent(jobs, log).items() - spent.items())
-                )
             tables.append(table := job_pairs(log, log.plans()[-1]))
         # A bad key or a spent cap would stop the next file as well, with the same message.
         stopped |= (table["status"] == "missing").any() or (table["status"] == "provider_error").all()
@@ -134,8 +130,3 @@ def _export(output: Path, jobs: Sequence[Job], log: RunLog, others: list[Json]) 
     text = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines + others)
     write_atomic(output, text)
     write_atomic(log.folder / "exported", digest(text))
-
-
-def _spent(jobs: Sequence[Job], log: RunLog) -> dict[tuple[str, str, str | None], float]:
-    """The cost of each reply in the log."""
-    return {(job.id, part, r.time): r.cost or 0.0 for job in jobs for part, r in log.replies(job.id).items()}
