@@ -58,18 +58,31 @@ def audit_layouts(layouts: Sequence[Layout], *, rules: Rules = DEFAULT_RULES) ->
     return pd.DataFrame([_audit(layout, rules) for layout in layouts])
 
 
-def best_fixed_throws(layouts: Sequence[Layout], *, rules: Rules = DEFAULT_RULES) -> pd.DataFrame:
-    """For each group, the one throw found to win the most layouts. Columns: group, wins, x, vx, vz."""
-    rows = []
-    low, high = np.array(rules.bounds).T
-    for group, config in GROUPS.items():
-        shots = survey_throws(rules)[RANDOM_THROWS:][:16_384]
-        for size in (8, 4, 2, 1):  # Keep the best, and look ever more closely around them.
-            best = shots[np.argsort(-_count_wins(layouts, config, shots, rules), kind="stable")[:32]]
-            shots = np.vstack([best, np.clip(neighbours(best, size, 2048), low, high)])
-        wins = _count_wins(layouts, config, shots, rules)
-        rows.append((group, wins.max(), *shots[wins.argmax()]))
+def best_fixed_throws(
+    layouts: Sequence[Layout], *, throws: int = 16_384, rules: Rules = DEFAULT_RULES
+) -> pd.DataFrame:
+    """For each group, the one throw found to win the most layouts. Columns: group, wins, x, vx, vz.
+
+    The search starts from `throws` (at most 65,536) aimed at the house.
+    """
+    ranked = {group: rank_fixed_throws(layouts, config, throws, rules) for group, config in GROUPS.items()}
+    rows = [(group, wins[0], *shots[0]) for group, (shots, wins) in ranked.items()]
     return pd.DataFrame(rows, columns=["group", "wins", "x", "vx", "vz"])
+
+
+def rank_fixed_throws(
+    layouts: Sequence[Layout], config: Config, throws: int, rules: Rules = DEFAULT_RULES
+) -> tuple[Shots, np.ndarray]:
+    """Every throw that the search tried, and how many layouts it wins, best first."""
+    low, high = np.array(rules.bounds).T
+    shots = survey_throws(rules)[RANDOM_THROWS:][:throws]
+    wins = _count_wins(layouts, config, shots, rules)
+    for size in (8, 4, 2, 1):  # Look ever more closely around the best.
+        best = shots[np.argsort(-wins, kind="stable")[: throws // 256]]
+        near = np.clip(neighbours(best, size, throws // 8), low, high)
+        shots, wins = np.vstack([shots, near]), np.append(wins, _count_wins(layouts, config, near, rules))
+    order = np.argsort(-wins, kind="stable")
+    return shots[order], wins[order]
 
 
 def _count_wins(layouts: Sequence[Layout], config: Config, shots: Shots, rules: Rules) -> np.ndarray:

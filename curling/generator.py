@@ -70,14 +70,15 @@ def candidates(
     rules: Rules = DEFAULT_RULES,
     *,
     keep: Callable[[Layout], bool] | None = None,
+    backed: bool = False,
 ) -> Iterator[Layout]:
     """Layouts, not yet certified, whose roomiest throw with every switch off is the family's shot.
 
-    `keep` is a further test, made before the costly search.
+    `keep` is a further test, made before the costly search. `backed` adds two stones behind the button.
     """
     rng = np.random.default_rng([seed, number])
     for _ in range(MAX_SKETCHES):
-        layout = _sketch(rng, f"S{seed}-{number:04}", family, rules)
+        layout = _sketch(rng, f"S{seed}-{number:04}", family, rules, backed)
         if not _is_plausible(layout, rules) or (keep and not keep(layout)):
             continue
         solution = solve(layout, Config(), rules=rules)
@@ -93,13 +94,16 @@ def _first_certified(task: tuple[int, int, str], rules: Rules) -> Layout:
     return next(layout for layout in candidates(*task, rules) if certify(layout, rules=rules).ok)
 
 
-def _sketch(rng: np.random.Generator, name: str, family: str, rules: Rules) -> Layout:
+def _sketch(rng: np.random.Generator, name: str, family: str, rules: Rules, backed: bool) -> Layout:
     places = FAMILIES[family].sketch(rng)
     # The leavings of an end: stones in the outer rings, and guards anywhere in front.
     for _ in range(int(rng.uniform(0, 3.5))):
         places.append(in_ring(rng, either(rng), 0.9, 1.9))
     for _ in range(int(rng.uniform(0, 2.5))):
         places.append((either(rng), rng.uniform(-1.6, 1.6), rng.uniform(-5.2, -2.1)))
+    for wing in (-1, 1) if backed else ():
+        team = "yellow" if rng.random() < 0.5 else either(rng)
+        places.append((team, wing * rng.uniform(0.25, 0.8), rng.uniform(0.2, 0.8)))
     scale, side = rules.house_radius / DEFAULT_RULES.house_radius, math.copysign(1, rng.uniform(-1, 1))
     masses = np.clip(rules.stone_mass * 2 ** rng.uniform(-1, 1, len(places)), MIN_MASS, MAX_MASS)
     stones = [

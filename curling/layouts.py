@@ -187,7 +187,7 @@ def _fields(data: Any, required: tuple[str, ...], optional: tuple[str, ...]) -> 
         raise InputError("a key is given twice, in different letter case or spacing")
     # First, because a newer format may well have other keys.
     version = fields.get("schema_version", SCHEMA_VERSION)
-    if version is not None and finite(version, "schema_version") != SCHEMA_VERSION:
+    if finite(version, "schema_version") != SCHEMA_VERSION:
         raise InputError(
             f"schema_version is {version}, and this release reads only {SCHEMA_VERSION}. "
             "If a newer release wrote the file, upgrade."
@@ -196,4 +196,4 @@ def _fields(data: Any, required: tuple[str, ...], optional: tuple[str, ...]) -> 
         raise InputError(f"unknown key {unknown[0]!r:.40}; the keys are {', '.join(required + optional)}")
     if missing := [key for key in required if key not in fields]:
         raise InputError(f"{missing[0]} is missing")
-    return {key: value for key, value in fields.items() if value is not None or key in required}
+    return fields

@@ -24,7 +24,7 @@ def test_a_file_round_trips(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_people_save_it(tmp_path, encoding):
-    text = '{"ID": "A",\r\n"wall_phase": null, "Stones": [{"Team": " Yellow", "X": 0.1, "z": -0.2}]}'
+    text = '{"ID": "A",\r\n"family": null, "Stones": [{"Team": " Yellow", "X": 0.1, "z": -0.2}]}'
     (tmp_path / "a.json").write_bytes(text.encode(encoding))
     assert load_layouts(tmp_path / "a.json") == [Layout.from_dict(PLAIN)]
 
@@ -52,6 +52,7 @@ def test_labels_count_within_a_team():
         ({"stones": "none"}, "stones must be a list"),
         ({"wall_phaze": 1}, "unknown key 'wall_phaze'"),
         ({"wall_phase": float("inf")}, "wall_phase .* infinity"),
+        ({"wall_phase": None}, "wall_phase must be a number"),
         ({"id": " "}, "id must be"),
         ({"schema_version": 2, "curl": 1}, "schema_version is 2.*upgrade"),
     ],

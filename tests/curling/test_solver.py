@@ -32,7 +32,7 @@ def test_the_solution_is_rounded_repeatable_and_has_the_room_it_reports(group):
 
 
 def test_on_an_empty_sheet_the_room_is_nearly_that_of_the_whole_house():
-    # A nudge moves the resting place by 0.134 m along the sheet and 0.037 m across it, so 14.2 would just fit.
+    # A nudge moves the resting place 0.134 m along the sheet and 0.037 m across, so 14.2 would just fit.
     assert solve(Layout("empty", []), Config()).room == 12
 
 
