@@ -21,7 +21,9 @@ lint: $(INSTALLED)
 
 # Refreshes the outputs that are committed with the notebooks.
 notebooks: $(INSTALLED)
-	$(BIN)/jupyter execute --inplace notebooks/*.ipynb
+	$(BIN)/jupyter nbconvert --execute --inplace --coalesce-streams --ExecutePreprocessor.timeout=900 \
+		--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False \
+		$(or $(ARGS),notebooks/*.ipynb)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12 ...")'

@@ -7,7 +7,7 @@ from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from curling.benchmark import Layouts, as_layouts
 from curling.diagnosis import loss_cause

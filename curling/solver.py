@@ -106,7 +106,7 @@ def certify(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> Certificate:
 @lru_cache(maxsize=4096)
 def best_throw(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> Shot | None:
     """`solve(...).shot`, remembered, and read from the certificate if the case is a shipped one."""
-    if rules == DEFAULT_RULES and (certificate := _shipped().get(layout)):
+    if rules == DEFAULT_RULES and (certificate := _shipped().get((layout.stones, layout.wall_phase))):
         return certificate.solutions[config.group].shot
     return solve(layout, config, rules=rules).shot
 
@@ -137,8 +137,8 @@ def save_certificates(certificates: Iterable[Certificate], path: StrPath) -> Non
 
 
 @cache
-def _shipped() -> dict[Layout, Certificate]:
-    return {certificate.layout: certificate for name in SHIPPED for certificate in load_certificates(name)}
+def _shipped() -> dict[object, Certificate]:
+    return {(c.layout.stones, c.layout.wall_phase): c for name in SHIPPED for c in load_certificates(name)}
 
 
 @lru_cache(maxsize=4)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 import tenacity
-from tqdm.auto import tqdm
+from tqdm import tqdm  # Not tqdm.auto: its widget would leave a dead output in a saved notebook.
 
 from labkit import providers
 from labkit.budget import Budget, CapReachedError
