@@ -146,7 +146,7 @@ FAMILIES = {
     "soft-takeout": Family("A takeout that the low wall would undo.", _sketch_soft_takeout, _is_soft_takeout),
     "double-takeout": Family("Clear two yellow stones.", _sketch_double_takeout, _is_double_takeout),
     "raise": Family("Bump a red stone forward to lie nearest.", _sketch_raise, _is_raise),
-    "runback": Family("Drive a stone in front onto yellow's best.", _sketch_runback, _is_runback),
+    "runback": Family("Drive another stone onto yellow's best.", _sketch_runback, _is_runback),
     "port": Family("Pass through the gap between two guards.", _sketch_port, _is_through_port),
     "tap-back": Family("Nudge yellow's best back, within the house.", _sketch_tap_back, _is_tap_back),
     "in-off": Family("Glance off another stone onto yellow's best.", _sketch_in_off, _is_in_off),
