@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal, get_args
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from curling import _kernel
@@ -209,7 +208,7 @@ def _checked_row(row: Any, index: int, rules: Rules | None = None) -> Shot:
 
 
 def _as_table(shots: Any) -> NDArray[Any]:
-    if isinstance(shots, pd.DataFrame):
+    if hasattr(shots, "columns"):  # A DataFrame; importing pandas to ask would slow every start.
         shots = (shots[["x", "vx", "vz"]] if {"x", "vx", "vz"} <= set(shots.columns) else shots).to_numpy()
     if np.ma.is_masked(shots):
         raise InputError("shots has masked values; leave those rows out")
