@@ -1,7 +1,7 @@
 """Time and peak memory of loading, rescoring and the full report, at 5,280 and 52,800 cases.
 
 Eleven scripted players throw the solver's throw with seeded errors, so that every throw differs and
-about half lose, each with 2 kB of reasoning. Each size is measured in a new process.
+about half lose, each with 2 kB of reasoning. Each size is measured in a new process, in CPU time.
 Targets: linear growth, and under 1 GB.
 """
 
@@ -27,11 +27,11 @@ def player(number: int, turn: curling.Turn) -> str:
 
 
 def measure(folder: str) -> None:
-    marks = [time.perf_counter()]
+    marks = [time.process_time()]
     results = curling.load_results(folder)
-    marks.append(time.perf_counter())
+    marks.append(time.process_time())
     curling.write_report(results, f"{folder}/report")
-    marks.append(time.perf_counter())
+    marks.append(time.process_time())
     load, report = np.diff(marks)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     print(
