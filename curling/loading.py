@@ -29,6 +29,7 @@ from labkit.models import Json, Model, variant_label
 from labkit.runlog import RunLog
 
 CSV_VERSION = 1
+MAX_CSV_BYTES = 500_000_000
 _REQUIRED = ("model", "layout", "group", *NUMBERS)
 _IDENTITY = ("model", "variant", "layout", "group", "repeat", "arm", "attempt")
 
@@ -52,7 +53,7 @@ def load_results(
         layout.id: layout
         for layout in (shipped if layouts is None else as_layouts(layouts, rules or DEFAULT_RULES))
     }
-    table = read_table(path, _REQUIRED)
+    table = read_table(path, _REQUIRED, max_bytes=MAX_CSV_BYTES)
     if table.empty:
         raise InputError(f"{path}: there are no throws")
     rows: dict[tuple[object, ...], Json] = {}

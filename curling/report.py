@@ -66,7 +66,7 @@ def write_report(results: pd.DataFrame | StrPath, out: StrPath, *, published: bo
         methods=_methods(first, board, made_with, published),
     )
     cases = results.drop(columns="reply", errors="ignore").assign(schema_version=CSV_VERSION)
-    write_atomic(Path(out) / "cases.csv", export.to_csv(cases))
+    write_atomic(Path(out) / "cases.csv", export.csv_pieces(cases))
     return Path(out)
 
 

@@ -4,7 +4,7 @@ import io
 import numbers
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,12 +70,19 @@ def printable(text: object) -> str:
 
 def to_csv(table: pd.DataFrame) -> str:
     """Full precision. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    return "".join(csv_pieces(table))
+
+
+def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
+    """`to_csv` a thousand rows at a time, for tables too large to copy."""
 
     def guard(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip("' ").startswith(FORMULA_STARTS) else cell
 
-    guarded = table.astype(object).map(guard).rename(columns=guard)
-    return "\ufeff" + guarded.to_csv(index=False, lineterminator="\r\n")  # Excel needs the BOM to see UTF-8.
+    yield "\ufeff"  # Excel needs the BOM to see UTF-8.
+    for start in range(0, max(len(table), 1), 1000):
+        guarded = table.iloc[start : start + 1000].astype(object).map(guard).rename(columns=guard)
+        yield guarded.to_csv(index=False, header=not start, lineterminator="\r\n")
 
 
 def to_markdown(table: pd.DataFrame) -> str:

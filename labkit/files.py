@@ -7,13 +7,15 @@ import os
 import re
 import uuid
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from pydantic import ValidationError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 StrPath = str | os.PathLike[str]
 MAX_BYTES = 100_000_000
@@ -68,12 +70,14 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def read_table(path: StrPath, required: Collection[str], *, max_bytes: int = MAX_BYTES) -> pd.DataFrame:
+def read_table(path: StrPath, required: Collection[str], *, max_bytes: int = MAX_BYTES) -> "pd.DataFrame":
     """A CSV as a spreadsheet saves it: trimmed strings, lower-case column names, indexed by line number.
 
     The header is the first row that holds all `required` names, and settles the delimiter.
     Rows above it, blank rows and repeats of the header are passed over.
     """
+    import pandas as pd  # Here, so that simulating a throw does not wait for it.
+
     text = read_text(path, max_bytes=max_bytes)
     delimiter, header_line, header = _find_header(path, text, required)
     lines = io.StringIO(text).readlines()[header_line:]
@@ -136,14 +140,15 @@ def explain(error: ValidationError) -> str:
     return "; ".join(complaints)
 
 
-def write_atomic(path: StrPath, content: str | bytes) -> None:
+def write_atomic(path: StrPath, content: str | bytes | Iterable[str]) -> None:
     """Replace a file in one step: a reader sees the old content or the new, never a part."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with open(draft, "wb") as file:
-            file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+            for piece in [content] if isinstance(content, str | bytes) else content:
+                file.write(piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)

@@ -94,3 +94,8 @@ def test_a_new_report_removes_its_own_stale_files_only(tmp_path):
     (tmp_path / "tables/mine.csv").touch()
     export.write_report(tmp_path, tables={"new": table}, figures={}, methods="")
     assert {path.stem for path in tmp_path.glob("tables/*")} == {"new", "mine"}
+
+
+def test_a_long_table_is_written_whole_with_one_header(tmp_path):
+    write_atomic(tmp_path / "t.csv", export.csv_pieces(pd.DataFrame({"n": range(2500)})))
+    assert pd.read_csv(tmp_path / "t.csv").n.tolist() == list(range(2500))
