@@ -1,6 +1,7 @@
 """Who is asked (`Model`), what is asked (`Request`) and what comes back (`Reply`), as plain records."""
 
 import functools
+import gc
 import hashlib
 import inspect
 import json
@@ -133,8 +134,13 @@ def load_litellm() -> Any:
     """litellm takes seconds to import, and by default fetches files from the network as it goes."""
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-    import litellm
-
+    collecting = gc.isenabled()
+    gc.disable()  # Collecting garbage during this import finds none, and slows it.
+    try:
+        import litellm
+    finally:
+        if collecting:
+            gc.enable()
     litellm.suppress_debug_info = True
     return litellm
 

@@ -73,8 +73,12 @@ def slider(app, label, nth=0):
 
 
 def type_in(slider, text):
-    slider.locator(".widget-readout").fill(text)
-    slider.locator(".widget-readout").press("Enter")
+    # In one step: an update from the kernel between the text and Enter would replace the text.
+    enter = """(box, text) => {
+        box.textContent = text;
+        box.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", keyCode: 13, bubbles: true}));
+    }"""
+    slider.locator(".widget-readout").evaluate(enter, text)
 
 
 def centre(locator):
@@ -187,6 +191,7 @@ def test_the_throw_plays_and_scrubs_with_the_wall_moving(app):
         app.locator(".curling-sheet rect[data-name=bar]"),
         app.locator(".curling-sheet [data-label=T1]"),
     )
+    expect(app.locator(".curling-sheet")).to_contain_text("wall at")
     places = []
     for time in ("1.0", "2.0"):
         type_in(slider(app, "time"), time)
