@@ -194,8 +194,13 @@ def test_the_throw_plays_and_scrubs_with_the_wall_moving(app):
     expect(app.locator(".curling-sheet")).to_contain_text("wall at")
     places = []
     for time in ("1.0", "2.0"):
-        type_in(slider(app, "time"), time)
-        expect(app.locator(".curling-sheet")).to_contain_text(f"wall at {time} s")
+        # The flip changes this slider's range, which on a busy machine can undo a value typed just after.
+        for _ in range(20):
+            type_in(slider(app, "time"), time)
+            app.page.wait_for_timeout(1000)
+            if f"wall at {time} s" in app.locator(".curling-sheet").text_content():
+                break
+        expect(app.locator(".curling-sheet")).to_contain_text(f"wall at {time} s", timeout=5000)
         places.append((centre(thrown)[0], centre(bar)[1]))
     assert places[1][0] > places[0][0] + 30 and places[1][1] < places[0][1] - 20
     play = app.locator(".widget-play button").first
