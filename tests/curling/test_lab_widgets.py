@@ -200,6 +200,7 @@ def test_the_throw_plays_and_scrubs_with_the_wall_moving(app):
             app.page.wait_for_timeout(1000)
             if f"wall at {time} s" in app.locator(".curling-sheet").text_content():
                 break
+            type_in(slider(app, "time"), "0.5")  # The same value again would send nothing.
         expect(app.locator(".curling-sheet")).to_contain_text(f"wall at {time} s", timeout=5000)
         places.append((centre(thrown)[0], centre(bar)[1]))
     assert places[1][0] > places[0][0] + 30 and places[1][1] < places[0][1] - 20
