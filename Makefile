@@ -8,7 +8,7 @@ lab: $(INSTALLED)
 	$(BIN)/jupyter lab notebooks/01-tour.ipynb --ServerApp.root_dir=. $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 # Needs ollama: see docs/development.md.
 test-live: $(INSTALLED)
