@@ -57,9 +57,10 @@ class Slider(w.FloatSlider):
         elif (low, high) == (self.min, self.max):
             return
         self._quiet = True
-        with self.hold_sync():
-            self.min, self.max = min(low, self.min), max(high, self.max)
-            self.value, self.min, self.max = value, low, high
+        # One message each. Sent together, the browser would clamp the value to its old range, and report
+        # that as a move, which undoes any that the user has just made.
+        self.min, self.max = min(low, self.min), max(high, self.max)
+        self.value, self.min, self.max = value, low, high
         self._quiet = False
 
     def dim(self, dimmed: bool) -> None:
@@ -69,13 +70,17 @@ class Slider(w.FloatSlider):
     def set_state(self, sync_data: dict[str, Any]) -> None:
         # The browser snaps any value it is sent to a notch, and reports that as a move. Taken as one,
         # it would round a model's throw, or arrive late and pull back a stone that is being dragged.
-        if (value := sync_data.get("value")) is not None:
+        value = sync_data.get("value")
+        # A change in the last digit is no move either, but it is harmless, and the browser awaits its echo.
+        self._quiet = value is not None and abs(value - self.value) < 1e-9
+        if value is not None and not self._quiet:
             for age, shown in enumerate([*self._shown, self.value], 1):
                 if 0 < abs(value - shown) <= self.step * 0.500001:
                     self._shown = deque(list(self._shown)[age:], maxlen=self._shown.maxlen)
                     return
             self._shown.clear()
         super().set_state(sync_data)
+        self._quiet = False
 
 
 class Clock(w.HBox):

@@ -194,13 +194,7 @@ def test_the_throw_plays_and_scrubs_with_the_wall_moving(app):
     expect(app.locator(".curling-sheet")).to_contain_text("wall at")
     places = []
     for time in ("1.0", "2.0"):
-        # The flip changes this slider's range, which on a busy machine can undo a value typed just after.
-        for _ in range(20):
-            type_in(slider(app, "time"), time)
-            app.page.wait_for_timeout(1000)
-            if f"wall at {time} s" in app.locator(".curling-sheet").text_content():
-                break
-            type_in(slider(app, "time"), "0.5")  # The same value again would send nothing.
+        type_in(slider(app, "time"), time)
         expect(app.locator(".curling-sheet")).to_contain_text(f"wall at {time} s", timeout=5000)
         places.append((centre(thrown)[0], centre(bar)[1]))
     assert places[1][0] > places[0][0] + 30 and places[1][1] < places[0][1] - 20
@@ -209,6 +203,25 @@ def test_the_throw_plays_and_scrubs_with_the_wall_moving(app):
     expect(slider(app, "time").locator(".widget-readout")).to_have_text(re.compile(r"^([4-9]|\d\d)\."))
     app.locator(".widget-play button").nth(1).click()
     expect(app.locator(".curling-sheet")).to_contain_text("wall at 0.0 s")
+
+
+@pytest.mark.parametrize("vz", [2.15, 1.7])
+def test_a_time_typed_while_a_flip_lengthens_the_throw_is_kept(lab, app, vz):
+    lab.python(f"play.shot = curling.Shot(-0.3, 0, {vz})")
+    expect(slider(app, "vz").locator(".widget-readout")).to_have_text(f"{vz:.3f}")
+    # In one step, so that the kernel's new range arrives after the typing.
+    flip_and_type = """(box) => {
+        const buttons = [...box.closest(".curling-app").querySelectorAll("button")];
+        buttons.find((button) => button.innerText == "double").click();
+        box.textContent = "1.0";
+        box.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter", keyCode: 13, bubbles: true}));
+    }"""
+    readout = slider(app, "time").locator(".widget-readout")
+    app.page.wait_for_timeout(500)
+    readout.evaluate(flip_and_type)
+    app.page.wait_for_timeout(1500)  # For a late report from the browser, which must not come.
+    assert lab.python("print(play.config.double, play._clock.time)") == "True 1.0"
+    expect(readout).to_have_text("1.00")
 
 
 def test_the_run_browser_shows_three_throws_and_opens_one(lab):
