@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,23 +13,15 @@ import curling
 from curling.benchmark import as_layouts
 from curling.prompts import Prompt
 from curling.rules import DEFAULT_RULES, Rules
+from labkit.command import DONE, INCOMPLETE, run_command
 from labkit.export import to_text
 from labkit.files import InputError, explain, read_json
 from labkit.models import BASELINE_PREFIX, Model
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exits with 0 when done, 1 if cases are still missing, 2 for bad input and 130 when interrupted."""
-    options = _parser().parse_args(arguments)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
-            return options.command(options)
-    except (InputError, OSError) as error:
-        print(f"curling: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    """Exits with 0 when done, 1 if cases are still missing, 2 on an error and 130 when interrupted."""
+    return run_command(_parser(), arguments)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -87,10 +77,10 @@ def _run(options: argparse.Namespace) -> int:
     plan |= {"layouts": layouts, "prompt": prompt, "rules": rules}
     if options.estimate:
         print(to_text(curling.estimate_cost(models, **plan)))
-        return 0
+        return DONE
     results = curling.run(models, concurrency=options.concurrency, max_cost=options.max_cost, **plan)
     _print_leaderboard(results)
-    return int(results["win"].isna().any())
+    return INCOMPLETE if results["win"].isna().any() else DONE
 
 
 def _report(options: argparse.Namespace) -> int:
@@ -99,7 +89,7 @@ def _report(options: argparse.Namespace) -> int:
     _print_leaderboard(results)
     out = options.out or (source / "report" if source.is_dir() else source.with_name(f"{source.stem}-report"))
     print(f"\nWrote {curling.write_report(results, out, published=options.published)}")
-    return 0
+    return DONE
 
 
 def _setting(text: str) -> tuple[str, Any]:

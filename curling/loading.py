@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from curling.benchmark import Layouts, as_layouts
 from curling.layouts import SHIPPED, Layout, load_layouts
-from curling.replies import NOTES, NUMBERS, Reading
+from curling.replies import NOTES, NUMBERS, Reading, read_shot
 from curling.results import (
     PLAYED,
     STATUSES,
@@ -145,9 +145,4 @@ def _reading(cells: dict[str, str], rules: Rules) -> Reading:
         return Reading(None, status, cells.get("error") or None, notes)
     if unplayed and status != "out_of_bounds":
         raise InputError(f"the status is {status}, but the row has a throw; clear one of the two")
-    shot = Shot(*(parse_number(cells[name], name) for name in NUMBERS))
-    try:
-        rules.check_shot(shot)
-    except InputError as error:
-        return Reading(shot, "out_of_bounds", str(error), notes)
-    return Reading(shot, notes=notes)
+    return read_shot(Shot(*(parse_number(cells[name], name) for name in NUMBERS)), rules, notes)

@@ -56,6 +56,15 @@ def read_reply(reply: Reply, rules: Rules) -> Reading:
     return _read_text(text, rules, cut_off=reply.truncated)
 
 
+def read_shot(shot: Shot, rules: Rules, notes: dict[str, str]) -> Reading:
+    """Three numbers as a legal throw, or as one out of bounds."""
+    try:
+        rules.check_shot(shot)
+    except InputError as error:
+        return Reading(shot, "out_of_bounds", str(error), notes)
+    return Reading(shot, notes=notes)
+
+
 def _read_text(text: str, rules: Rules, *, cut_off: bool = False) -> Reading:
     if not isinstance(text, str):
         return Reading(status="unreadable", reason=f"the reply is {type(text).__name__}, not text")
@@ -87,12 +96,7 @@ def _read_text(text: str, rules: Rules, *, cut_off: bool = False) -> Reading:
             cause = f"is not a plain number: {written[:40]!r}" if name in throw else "is missing"
             return Reading(None, "unreadable", f"{name} {cause}", notes)
         numbers.append(number)
-    shot = Shot(*numbers)
-    try:
-        rules.check_shot(shot)
-    except InputError as error:
-        return Reading(shot, "out_of_bounds", str(error), notes)
-    return Reading(shot, notes=notes)
+    return read_shot(Shot(*numbers), rules, notes)
 
 
 def _is_throw(found: Found) -> bool:

@@ -2,35 +2,23 @@
 
 import argparse
 import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from labkit.command import DONE, INCOMPLETE, run_command, say
 from labkit.export import printable, to_text
-from labkit.files import InputError
 from mathprobe.analysis import accuracy, findings
 from mathprobe.grouping import RUN
 from mathprobe.report import write_report
 from mathprobe.results import load_results
 from mathprobe.upstream import estimate_config, run_config
 
-INCOMPLETE, BAD_INPUT, INTERRUPTED = 1, 2, 130
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    arguments = _parser().parse_args(argv)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            return arguments.command(arguments)
-    except (InputError, OSError) as error:
-        _say(f"error: {error}")
-        return BAD_INPUT if isinstance(error, InputError) else INCOMPLETE
-    except KeyboardInterrupt:
-        return INTERRUPTED
+    return run_command(_parser(), argv)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,12 +48,12 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> int:
     if arguments.estimate:
         print(to_text(estimate_config(arguments.config)))
-        return 0
+        return DONE
     pairs = run_config(arguments.config, max_cost=arguments.max_cost)
     _print_findings(pairs)
     if pairs["status"].isin(["answered", "unreadable"]).all():
-        return 0
-    _say("the run is incomplete. The same command asks for the rest.")
+        return DONE
+    say("mathprobe", "the run is incomplete. The same command asks for the rest.")
     return INCOMPLETE
 
 
@@ -77,7 +65,7 @@ def _report(arguments: argparse.Namespace) -> int:
         pairs, arguments.out or (first / "report" if first.is_dir() else f"{first.stem}-report")
     )
     print(f"Figures, tables and methods are in {out}")
-    return 0
+    return DONE
 
 
 def _print_findings(pairs: pd.DataFrame) -> None:
@@ -88,10 +76,6 @@ def _print_findings(pairs: pd.DataFrame) -> None:
         if len(own := rates[(rates[RUN] == [row[name] for name in RUN]).all(axis="columns")]):
             print(to_text(own.drop(columns=RUN)))
         print()
-
-
-def _say(message: str) -> None:
-    print(printable(f"mathprobe: {message}"), file=sys.stderr)
 
 
 if __name__ == "__main__":
