@@ -11,7 +11,7 @@ from curling.baselines import BASELINES
 from curling.layouts import Layout
 from curling.physics import sweep
 from curling.rules import DEFAULT_RULES, GROUPS, TIER_WEIGHTS, Config, Rules, Shot
-from curling.solver import RANDOM_THROWS, Shots, neighbours, survey_throws
+from curling.solver import NUDGE, Shots, aimed_throws, neighbours
 
 PHASES = 120
 _SLACK = 0.01  # Metres. No legal line strays further than this from the nearest one that is tried.
@@ -59,27 +59,31 @@ def audit_layouts(layouts: Sequence[Layout], *, rules: Rules = DEFAULT_RULES) ->
 
 
 def best_fixed_throws(
-    layouts: Sequence[Layout], *, throws: int = 16_384, rules: Rules = DEFAULT_RULES
+    layouts: Sequence[Layout], *, throws: int = 16_384, seed: int = 0, rules: Rules = DEFAULT_RULES
 ) -> pd.DataFrame:
     """For each group, the one throw found to win the most layouts. Columns: group, wins, x, vx, vz.
 
-    The search starts from `throws` (at most 65,536) aimed at the house.
+    The search tries `throws` random throws at the house, then as many again near the best of them.
     """
-    ranked = {group: rank_fixed_throws(layouts, config, throws, rules) for group, config in GROUPS.items()}
-    rows = [(group, wins[0], *shots[0]) for group, (shots, wins) in ranked.items()]
+    rng, rows = np.random.default_rng(seed), []
+    for group, config in GROUPS.items():
+        shots, wins = rank_fixed_throws(layouts, config, aimed_throws(rng.random((throws, 3)), rules), rules)
+        rows.append((group, wins[0], *shots[0]))
     return pd.DataFrame(rows, columns=["group", "wins", "x", "vx", "vz"])
 
 
 def rank_fixed_throws(
-    layouts: Sequence[Layout], config: Config, throws: int, rules: Rules = DEFAULT_RULES
+    layouts: Sequence[Layout], config: Config, shots: Shots, rules: Rules = DEFAULT_RULES
 ) -> tuple[Shots, np.ndarray]:
-    """Every throw that the search tried, and how many layouts it wins, best first."""
+    """These throws and as many again near the best, with how many layouts each wins, best first."""
     low, high = np.array(rules.bounds).T
-    shots = survey_throws(rules)[RANDOM_THROWS:][:throws]
-    wins = _count_wins(layouts, config, shots, rules)
-    for size in (8, 4, 2, 1):  # Look ever more closely around the best.
-        best = shots[np.argsort(-wins, kind="stable")[: throws // 256]]
-        near = np.clip(neighbours(best, size, throws // 8), low, high)
+    throws, wins = len(shots), _count_wins(layouts, config, shots, rules)
+    for size in (8, 4, 2, 1):  # Look ever more closely.
+        order = np.argsort(-wins, kind="stable")[:throws]
+        # One throw from each small cell, or the broadest peak would draw all of the effort.
+        _, firsts = np.unique((shots[order] / NUDGE / 5).round(), axis=0, return_index=True)
+        best = shots[order[np.sort(firsts)[: throws // 128 + 1]]]
+        near = np.clip(neighbours(best, size, throws // 4), low, high)
         shots, wins = np.vstack([shots, near]), np.append(wins, _count_wins(layouts, config, near, rules))
     order = np.argsort(-wins, kind="stable")
     return shots[order], wins[order]

@@ -22,9 +22,9 @@ RANDOM_THROWS = 32_768
 _AIMED_THROWS = 65_536
 _RANKED, _POOL, _ENOUGH, _OFFSPRING, _TRIES = 4000, 200, 12, 512, 4
 
-# The 26 ways to nudge a throw, those most likely to lose first: corners, with x and vx erring alike.
-_SIGNS = sorted(product((-1, 0, 1), repeat=3), key=lambda s: (-np.abs(s).sum(), -abs(s[0] + s[1])))[:-1]
-_NUDGES = np.array(_SIGNS) * NUDGE
+# The 27 ways to nudge a throw, likeliest to lose first: corners with x and vx erring alike. No nudge is last.
+_SIGNS = sorted(product((-1, 0, 1), repeat=3), key=lambda s: (-np.abs(s).sum(), -abs(s[0] + s[1])))
+NUDGES = np.array(_SIGNS) * NUDGE
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def solve(layout: Layout, config: Config, *, rules: Rules = DEFAULT_RULES) -> So
         if not len(held):
             break
         pool, room = held, size
-    wins_beyond = search.wins(pool[:, None] + _NUDGES * size * 1.25).sum(axis=1)
+    wins_beyond = search.wins(pool[:, None] + NUDGES[:-1] * size * 1.25).sum(axis=1)
     return Solution(Shot(*pool[wins_beyond.argmax()]), float(room), chance)
 
 
@@ -146,16 +146,29 @@ def survey_throws(rules: Rules) -> Shots:
     """Where every search starts: `RANDOM_THROWS` spread evenly over the bounds, then throws at the house."""
     low, high = np.array(rules.bounds).T
     points = _even_points(RANDOM_THROWS + _AIMED_THROWS)
-    across, aim, weight = points[RANDOM_THROWS:].T
+    spread = np.clip((low + points[:RANDOM_THROWS] * (high - low)).round(3), low, high)
+    return np.vstack([spread, aimed_throws(points[RANDOM_THROWS:], rules)])
+
+
+def aimed_throws(points: NDArray[np.float64], rules: Rules) -> Shots:
+    """A legal throw at the house, to three decimals, for each point of the unit cube."""
+    low, high = np.array(rules.bounds).T
+    across, aim, weight = points.T
     x = (2 * across - 1) * rules.x_max
     # Lines are densest at the button, and half of the weights would stop in or near the house.
     target = (2 * aim - 1) * (1 + (2 * aim - 1) ** 2) / 2 * rules.side_line
     stop = np.interp(weight, [0, 0.5], [-rules.house_radius, 3 * rules.house_radius])
     draw = np.sqrt(2 * rules.deceleration * np.maximum(stop - rules.release_line, 0))
     vz = np.clip(draw + np.maximum(2 * weight - 1, 0) ** 1.5 * (rules.vz_max - draw), low[2], high[2])
-    aimed = np.column_stack([x, (target - x) / -rules.release_line * vz, vz])
-    shots = np.vstack([low + points[:RANDOM_THROWS] * (high - low), aimed])
-    return np.clip(shots.round(3), low, high)
+    return np.clip(np.column_stack([x, (target - x) / -rules.release_line * vz, vz]).round(3), low, high)
+
+
+def winning(layout: Layout, config: Config, shots: Shots, rules: Rules = DEFAULT_RULES) -> NDArray[np.bool_]:
+    """Which throws win, for any shape (..., 3). An illegal throw loses."""
+    low, high = np.array(rules.bounds).T
+    legal = np.clip(shots, low, high)
+    margins = sweep(layout, config, legal.reshape(-1, 3), rules=rules, threads=1)
+    return (margins.reshape(shots.shape[:-1]) > 0) & (legal == shots).all(axis=-1)
 
 
 def neighbours(shots: Shots, size: float, count: int) -> Shots:
@@ -179,16 +192,12 @@ class _Search:
     rules: Rules
 
     def wins(self, shots: Shots) -> NDArray[np.bool_]:
-        """Which throws win, for any shape (..., 3). An illegal throw loses."""
-        low, high = np.array(self.rules.bounds).T
-        legal = np.clip(shots, low, high)
-        margins = sweep(self.layout, self.config, legal.reshape(-1, 3), rules=self.rules, threads=1)
-        return (margins.reshape(shots.shape[:-1]) > 0) & (legal == shots).all(axis=-1)
+        return winning(self.layout, self.config, shots, self.rules)
 
     def holding(self, shots: Shots, sizes: Sequence[float]) -> Shots:
         """The throws that win under every nudge of each size."""
         # In two steps, since most throws that fail do so on the first few nudges.
-        for nudges in (_NUDGES[:4], _NUDGES[4:]):
+        for nudges in (NUDGES[:4], NUDGES[4:-1]):
             if len(shots):
                 offsets = np.vstack([nudges * size for size in sizes])
                 shots = shots[self.wins(shots[:, None] + offsets).all(axis=1)]
@@ -198,7 +207,7 @@ class _Search:
         """The winners that last longest under ever larger nudges, trying just two of each size."""
         lasted, alive = np.zeros(len(winners)), np.arange(len(winners))
         for level, size in enumerate(ROOMS[2:]):
-            pair = _NUDGES[level % 2] * [[size], [-size]]
+            pair = NUDGES[level % 2] * [[size], [-size]]
             alive = alive[self.wins(winners[alive, None] + pair).all(axis=1)]
             lasted[alive] += 1
         return winners[np.argsort(-lasted, kind="stable")[:_POOL]]

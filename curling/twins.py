@@ -6,22 +6,19 @@ The first position is the case itself. Its twins have its stones in other places
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import compress, product
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from curling.layouts import Layout, Stone
-from curling.physics import score_layout, sweep
+from curling.physics import score_layout
 from curling.rules import Config, Rules
-from curling.solver import NUDGE, Shots, best_throw, survey_throws
+from curling.solver import NUDGE, NUDGES, Shots, best_throw, survey_throws, winning
 from labkit.files import InputError
 
 SLIPS = ("too light", "too heavy", "off line", "wrong timing at the wall")
 _NO_SLIP = -1
-# The corners come first and no nudge last.
-_SIGNS = sorted(product((-1, 0, 1), repeat=3), key=lambda s: (-np.abs(s).sum(), -abs(s[0] + s[1])))
-_NUDGES = np.array(_SIGNS) * NUDGE
 _FIXES = 2 * 1.2 ** np.arange(29)  # The corrections tried on a miss, in nudges.
 _SURVEYED, _ROUNDS = 8192, 200
 # What one round looks at.
@@ -174,7 +171,7 @@ class _Search:
         if len(self.losers(layout, four[losers], 3)) < 3:
             return None
         slips, _ = self.slips(layout, four[losers])
-        if _NO_SLIP in slips or not self.wins(layout, four[winner] + _NUDGES).all():
+        if _NO_SLIP in slips or not self.wins(layout, four[winner] + NUDGES).all():
             return None
         return Twin(layout, winner, {index: SLIPS[slip] for index, slip in zip(losers, slips, strict=True)})
 
@@ -202,26 +199,22 @@ class _Search:
         """A quick look, with four nudges: 1 if a throw is sure to win, 0 if to lose, and 2 if in doubt."""
         won = self.wins(layout, shots)
         sizes = np.where(won, 1, self.margin)[:, None, None]
-        sure = (self.wins(layout, shots[:, None] + _NUDGES[:4] * sizes) == won[:, None]).all(axis=1)
+        sure = (self.wins(layout, shots[:, None] + NUDGES[:4] * sizes) == won[:, None]).all(axis=1)
         return np.where(sure, won, 2).astype(np.int8)
 
     def winners(self, layout: Layout, shots: Shots, most: int) -> Shots:
         """The first few throws that win under every nudge."""
         # In steps, since most throws that fail do so early.
-        for nudges in (_NUDGES[-1:], _NUDGES[:4], _NUDGES[4:-1]):
+        for nudges in (NUDGES[-1:], NUDGES[:4], NUDGES[4:-1]):
             shots = shots[self.wins(layout, shots[:, None] + nudges).all(axis=1)][: 8 * most]
         return shots[:most]
 
     def losers(self, layout: Layout, shots: Shots, most: int) -> Shots:
         """The first few throws that lose under every nudge of every size up to the margin."""
-        every = np.vstack([_NUDGES * size for size in range(1, self.margin + 1)])
-        for nudges in (_NUDGES[-1:], _NUDGES[:4] * self.margin, every):
+        every = np.vstack([NUDGES * size for size in range(1, self.margin + 1)])
+        for nudges in (NUDGES[-1:], NUDGES[:4] * self.margin, every):
             shots = shots[~self.wins(layout, shots[:, None] + nudges).any(axis=1)][: 2 * most]
         return shots[:most]
 
     def wins(self, layout: Layout, shots: Shots) -> Flags:
-        """Which throws win, for any shape (..., 3). An illegal throw loses."""
-        low, high = np.array(self.rules.bounds).T
-        legal = np.clip(shots, low, high)
-        margins = sweep(layout, self.config, legal.reshape(-1, 3), rules=self.rules, threads=1)
-        return (margins.reshape(shots.shape[:-1]) > 0) & (legal == shots).all(axis=-1)
+        return winning(layout, self.config, shots, self.rules)

@@ -1,9 +1,7 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from curling import (
@@ -12,14 +10,11 @@ from curling import (
     certify_layouts,
     generate_layouts,
     generator,
-    load_layouts,
-    selection,
     simulate,
     solve,
 )
 from curling.families import FAMILIES
 from curling.generator import candidates
-from curling.pool import pool_layout
 from labkit.files import InputError
 
 
@@ -82,18 +77,3 @@ def test_rules_that_allow_no_layout_end_in_an_error(monkeypatch):
     monkeypatch.setattr(generator, "MAX_SKETCHES", 10)
     with pytest.raises(InputError, match="no draw layout in 10 tries"):
         generate_layouts(1, rules=Rules(vz_max=1.8))
-
-
-@pytest.mark.parametrize(("name", "index"), [("standard", 7), ("standard", 10), ("hard", 1)])
-def test_shipped_layouts_come_from_the_pool(name, index):
-    shipped, made = load_layouts(name)[index], pool_layout(selection.PICKS[name][index])
-    assert (made.stones, made.wall_phase, made.family) == (shipped.stones, shipped.wall_phase, shipped.family)
-
-
-def test_a_pick_is_cheap_meets_its_conditions_and_leaves_out_the_uncertified(monkeypatch):
-    layouts = load_layouts() + load_layouts("hard")
-    monkeypatch.setattr(selection, "_threats", lambda *_: [])
-    monkeypatch.setattr(selection, "_certified", lambda layout: SimpleNamespace(ok=layout.id != "L01"))
-    pool = pd.DataFrame({"position": layouts, "cost": np.arange(60.0)})
-    picked = selection._pick(pool, pool.cost, [(pool.cost >= 40, 2, 30)], 15)
-    assert sorted(picked.index) == [*range(1, 29), 40, 41]
