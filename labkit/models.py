@@ -22,6 +22,12 @@ BASELINE_PREFIX = "baseline/"
 _SECRET_NAME = re.compile(
     r"(key|key_id|token|secret|password|credentials|auth|authorization|cookie)$", re.IGNORECASE
 )
+# Of those names, the ones that only let a request in. The rest, such as eos_token, may shape the reply.
+_CREDENTIAL = re.compile(
+    r"(^|api|access|secret|private|subscription|auth|session|security|identity|bearer|refresh|(\b|_)(ad|hf))"
+    r"[-_]?(key|token)$|(key_id|secret|password|credentials|auth|authorization|cookie)$",
+    re.IGNORECASE,
+)
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
 _NOT_SETTINGS = {"model", "messages", "state", "questions", "stream", "api_base", "base_url", "timeout"}
 
@@ -156,11 +162,17 @@ def variant_label(identity: Json, **more: Any) -> str:
     return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None) or "default"
 
 
-def _public(value: Any) -> Any:
-    """Settings without their secrets. Any header may be one, so the others are kept only as a digest."""
+def _public(value: Any, *, headers: bool = False) -> Any:
+    """Settings without their credentials. Headers, and whatever else may be secret, are kept as a digest."""
     if not isinstance(value, Mapping):
         return value
-    kept = {name: _public(inner) for name, inner in value.items() if not _SECRET_NAME.search(str(name))}
+    kept = {
+        name: _public(inner, headers=str(name).endswith("headers"))
+        for name, inner in value.items()
+        if not (_SECRET_NAME if headers else _CREDENTIAL).search(str(name))
+    }
+    for name in [name for name in kept if _SECRET_NAME.search(str(name))]:
+        kept[name] = digest(kept[name])[:8]
     for name in [name for name in kept if str(name).endswith("headers")]:
         kept[name] = digest(sorted(kept[name].items()))[:8] if kept[name] else {}
     return {name: inner for name, inner in kept.items() if inner != {}}
@@ -240,7 +252,10 @@ class Reply:
 
     @property
     def output_tokens(self) -> int | None:
-        return self._usage("completion_tokens") or self._usage("output_tokens")
+        stated = self._usage("completion_tokens") or self._usage("output_tokens")
+        # Some providers bill reasoning as output, but count it only in the total.
+        rest = (self._usage("total_tokens") or 0) - self.input_tokens if self.input_tokens else 0
+        return rest if rest > (stated or 0) else stated
 
     def _usage(self, name: str) -> int | None:
         return ((self.body or {}).get("usage") or {}).get(name)

@@ -19,6 +19,7 @@ _NO_MODEL = re.compile(
     r"|model\b.{0,100}(not found|does not exist)",
     re.I,
 )
+_MODERATED = re.compile(r"moderation|flagged", re.I)
 _BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
 
 
@@ -87,7 +88,7 @@ def call(model: Model, request: Request) -> Reply:
     reply = dataclasses.replace(reply, cost=cost)
     if request.kind == "chat" and not model.function:
         native = (reply.choice.get("provider_specific_fields") or {}).get("native_finish_reason")
-        if not reply.choice or _BROKEN_OFF & {native, reply.choice.get("finish_reason")}:
+        if _is_blank(reply) or _BROKEN_OFF & {native, reply.choice.get("finish_reason")}:
             raise TransientError("the provider sent no completion, or broke it off", reply=reply)
     if request.check:
         try:
@@ -95,6 +96,12 @@ def call(model: Model, request: Request) -> Reply:
         except ValueError as error:
             raise CallError(f"invalid answer: {error}", reply=reply) from None
     return reply
+
+
+def _is_blank(reply: Reply) -> bool:
+    """No completion at all. A model that spent tokens and said nothing has answered, badly."""
+    said = reply.text or reply.output_tokens or reply.refused or reply.truncated
+    return not (reply.choice and said)
 
 
 def _plain(value: Any) -> Any:
@@ -143,6 +150,8 @@ def _classify(error: Exception, message: str) -> CallError:
     per_minute = status == 429 and re.search(r"retry ?(in|delay)|per ?minute", message, re.I)
     if status == 402 or (_NO_CREDIT.search(message) and not per_minute):
         return FatalError(f"the account is out of credit. {message}")
+    if status == 403 and _MODERATED.search(message):  # This request is barred, not the key.
+        return CallError(message)
     if status in (401, 403) or _BAD_KEY.search(message):
         return FatalError(f"the API key is missing or was refused. {message}")
     if status == 404 or (status == 400 and _NO_MODEL.search(message)):

@@ -279,3 +279,39 @@ def test_a_rerun_waits_for_the_slow_replies_of_an_interrupted_cell(server, model
     finally:
         signal.signal(signal.SIGINT, previous)
     assert all(run(jobs_for(model), tmp_path)) and len(server.requests) == 3
+
+
+def test_a_setting_that_only_looks_secret_tells_runs_apart_and_stays_out_of_the_log(server, tmp_path):
+    for value in ("first-value", "second-value", "first-value"):
+        model = Model("openai/loop", api_base=server.url, settings={"extra_body": {"eos_token": value}})
+        run(jobs_for(model, 1), tmp_path)
+    assert [request["eos_token"] for request in server.requests] == ["first-value", "second-value"]
+    assert not any("first-value" in path.read_text() for path in tmp_path.rglob("*.json*"))
+
+
+@pytest.mark.parametrize("name", ["aws_secret_access_key", "aws_session_token", "azure_ad_token", "token"])
+def test_a_new_credential_is_the_same_model(name):
+    assert Model("a/b", settings={name: "old"}).identity == Model("a/b", settings={name: "new"}).identity
+
+
+@pytest.mark.parametrize(("tokens", "asked"), [(0, 2), (5, 1)])
+def test_an_empty_reply_is_asked_again_unless_the_model_spent_tokens(server, model, tmp_path, tokens, asked):
+    usage = {"prompt_tokens": 9, "completion_tokens": tokens, "total_tokens": 9 + tokens}
+    answers = iter([chat(None, finish_reason=None) | {"usage": usage}, chat("late")])
+    server.respond = lambda request: next(answers)
+    [replies] = run(jobs_for(model, 1), tmp_path)
+    assert (len(server.requests), replies["only"].text) == (asked, "" if tokens else "late")
+
+
+def test_reasoning_that_is_counted_only_in_the_total_is_paid_for(server, tmp_path):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 9100}
+    server.respond = lambda request: chat() | {"usage": usage}
+    [replies] = run(jobs_for(Model("openai/loop", api_base=server.url, price=(1, 10)), 1), tmp_path)
+    assert (replies["only"].output_tokens, replies["only"].cost) == (8100, pytest.approx(0.082))
+
+
+def test_one_request_barred_by_moderation_does_not_stop_the_model(server, model, tmp_path):
+    barred = error(403, "Your input was flagged by moderation")
+    server.respond = lambda request: barred if text_of(request) == "case 0" else chat()
+    replies = run(jobs_for(model), tmp_path, concurrency=1)
+    assert [bool(reply["only"].error) for reply in replies] == [True, False, False]
