@@ -160,6 +160,7 @@ class Rules(BaseModel):
         sliding = min(self.second_delay, self.vz_min / self.deceleration)
         head_start = self.vz_min * sliding - self.deceleration * sliding**2 / 2
         fastest = math.hypot(self.vx_max, self.vz_max)
+        fastest_back = fastest + 2 * self.wall_amplitude * math.tau / self.wall_period
         needs = {
             "ring_radii must increase": list(self.ring_radii) == sorted(set(self.ring_radii)),
             "vz_min must not be above vz_max": self.vz_min <= self.vz_max,
@@ -175,7 +176,7 @@ class Rules(BaseModel):
                 head_start >= 2 * radius
             ),
             "a stone thrown at vz_max must not be able to return from the bar within second_delay": (
-                fastest * self.second_delay < 2 * (run_up - radius)
+                self.second_delay < run_up / fastest + (run_up - 2 * radius) / fastest_back
             ),
         }
         if broken := [need for need, met in needs.items() if not met]:

@@ -52,6 +52,7 @@ def test_the_ends_of_the_bounds_are_legal_and_nothing_beyond():
         {"parting_speed": 0},
         {"wall_z": -6.44},
         {"wall_z": -28.3},
+        {"second_delay": 0.6, "wall_z": -27.5, "vz_max": 1.6, "wall_period": 0.3},
         {"friction": 0},
         {"restitution": 1.01},
         {"stone_mass": 0.5},
