@@ -47,6 +47,21 @@ def needs_contact(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> bool:
     return not reached.any()
 
 
+def unmet_aims(layouts: Sequence[Layout], *, throws: int = 16_384, rules: Rules = DEFAULT_RULES) -> list[str]:
+    """How these layouts fall short of the aims of the standard set, scaled to their number; [] if not."""
+    per_30 = audit_layouts(layouts, rules=rules).drop(columns=["layout", "family"]).sum() * 30 / len(layouts)
+    fixed = best_fixed_throws(layouts, throws=throws, rules=rules)
+    aims = {
+        "fewer than half need a stone moved": per_30.needs_contact >= 15,
+        "a fixed throw wins more than half": fixed.wins.max() <= len(layouts) / 2,
+        "baseline/draw scores above 20": per_30.draw_score / 30 <= 20,
+        "mass matters too little": per_30.blind_G2 >= 8,
+        "the low wall matters too little": per_30.blind_G4 >= 5,
+        "the bar's phases are untypical": abs(per_30.blind_G6 - per_30.blind_G6_any_phase) <= 2,
+    }
+    return [failure for failure, met in aims.items() if not met]
+
+
 def audit_layouts(layouts: Sequence[Layout], *, rules: Rules = DEFAULT_RULES) -> pd.DataFrame:
     """A row a layout, with the columns:
 

@@ -2,13 +2,14 @@
 
 import argparse
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from curling.audit import audit_layouts
+from curling.audit import audit_layouts, unmet_aims
 from curling.drawing import contact_sheet
 from curling.families import Rng
 from curling.generator import certify_layouts
@@ -18,6 +19,7 @@ from curling.solver import Certificate, certify, save_certificates
 
 SEED = 2026
 ROUNDS = 8
+_REDRAWS = 1000
 
 # Ranges of the chance that a random throw wins in G0. Reworking makes a layout as hard as it may be.
 EASY, FAIR, TIGHT, SLIM = (0.05, 1), (0.025, 1), (0.008, 1), (0.002, 0.008)
@@ -76,7 +78,9 @@ def with_typical_phases(layouts: Sequence[Layout], rng: Rng) -> list[Layout]:
     """Redraw phases until the bar costs `baseline/blind` within one layout of its mean over all phases."""
     layouts = list(layouts)
     luck = np.array([_luck(layout) for layout in layouts])
-    while abs(total := luck.sum(axis=0)).max() > 1:
+    for _ in range(_REDRAWS):
+        if abs(total := luck.sum(axis=0)).max() <= 1:
+            break
         place = int(rng.integers(len(layouts)))
         turned = replace(layouts[place], wall_phase=round(rng.uniform(0, math.tau), 2))
         new = _luck(turned)
@@ -104,4 +108,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long search.
-    write_set(select(BRIEFS[options.name], _LETTERS[options.name]), options.name, options.folder)
+    chosen = select(BRIEFS[options.name], _LETTERS[options.name])
+    write_set(chosen, options.name, options.folder)
+    if unmet := unmet_aims([certificate.layout for certificate in chosen], throws=65_536):
+        sys.exit(f"The set is written, but {'; '.join(unmet)}.")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from curling import GROUPS, Config, Layout, Stone, hardening, load_layouts, selection, solve, sweep
-from curling.audit import audit_layouts, best_fixed_throws, needs_contact
+from curling.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
 from curling.hardening import Brief, harden
 from curling.rules import DEFAULT_RULES
 from curling.solver import aimed_throws
@@ -21,6 +21,16 @@ def test_the_search_finds_the_throw_that_wins_every_open_layout():
     for group, row in best.iterrows():
         shot = [[row.x, row.vx, row.vz]]
         assert sum(sweep(layout, GROUPS[group], shot)[0] > 0 for layout in layouts) == row.wins
+
+
+def test_an_open_house_misses_the_aims():
+    bare = replace(OPEN, stones=(Stone("yellow", 1.5, 1),))
+    assert unmet_aims([bare], throws=512)[:4] == [
+        "fewer than half need a stone moved",
+        "a fixed throw wins more than half",
+        "baseline/draw scores above 20",
+        "mass matters too little",
+    ]
 
 
 def test_a_brief_refuses_what_it_did_not_ask_for():
