@@ -17,8 +17,8 @@ from labkit import export
 from labkit.files import StrPath, write_atomic
 from labkit.runlog import package_versions
 
-_SHIPPED_SETS = f"""The shipped layouts were generated from seed {SEED}, checked by program only, and selected
-so that each perturbation matters."""
+_SHIPPED_SETS = f"""The shipped layouts were generated from seed {SEED}, checked by program only, and reworked
+so that each perturbation matters and no fixed throw wins most of them."""
 _CAVEATS = """Effect sizes belong to the layouts used, tiers are not calibrated difficulty, the score is not
 the overall win rate, and nothing carries over to real ice or robots. The design follows SKYLENAGE's Curling
 Competition Benchmark, but the layouts and physics differ, so scores are not comparable with its own."""
