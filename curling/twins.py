@@ -48,12 +48,16 @@ def find_twins(
     anchors = search.winners(layout, survey_throws(rules)[-_SURVEYED:], _ROUNDS)
     if not len(anchors) and (solved := best_throw(layout, config, rules)):
         anchors = search.winners(layout, np.array([tuple(solved)]), 1)
+    if len(anchors) and not search.unwalled.wins(layout, anchors).any():
+        search = replace(search, needs_bounce=True)
     # The case is often scored without its twins, so its winner should not stand out either:
     # it is to rank on each cue as one of four random throws does. Each failure relaxes that a little.
     wanted = _ranks(rng.uniform((-1, -0.1, 3), (1, 0.1, 4), (4, 3)), rules)[0]
     for number in range(_ROUNDS if len(anchors) else 0):
         if number % 4 == 0:
-            positions = list(search.rearranged(layout, min(number / 16, 1)))
+            # Three twins must turn up at once, so a stubborn case gains more from positions than from rounds.
+            count = _POSITIONS * min(1 + number // 8, 12)
+            positions = list(search.rearranged(layout, number % 20 / 16, count))
         # Where wins are broad, throws that are close together win or lose together.
         reach = (0.3 + 0.08 * margin) * (1 + 0.4 * (number % 4))
         pool = search.around(rng.choice(anchors), reach)
@@ -86,8 +90,13 @@ class _Search:
     rules: Rules
     margin: int
     rng: np.random.Generator
+    needs_bounce: bool = False  # Every robust win found comes off the bar.
 
-    def rearranged(self, layout: Layout, boldness: float) -> Iterator[Layout]:
+    @property
+    def unwalled(self) -> "_Search":
+        return replace(self, config=replace(self.config, oscillating_wall=False))
+
+    def rearranged(self, layout: Layout, boldness: float, count: int) -> Iterator[Layout]:
         """Valid positions with the house turned and each stone moved. Yellow leads if it does in the case.
 
         Bolder ones lie further to a side and may lack some stones, which leaves fewer ways to win.
@@ -95,7 +104,7 @@ class _Search:
         behind = score_layout(layout, rules=self.rules)[1] > 0
         places = np.array([complex(stone.x, stone.z) for stone in layout.stones])
         in_house = abs(places) <= self.rules.house_radius + self.rules.stone_radius
-        for turn, phase, shift, spread in self.rng.uniform(-1, 1, (_POSITIONS, 4)) * (np.pi, np.pi, 1.5, 0.6):
+        for turn, phase, shift, spread in self.rng.uniform(-1, 1, (count, 4)) * (np.pi, np.pi, 1.5, 0.6):
             moved = np.where(in_house, places * np.exp(1j * turn), places) + shift * (0.3 + 0.7 * boldness)
             moved = (moved + spread * self.rng.normal(0, 1, (len(places), 2)) @ (1, 1j)).round(3) + 0.0
             kept = self.rng.random(len(places)) > boldness - 0.5
@@ -182,13 +191,12 @@ class _Search:
         ways = np.stack([heavier, -heavier, aside, -aside], axis=1)
         tries = lost[:, None, None] + ways[:, :, None] * _FIXES[:, None]
         fixed = self.wins(layout, tries)
-        unwalled = replace(self, config=replace(self.config, oscillating_wall=False))
-        if self.config.oscillating_wall:  # A lucky bounce off the bar is no correction.
-            fixed[fixed] = unwalled.wins(layout, tries[fixed])
+        if self.config.oscillating_wall and not self.needs_bounce:  # A lucky bounce is no correction.
+            fixed[fixed] = self.unwalled.wins(layout, tries[fixed])
         sizes = np.where(fixed, _FIXES, np.inf).min(axis=2)
         slips = np.where(fixed.any(axis=(1, 2)), np.minimum(sizes.argmin(axis=1), 2), _NO_SLIP)
         if self.config.oscillating_wall:
-            blocked = unwalled.wins(layout, lost)
+            blocked = self.unwalled.wins(layout, lost)
             slips[blocked] = _NO_SLIP
             for turn in (np.pi, np.pi / 2, -np.pi / 2) if blocked.any() else ():
                 later = replace(layout, wall_phase=layout.wall_phase % (2 * np.pi) + turn)

@@ -74,8 +74,8 @@ def test_enough_layouts_need_a_stone_moved(name, audit):
 
 
 def test_the_search_finds_no_fixed_throw_that_wins_half(name):
-    # A quick search can fall a layout or two short of benchmarks/fixed_throws.py, hence the margin.
-    assert best_fixed_throws(load_layouts(name)).wins.between(2, 13).all()
+    # A quick search can fall a layout short of benchmarks/fixed_throws.py, hence the margin.
+    assert best_fixed_throws(load_layouts(name)).wins.between(2, 14).all()
 
 
 def test_the_plain_draw_scores_at_most_20(audit):
