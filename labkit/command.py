@@ -1,5 +1,7 @@
 """What the two commands share: exit statuses, and errors and warnings as one line each."""
 
+import atexit
+import gc
 import sys
 import warnings
 from argparse import ArgumentParser
@@ -14,6 +16,10 @@ DONE, INCOMPLETE, FAILED, INTERRUPTED = 0, 1, 2, 130
 def run_command(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
     """Call the function that the parser sets as `command`, and return the exit status."""
     options = parser.parse_args(arguments)
+    # Searching litellm's many objects for garbage costs seconds, at the start and at the exit.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(parser.prog, f"warning: {message}")
@@ -23,6 +29,8 @@ def run_command(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def say(program: str, message: str) -> None:
