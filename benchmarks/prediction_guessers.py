@@ -2,8 +2,10 @@
 
 Makes the items of all 480 standard cases (medium, seed 0), and scores guessers that see only the throws:
 on the whole data set, and on the cases without their twins. Intervals take the layout as the unit.
+Give the argument `hard` for that set.
 """
 
+import sys
 import time
 from collections import Counter
 
@@ -41,7 +43,7 @@ def score(samples: list[Json]) -> None:
 
 if __name__ == "__main__":
     start = time.process_time()
-    items = curling.prediction_items("standard", progress=False)["samples"]
+    items = curling.prediction_items(sys.argv[1] if sys.argv[1:] else "standard", progress=False)["samples"]
     print(f"{len(items)} items, {(time.process_time() - start) / 480:.2f} s of CPU a case")
     print(Counter(slip for item in items for slip in item["metadata"]["slips"].values()))
     print("With twins")

@@ -109,6 +109,7 @@ def _rework(layout: Layout, brief: Brief, threats: Threats, danger: np.ndarray, 
             if cost[option] < cost[trail[-1]] and (found := brief.solved(option)):
                 trail, shot = [*trail, option], found
                 break
+    # Certifying is the dearest step, so on a failure go back two at a time.
     return next((option for option in trail[:0:-2] if certify(option).ok), layout)
 
 
