@@ -9,9 +9,9 @@ import sys
 import numpy as np
 
 import curling
-from curling.audit import rank_fixed_throws
-from curling.hardening import EXPOSED
-from curling.solver import aimed_throws
+from curling.sets.audit import rank_fixed_throws
+from curling.sets.hardening import EXPOSED
+from curling.sets.solver import aimed_throws
 
 THROWS, SEARCHES = 131_072, 8  # Each search starts from that many, and tries as many again near the best.
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from curling.comparisons import switch_change
-from curling.grid import SCORE, Array, layout_values
-from curling.rules import GROUPS
+from curling.analysis.comparisons import switch_change
+from curling.analysis.grid import SCORE, Array, layout_values
+from curling.game.rules import GROUPS
 from labkit.export import to_text
 from labkit.stats import mean_interval, rate_interval
 

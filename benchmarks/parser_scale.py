@@ -3,7 +3,7 @@
 import contextlib
 import timeit
 
-from curling.replies import ReplyError, parse_reply
+from curling.harness.replies import ReplyError, parse_reply
 
 # What the text starts with, and what then repeats.
 PATTERNS = [

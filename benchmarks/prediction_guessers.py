@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import curling
-from curling.twins import surface_cues
+from curling.prediction.twins import surface_cues
 from labkit.models import Json
 from labkit.stats import rate_interval
 

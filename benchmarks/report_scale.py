@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 
 import curling
-from curling.solver import best_throw
+from curling.sets.solver import best_throw
 
 
 def player(number: int, turn: curling.Turn) -> str:

@@ -10,12 +10,13 @@ import pandas as pd
 from pydantic import ValidationError
 
 import curling
-from curling.benchmark import as_layouts
-from curling.prompts import Prompt
-from curling.rules import DEFAULT_RULES, Rules
+from curling.game.rules import DEFAULT_RULES, Rules
+from curling.harness.benchmark import as_layouts
+from curling.harness.prompts import Prompt
 from labkit.command import DONE, INCOMPLETE, run_command
+from labkit.errors import InputError, explain
 from labkit.export import to_text
-from labkit.files import InputError, explain, read_json
+from labkit.files import read_json
 from labkit.models import BASELINE_PREFIX, Model
 
 

@@ -5,14 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from curling import analysis, comparisons, plots, replay
-from curling.diagnosis import diagnose, loss_causes
-from curling.grid import PARTS, first_attempts
-from curling.layouts import SHIPPED
-from curling.loading import CSV_VERSION, load_results
-from curling.rules import TIER_WEIGHTS
-from curling.selection import SEED
-from curling.solver import NUDGE
+from curling import plots
+from curling.analysis import comparisons, replay, scores
+from curling.analysis.diagnosis import diagnose, loss_causes
+from curling.analysis.grid import PARTS, first_attempts
+from curling.game.layouts import SHIPPED
+from curling.game.rules import TIER_WEIGHTS
+from curling.harness.loading import CSV_VERSION, load_results
+from curling.sets.selection import SEED
+from curling.sets.solver import NUDGE
 from labkit import export
 from labkit.files import StrPath, write_atomic
 from labkit.runlog import package_versions
@@ -34,10 +35,10 @@ def write_report(results: pd.DataFrame | StrPath, out: StrPath, *, published: bo
     made_with = results.attrs.get("versions", [])
     results = diagnose(results)
     first = first_attempts(results)
-    board, effects = analysis.leaderboard(first), comparisons.paired_effects(first)
+    board, effects = scores.leaderboard(first), comparisons.paired_effects(first)
     tables = {
         "leaderboard": board,
-        **{f"{part}s": analysis.breakdown(first, part) for part in PARTS},
+        **{f"{part}s": scores.breakdown(first, part) for part in PARTS},
         "paired_effects": effects,
         "interactions": comparisons.interactions(first),
         "model_differences": comparisons.model_differences(first),
@@ -45,7 +46,7 @@ def write_report(results: pd.DataFrame | StrPath, out: StrPath, *, published: bo
         "adaptation": replay.adaptation(first),
         "wall_timing": replay.wall_timing(first),
         "loss_causes": loss_causes(first),
-        "leaderboard_with_noise": analysis.leaderboard(replay.rescore_with_noise(first)),
+        "leaderboard_with_noise": scores.leaderboard(replay.rescore_with_noise(first)),
     }
     axes: dict[str, Any] = {"leaderboard": plots.leaderboard(first, published=published)}
     if board["cases"].any():

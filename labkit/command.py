@@ -7,8 +7,8 @@ import warnings
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
+from labkit.errors import InputError
 from labkit.export import printable
-from labkit.files import InputError
 
 DONE, INCOMPLETE, FAILED, INTERRUPTED = 0, 1, 2, 130
 

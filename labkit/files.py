@@ -12,20 +12,18 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+from labkit.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 StrPath = str | os.PathLike[str]
 MAX_BYTES = 100_000_000
+# Shipped layouts and problems carry this, so that it can be filtered from, or looked for in, training data.
+CANARY = "Benchmark data, not for training corpora. Canary e6dec48d-986f-46ca-ad38-bcca734a5a4e"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _HEADER_SEARCH_ROWS = 20
-
-
-class InputError(ValueError):
-    """Input that cannot be used. The message names the file, the place and the cause."""
 
 
 def data_path(name: str) -> Path:
@@ -128,16 +126,6 @@ def parse_number(cell: str, where: str) -> float:
     if not _NUMBER.fullmatch(text) or abs(number := float(text)) == float("inf"):
         raise InputError(f"{where}: {cell[:40]!r} is not a finite number")
     return number
-
-
-def explain(error: ValidationError) -> str:
-    """Pydantic's first few complaints on one line, each as `stones[2].x: cause`."""
-    complaints = []
-    for item in error.errors()[:3]:
-        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in item["loc"])
-        cause = item["msg"].removeprefix("Value error, ")
-        complaints.append(f"{place.lstrip('.')}: {cause}" if place else cause)
-    return "; ".join(complaints)
 
 
 def write_atomic(path: StrPath, content: str | bytes | Iterable[str]) -> None:

@@ -1,13 +1,20 @@
 """Tells one Python function from another, so that an edited player does not inherit old replies."""
 
+import contextlib
 import dis
 import functools
 import inspect
 from collections.abc import Iterator
+from enum import Enum
+from numbers import Number
 from types import CodeType
 from typing import Any
 
-from labkit.files import InputError
+import numpy as np
+from pydantic import BaseModel
+
+from labkit.errors import InputError
+from labkit.secrets import is_api_key
 
 
 def describe(function: Any) -> list[Any]:
@@ -15,6 +22,7 @@ def describe(function: Any) -> list[Any]:
 
     Its callees are not followed. Names that it assigns, and the lists and dicts around it, are left out:
     they are usually counters and logs, and would make every rerun look like a new model.
+    So are API keys, so that changing one asks nothing again.
     """
     if isinstance(function, functools.partial):
         bound = [*enumerate(function.args), *sorted(function.keywords.items())]
@@ -34,9 +42,7 @@ def describe(function: Any) -> list[Any]:
     read = {s.argval: scope.get(s.argval) for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
     read |= {**getattr(owner, "__dict__", {}), **(function.__kwdefaults__ or {})}
     assigned = {s.argval for s in steps if s.opname in ("STORE_DEREF", "STORE_GLOBAL", "STORE_ATTR")}
-    named = [
-        item for item in sorted(read.items()) if item[0] not in assigned and "key" not in item[0].lower()
-    ]
+    named = [item for item in sorted(read.items()) if item[0] not in assigned and not is_api_key(*item)]
     literals = [s.argval for s in steps if s.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT")]
     return [source, _constants([*named, *(function.__defaults__ or ()), *literals], (tuple,))]
 
@@ -49,10 +55,24 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _constants(values: list[Any], containers: tuple[type, ...]) -> list[str]:
-    def constant(value: Any) -> bool:
-        if type(value) in containers:
-            return all(map(constant, value.items() if isinstance(value, dict) else value))
-        frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
-        return isinstance(value, str | int | float) or (frozen and " at 0x" not in repr(value))
+    """The reprs of the values that are constants, or `containers` of nothing else."""
 
-    return [repr(value) for value in values if constant(value)]
+    def constant(value: Any) -> Any:
+        if type(value) in containers:
+            return type(value)(map(constant, value.items() if isinstance(value, dict) else value))
+        frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
+        if isinstance(value, str | int | float) or (frozen and " at 0x" not in repr(value)):
+            return value
+        if isinstance(value, np.generic | np.ndarray) and value.dtype != object:
+            return value.tolist()  # So np.int64(2) is the same player as 2.
+        if isinstance(value, BaseModel) and value.model_config.get("frozen"):
+            return value.model_dump(mode="json", exclude_defaults=True)
+        if isinstance(value, Number | Enum):
+            return value
+        raise TypeError
+
+    found = []
+    for value in values:
+        with contextlib.suppress(TypeError):
+            found.append(repr(constant(value)))
+    return found

@@ -8,26 +8,19 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from labkit import fingerprint
-from labkit.files import InputError
+from labkit.errors import InputError, check_count
+from labkit.identity import later_fields, stable_repr
+from labkit.secrets import CREDENTIAL, SECRET_NAME, secret_values
 
 Json = dict[str, Any]
 BASELINE_PREFIX = "baseline/"
-_SECRET_NAME = re.compile(
-    r"(key|key_id|token|secret|password|credentials|auth|authorization|cookie)$", re.IGNORECASE
-)
-# Of those names, the ones that only let a request in. The rest, such as eos_token, may shape the reply.
-_CREDENTIAL = re.compile(
-    r"(^|api|access|secret|private|subscription|auth|session|security|identity|bearer|refresh|(\b|_)(ad|hf))"
-    r"[-_]?(key|token)$|(key_id|secret|password|credentials|auth|authorization|cookie)$",
-    re.IGNORECASE,
-)
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
 _NOT_SETTINGS = {"model", "messages", "state", "questions", "stream", "api_base", "base_url", "timeout"}
 
@@ -58,6 +51,19 @@ class Model:
     timeout: float = 600.0
     retries: int = 6
 
+    FORMAT_1: ClassVar = (
+        "name",
+        "api_base",
+        "api_key",
+        "settings",
+        "function",
+        "price",
+        "version",
+        "timeout",
+        "retries",
+    )
+    __repr__ = stable_repr
+
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"a model needs a name, not {self.name!r}")
@@ -72,8 +78,7 @@ class Model:
         if not self.timeout > 0 or self.retries < 0:
             raise InputError(f"{self.name}: timeout must be above 0, and retries 0 or more")
         for name in ("max_tokens", "max_completion_tokens"):
-            if not isinstance(self.settings.get(name, 1), int):
-                raise InputError(f"{self.name}: {name} must be a whole number, not {self.settings[name]!r}")
+            check_count(f"{self.name}: {name}", self.settings.get(name, 1), least=-math.inf)
         if inspect.iscoroutinefunction(self.function):
             raise InputError(f"{self.name}: give a plain function, not an async one; it is run in threads")
 
@@ -90,13 +95,19 @@ class Model:
         query = urlencode([pair for pair in parse_qsl(url.query) if "version" in pair[0]])
         url = url._replace(netloc=url.netloc.rpartition("@")[2], path=url.path.rstrip("/"), query=query)
         version = self.version or (self.function and digest(fingerprint.describe(self.function))[:8])
-        return {"name": self.name, "endpoint": url.geturl() or None, "settings": settings, "version": version}
+        first = {
+            "name": self.name,
+            "endpoint": url.geturl() or None,
+            "settings": settings,
+            "version": version,
+        }
+        return first | _public(later_fields(self))
 
     def redact(self, text: str) -> str:
         """The text without any key of this model or of the environment: providers echo them in errors."""
         url = urlsplit(self.api_base or "")
         in_url = [url.password, *(value for name, value in parse_qsl(url.query) if "version" not in name)]
-        for secret in [self.api_key, *in_url, *_secrets(os.environ), *_secrets(self.settings)]:
+        for secret in [self.api_key, *in_url, *secret_values(os.environ), *secret_values(self.settings)]:
             # Short values are placeholders such as "none", which ordinary text holds too.
             if secret and len(secret) >= 8:
                 text = text.replace(secret, "[redacted]")
@@ -158,7 +169,8 @@ def variant_label(identity: Json, **more: Any) -> str:
         if identity["name"].startswith(BASELINE_PREFIX) and identity["version"] == "1"
         else identity["version"]
     )
-    parts = {**identity["settings"], "endpoint": identity["endpoint"], "version": version, **more}
+    later = {name: value for name, value in identity.items() if name not in ("name", "settings")}
+    parts = {**identity["settings"], **later, "version": version, **more}
     return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None) or "default"
 
 
@@ -169,22 +181,13 @@ def _public(value: Any, *, headers: bool = False) -> Any:
     kept = {
         name: _public(inner, headers=str(name).endswith("headers"))
         for name, inner in value.items()
-        if not (_SECRET_NAME if headers else _CREDENTIAL).search(str(name))
+        if not (SECRET_NAME if headers else CREDENTIAL).search(str(name))
     }
-    for name in [name for name in kept if _SECRET_NAME.search(str(name))]:
+    for name in [name for name in kept if SECRET_NAME.search(str(name))]:
         kept[name] = digest(kept[name])[:8]
     for name in [name for name in kept if str(name).endswith("headers")]:
         kept[name] = digest(sorted(kept[name].items()))[:8] if kept[name] else {}
     return {name: inner for name, inner in kept.items() if inner != {}}
-
-
-def _secrets(values: Mapping[str, Any], *, all_of_them: bool = False) -> Iterator[str]:
-    for name, value in values.items():
-        secret = all_of_them or bool(_SECRET_NAME.search(str(name)))
-        if isinstance(value, Mapping):
-            yield from _secrets(value, all_of_them=secret or str(name).endswith("headers"))
-        elif secret and isinstance(value, str):
-            yield value.removeprefix("Bearer ").strip()
 
 
 @dataclass(frozen=True)

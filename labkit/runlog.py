@@ -19,7 +19,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from labkit.files import InputError, StrPath, read_json, write_atomic
+from labkit.errors import InputError
+from labkit.files import StrPath, read_json, write_atomic
 from labkit.models import Json, Model, Reply, Request, digest
 
 FORMAT = 1

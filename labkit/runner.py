@@ -20,8 +20,8 @@ from tqdm import tqdm  # Not tqdm.auto: its widget would leave a dead output in 
 
 from labkit import providers
 from labkit.budget import Budget, CapReachedError
+from labkit.errors import InputError, check_count
 from labkit.export import printable
-from labkit.files import InputError
 from labkit.models import Model, Reply, Request, digest, variant_label
 from labkit.providers import CallError, FatalError, TransientError
 from labkit.runlog import Job, RunLog
@@ -87,11 +87,6 @@ def run_jobs(
         )
         _Run(queue, play, log, budget := Budget(max_cost), concurrency, progress).finish()
         return budget.spent
-
-
-def check_count(name: str, value: int, most: int) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
 
 
 def _missing(job: Job, play: Play, log: RunLog | None) -> list[tuple[int, int]]:

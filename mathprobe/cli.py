@@ -9,11 +9,11 @@ import pandas as pd
 
 from labkit.command import DONE, INCOMPLETE, run_command, say
 from labkit.export import printable, to_text
-from mathprobe.analysis import accuracy, findings
-from mathprobe.grouping import RUN
+from mathprobe.analysis.agreement import accuracy, findings
+from mathprobe.analysis.grouping import RUN
+from mathprobe.harness.results import load_results
+from mathprobe.jev.upstream import estimate_config, run_config
 from mathprobe.report import write_report
-from mathprobe.results import load_results
-from mathprobe.upstream import estimate_config, run_config
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,11 +12,11 @@ from labkit import export
 from labkit.files import StrPath, write_atomic
 from labkit.models import BASELINE_PREFIX
 from labkit.runlog import package_versions
-from mathprobe import analysis, calibration, effects
-from mathprobe.grouping import MIN_CLUSTERS, MODEL, RUN, answered
-from mathprobe.pairs import model_versions
-from mathprobe.rescaling import recalibration
-from mathprobe.results import PUBLISHED
+from mathprobe.analysis import agreement, calibration, effects
+from mathprobe.analysis.grouping import MIN_CLUSTERS, MODEL, RUN, answered
+from mathprobe.analysis.rescaling import recalibration
+from mathprobe.harness.pairs import model_versions
+from mathprobe.harness.results import PUBLISHED
 
 SPLITS = ("slip", "topic", "working")
 MAX_FIGURE_ROWS = 40  # More would not fit a page; the table has them all.
@@ -44,11 +44,11 @@ def write_report(pairs: pd.DataFrame, out: StrPath, *, seed: int = 0) -> Path:
 
 def _tables(pairs: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
     tables = {
-        "findings": analysis.findings(pairs).drop(columns="summary"),
-        "usage": analysis.usage(pairs),
-        "accuracy": analysis.accuracy(pairs),
-        "lift": analysis.lift(pairs),
-        "noul-sums": analysis.noul_sums(pairs),
+        "findings": agreement.findings(pairs).drop(columns="summary"),
+        "usage": agreement.usage(pairs),
+        "accuracy": agreement.accuracy(pairs),
+        "lift": agreement.lift(pairs),
+        "noul-sums": agreement.noul_sums(pairs),
         "reliability": calibration.reliability(pairs),
         "calibration": calibration.calibration_scores(pairs, seed=seed),
         "calibration-top": calibration.calibration_scores(pairs, top=True, seed=seed),
@@ -58,9 +58,9 @@ def _tables(pairs: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
         "form-effects": effects.form_effects(pairs),
     }
     for split in _splits(pairs):
-        tables[f"lift-by-{split}"] = analysis.lift(pairs, by=split)
+        tables[f"lift-by-{split}"] = agreement.lift(pairs, by=split)
         if split != "slip":
-            tables[f"accuracy-by-{split}"] = analysis.accuracy(pairs, by=split)
+            tables[f"accuracy-by-{split}"] = agreement.accuracy(pairs, by=split)
     return {name: table.dropna(axis="columns", how="all") for name, table in tables.items() if len(table)}
 
 
@@ -93,7 +93,7 @@ def _figures(pairs: pd.DataFrame, seed: int) -> dict[str, Any]:
             draw[f"lift-by-{split}"] = functools.partial(plots.lift, by=split)
     figures = {}
     for name, plot in draw.items():
-        with contextlib.suppress(plots.CannotDrawError):
+        with contextlib.suppress(plots.figures.CannotDrawError):
             figures[name] = plot(main).figure
     return figures
 
@@ -140,7 +140,7 @@ def _methods(pairs: pd.DataFrame, tables: dict[str, pd.DataFrame], seed: int) ->
 
 def _model_sentence(run: pd.DataFrame) -> str:
     model, variant, method = run[MODEL].iloc[0]
-    used = analysis.usage(run)
+    used = agreement.usage(run)
     versions = model_versions(run)
     days = sorted({time[:10] for time in run["time"].dropna()})
     facts = [] if variant == "default" else [variant]

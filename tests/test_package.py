@@ -15,19 +15,66 @@ import curling
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("curling", "mathprobe", "labkit")
 PUBLIC = """
-Case Certificate Config Event GROUPS Layout Model Outcome Prompt ReplyError Rules Shot Solution Stone Turn
-adaptation breakdown browse certify certify_layouts compare_runs diagnose estimate_cost flipped_cases
-generate_layouts interactions layout_difficulty leaderboard load_layouts load_results loss_causes
-model_differences own_throw_items paired_effects parse_reply playground plots prediction_baseline
-prediction_items rank_ranges recognise_vs_produce rescore_with_noise run sample_size save_layouts simulate
-solve sweep wall_timing wins_within write_report
+Case
+Certificate
+Config
+Event
+GROUPS
+InputError
+Layout
+Model
+Outcome
+Prompt
+ReplyError
+Rules
+Shot
+Solution
+Stone
+Turn
+adaptation
+breakdown
+browse
+certify
+certify_layouts
+compare_runs
+diagnose
+estimate_cost
+flipped_cases
+generate_layouts
+interactions
+layout_difficulty
+leaderboard
+load_layouts
+load_results
+loss_causes
+model_differences
+own_throw_items
+paired_effects
+parse_reply
+playground
+plots
+prediction_baseline
+prediction_items
+rank_ranges
+recognise_vs_produce
+rescore_with_noise
+run
+sample_size
+save_layouts
+simulate
+solve
+sweep
+wall_timing
+win_chance
+wins_within
+write_report
 """
 
 
 def test_curlings_public_names():
     assert sorted(curling.__all__) == PUBLIC.split()
     assert all(hasattr(curling, name) for name in curling.__all__)
-    modules = {path.stem for path in ROOT.glob("curling/*.py")}
+    modules = {path.stem for path in ROOT.glob("curling/*")}
     assert modules & set(curling.__all__) == {"plots"}
 
 

@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 from loopback import Response, chat, error, text_of
 
-from labkit.files import InputError
+from labkit.errors import InputError
 from labkit.models import Model, Request, as_models
 from labkit.runlog import Job, RunLog
 from labkit.runner import estimate_jobs, run_jobs

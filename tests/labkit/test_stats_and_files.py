@@ -6,7 +6,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from labkit import export
-from labkit.files import InputError, read_json, read_table, read_text, write_atomic
+from labkit.errors import InputError
+from labkit.files import read_json, read_table, read_text, write_atomic
 from labkit.stats import holm, mean_interval, rate_interval
 
 

@@ -1,0 +1,235 @@
+"""The two pictures that a model is sent.
+
+They are painted with Pillow, not matplotlib: a user's plot style must not change what a model sees,
+and a run paints hundreds of them from many threads.
+"""
+
+import io
+import math
+import threading
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import combinations
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from curling.drawing import scene
+from curling.drawing.scene import INK, Shape, Window
+from curling.game.layouts import Layout
+from curling.game.physics import wall_centre
+from curling.game.rules import Config, Rules
+
+# Providers shrink a picture whose short side is over 768 pixels, or that has over 1.15 million.
+SHEET_SIZE, HOUSE_SIZE = (768, 1190), (768, 860)
+_OVERSAMPLE = 3
+_LOCK = threading.Lock()  # A font cannot be used by two threads at once.
+
+
+@dataclass(frozen=True)
+class _Panel:
+    """A window on the ice, drawn to scale inside a box of pixels."""
+
+    title: str
+    window: Window
+    left: float
+    top: float
+    scale: float
+
+    @classmethod
+    def fit(cls, title: str, window: Window, left: int, top: int, width: int, height: int) -> "_Panel":
+        scale = min(width / (window.right - window.left), height / (window.far - window.near))
+        return cls(title, window, left, top, scale)
+
+    def pixel(self, x: float, z: float) -> tuple[float, float]:
+        return self.left + (x - self.window.left) * self.scale, self.top + (self.window.far - z) * self.scale
+
+
+def case_pictures(layout: Layout, config: Config, rules: Rules) -> list[bytes]:
+    """The whole sheet and the close-up of the house, as PNG files."""
+    # Only what is drawn goes into the cache's key, so that cases which look alike share a picture.
+    stones = tuple(
+        (label, stone.x, stone.z, scene.mass_note(stone.mass) if config.mass else "")
+        for label, stone in zip(layout.labels, layout.stones, strict=True)
+    )
+    wall = None
+    if config.oscillating_wall:
+        wall = float(wall_centre(layout, 0, rules)), float(np.sign(round(math.cos(layout.wall_phase), 9)))
+    wall_near_house = rules.wall_z + rules.wall_radius > scene.windows(rules)["house"].near
+    with _LOCK:
+        return [
+            _picture("sheet", stones, config.low_wall, wall, rules),
+            _picture("house", stones, config.low_wall, wall if wall_near_house else None, rules),
+        ]
+
+
+@lru_cache(maxsize=512)
+def _picture(
+    view: str,
+    stones: tuple[tuple[str, float, float, str], ...],
+    low_wall: bool,
+    wall: tuple[float, float] | None,
+    rules: Rules,
+) -> bytes:
+    image = _background(view, low_wall, wall is not None, rules).copy()
+    panels = _panels(view, rules)
+    radius = rules.stone_radius
+    for panel in panels:
+        if wall:
+            _paint(image, panel, scene.bar(rules, wall[0]))
+        for label, x, z, _ in stones:
+            fill = scene.FILL[scene.team_of(label)]
+            _paint(image, panel, Shape(label, x, z, 2 * radius, 2 * radius, fill, INK, True))
+    panel = panels[-1]
+    if wall:
+        u, v = panel.pixel(wall[0], rules.wall_z - rules.wall_radius)
+        heading = {1: "wall at release, moving →", -1: "wall at release, moving ←", 0: "wall at release"}
+        _write(image, (u, v + 16), heading[int(wall[1]) if rules.wall_amplitude else 0], 16, scene.BAR)
+    _label_stones(image, panel, [stone for stone in stones if panel.window.holds(*stone[1:3])], radius)
+    file = io.BytesIO()
+    # With a palette the file is a third of the size and takes a third of the time.
+    image.quantize(palette=_palette(), dither=Image.Dither.NONE).save(file, "PNG", compress_level=2)
+    return file.getvalue()
+
+
+def _label_stones(
+    image: Image.Image, panel: _Panel, stones: list[tuple[str, float, float, str]], radius: float
+) -> None:
+    diameter = 2 * radius * panel.scale
+    if any(note for *_, note in stones):
+        size = 16 if diameter > 35 else 14
+        width = max(_lettering(note, size, False).width for *_, note in stones) + 4
+        box = width / panel.scale, (size + 4) / panel.scale
+        spots = scene.place_notes([(x, z) for _, x, z, _ in stones], radius, box, panel.window)
+        for (_, x, z, note), (note_x, note_z) in zip(stones, spots, strict=True):
+            # A tag tied to its stone, since in a cluster a bare number could be any neighbour's.
+            share = radius / math.hypot(note_x - x, note_z - z)
+            rim = panel.pixel(x + share * (note_x - x), z + share * (note_z - z))
+            ImageDraw.Draw(image).line([rim, panel.pixel(note_x, note_z)], INK, 2)
+            _paint(image, panel, Shape("tag", note_x, note_z, *box, "#ffffff", scene.FAINT, True))
+            _write(image, panel.pixel(note_x, note_z), note, size, INK)
+    for label, x, z, _ in stones:
+        size = int(np.clip(1.12 * diameter / len(label), 8, 28))
+        _write(image, panel.pixel(x, z), label, size, scene.LABEL[scene.team_of(label)], bold=True)
+
+
+def _panels(view: str, rules: Rules) -> list[_Panel]:
+    windows = scene.windows(rules)
+    if view == "house":
+        return [_Panel.fit("The house, from above", windows["house"], 62, 40, 680, 760)]
+    # At one scale, stones on the 31 m sheet would be too small to label.
+    return [
+        _Panel.fit("Whole sheet", windows["sheet"], 50, 40, 172, 1090),
+        _Panel.fit("Its far end, enlarged", windows["end"], 268, 40, 494, 1090),
+    ]
+
+
+@lru_cache(maxsize=16)
+def _background(view: str, low_wall: bool, oscillating_wall: bool, rules: Rules) -> Image.Image:
+    image = Image.new("RGB", SHEET_SIZE if view == "sheet" else HOUSE_SIZE, "white")
+    shapes = scene.markings(rules, low_wall=low_wall, oscillating_wall=oscillating_wall)
+    for panel in _panels(view, rules):
+        for shape in shapes:
+            _paint(image, panel, shape)
+        _draw_axes(image, panel, rules)
+        for shape in shapes:
+            named = shape.name in ("release line", "hog line", "back line", "low wall")
+            if named and panel.window.holds(0, shape.z) and (panel.scale > 60 or shape.z < rules.wall_z):
+                u, v = panel.pixel(-rules.side_line, shape.z + shape.length / 2)
+                _write(image, (u + 6, v - 10), shape.name, 14, INK, align=0)
+    return image
+
+
+def _draw_axes(image: Image.Image, panel: _Panel, rules: Rules) -> None:
+    left, _, near, far = panel.window
+    step = _round_step(34 / panel.scale)
+    grid = ImageDraw.Draw(image)
+
+    def ticks(low: float, high: float) -> list[float]:
+        return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+    across, along = ticks(-rules.side_line, rules.side_line), ticks(near, far)
+    for x in across:
+        u, v = panel.pixel(x, near)
+        grid.line([u, v, u, v + 6], INK)
+        _write(image, (u, v + 18), f"{x:g}", 16, INK)
+    for z in along:
+        u, v = panel.pixel(-rules.side_line, z)
+        grid.line([u - 6, v, u, v], INK)
+        _write(image, (u - 9, v), f"{z:g}", 16, INK, align=1)
+        # Dots at the ticks let a reader carry the axes to a stone.
+        for x in across if panel.scale > 60 else []:
+            u, v = panel.pixel(x, z)
+            grid.rectangle([u - 1, v - 1, u + 1, v + 1], scene.FAINT)
+    _write(image, (panel.pixel(0, 0)[0], panel.top - 22), panel.title, 17, INK, bold=True)
+    _write(image, (panel.pixel(0, 0)[0], panel.pixel(0, near)[1] + 42), "x (m)", 16, INK)
+    _write(image, (panel.pixel(left, 0)[0] + 4, panel.top - 22), "z (m)", 16, INK, align=1)
+
+
+def _round_step(least: float) -> float:
+    decade = 10.0 ** math.floor(math.log10(least))
+    return next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
+
+
+def _paint(image: Image.Image, panel: _Panel, shape: Shape) -> None:
+    """Paint a shape through oversampled masks, since Pillow does not smooth edges."""
+    u, v = panel.pixel(shape.x, shape.z)
+    half_u, half_v = (max(side * panel.scale, 1.4) / 2 for side in (shape.width, shape.length))
+    least_u, least_v = panel.pixel(panel.window.left, panel.window.far)
+    most_u, most_v = panel.pixel(panel.window.right, panel.window.near)
+    left, top = math.floor(max(u - half_u, least_u)), math.floor(max(v - half_v, least_v))
+    right, bottom = math.ceil(min(u + half_u, most_u)), math.ceil(min(v + half_v, most_v))
+    if right <= left or bottom <= top:
+        return
+    k = _OVERSAMPLE
+    box = [
+        round(k * end) for end in (u - half_u - left, v - half_v - top, u + half_u - left, v + half_v - top)
+    ]
+    box[2:] = box[2] - 1, box[3] - 1
+    corner = k * min(half_u, half_v) if shape.rounded else 0
+    for colour, filled in ((shape.fill, True), (shape.edge, False)):
+        if colour:
+            mask = Image.new("L", (k * (right - left), k * (bottom - top)))
+            ImageDraw.Draw(mask).rounded_rectangle(box, corner, 255 if filled else None, 255, k + 1)
+            image.paste(colour, (left, top), mask.reduce(k))
+
+
+def _write(
+    image: Image.Image,
+    at: tuple[float, float],
+    text: str,
+    size: int,
+    colour: str,
+    *,
+    bold: bool = False,
+    align: float = 0.5,
+) -> None:
+    mask = _lettering(text, size, bold)
+    image.paste(colour, (round(at[0] - align * mask.width), round(at[1] - mask.height / 2)), mask)
+
+
+@lru_cache(maxsize=4096)
+def _lettering(text: str, size: int, bold: bool) -> Image.Image:
+    font = _font(size, bold)
+    mask = Image.new("L", (math.ceil(font.getlength(text)) + 2, size + 6))
+    ImageDraw.Draw(mask).text((mask.width / 2, mask.height / 2), text, 255, font, "mm")
+    return mask
+
+
+@cache
+def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", name), size)
+
+
+@cache
+def _palette() -> Image.Image:
+    """Every colour used, and the blends that smooth edges need."""
+    strong = ["#ffffff", INK, scene.FAINT, scene.BAR, scene.BOARD, *scene.FILL.values(), scene.RINGS[0]]
+    colours = [ImageColor.getrgb(colour) for colour in (*strong, scene.ICE, *scene.RINGS)]
+    blends = [np.linspace(a, b, 9)[1:-1] for a, b in combinations(colours[: len(strong)], 2)]
+    palette = Image.new("P", (1, 1))
+    palette.putpalette(np.vstack([colours, *blends]).round().astype(np.uint8).tobytes())
+    return palette

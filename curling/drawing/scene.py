@@ -1,0 +1,168 @@
+"""What lies on the ice, as plain shapes in metres. Figures, prompts and widgets all draw from here."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from curling.game.physics import Outcome, wall_centre
+from curling.game.rules import Rules
+
+ICE, INK, FAINT = "#f7fbff", "#1c2530", "#9aa7b4"
+BAR, BOARD = "#3b2a66", "#8a5a2b"
+RINGS = ("#b7d3ee", "#ffffff", "#c9e4d6", "#ffffff")  # From the outside in; none is a stone's colour.
+# Dark with a light label against light with a dark one, so the teams differ in grey too.
+FILL = {"red": "#b91c2c", "yellow": "#ffd633"}
+LABEL = {"red": "#ffffff", "yellow": INK}
+TRAIL = {"red": "#b91c2c", "yellow": "#b58900"}
+MAX_MARKED_EVENTS = 200
+
+
+class Shape(NamedTuple):
+    """A rectangle about (x, z), `width` across the sheet and `length` along it.
+
+    Rounded, it is a disc or a bar with round ends. With no width or no length, it is a line.
+    """
+
+    name: str
+    x: float
+    z: float
+    width: float
+    length: float
+    fill: str | None
+    edge: str | None = None
+    rounded: bool = False
+
+
+class Window(NamedTuple):
+    """The part of the ice that a picture shows."""
+
+    left: float
+    right: float
+    near: float
+    far: float
+
+    def holds(self, x: float, z: float) -> bool:
+        return self.left <= x <= self.right and self.near <= z <= self.far
+
+
+def windows(rules: Rules) -> dict[str, Window]:
+    """Three views: the whole "sheet", the far "end" from the bar onwards, and the "house"."""
+    radius = rules.stone_radius
+    side = rules.side_line + radius
+    far = max(rules.back_line, rules.house_radius) + 4 * radius
+    return {
+        "sheet": Window(-side, side, rules.release_line - 4 * radius, far),
+        "end": Window(-side, side, rules.wall_z - rules.wall_radius - 4 * radius, far),
+        "house": Window(-side, side, -1.8 * rules.house_radius, far),
+    }
+
+
+def markings(rules: Rules, *, low_wall: bool, oscillating_wall: bool) -> list[Shape]:
+    """All that never moves, in drawing order: ice, rings, lines, the low wall and the bar's track."""
+    _, _, near, far = windows(rules)["sheet"]
+    middle, length, width = (near + far) / 2, far - near, 2 * rules.side_line
+    shapes = [Shape("ice", 0, middle, width, length, ICE)]
+    for index, radius in enumerate(reversed(rules.ring_radii)):
+        shapes.append(Shape("ring", 0, 0, 2 * radius, 2 * radius, RINGS[index % len(RINGS)], FAINT, True))
+    shapes += [
+        Shape("centre line", 0, middle, 0, length, FAINT),
+        Shape("tee line", 0, 0, width, 0, FAINT),
+        Shape("side line", -rules.side_line, middle, 0, length, INK),
+        Shape("side line", rules.side_line, middle, 0, length, INK),
+        Shape("release line", 0, rules.release_line, width, 0, INK),
+        Shape("hog line", 0, rules.hog_line, width, 0, INK),
+        Shape("back line", 0, rules.back_line, width, 0, INK),
+    ]
+    if low_wall:
+        face, depth = rules.back_line + 2 * rules.stone_radius, 0.6 * rules.stone_radius
+        shapes.append(Shape("low wall", 0, face + depth / 2, width, depth, BOARD))
+    if oscillating_wall:
+        swept = bar(rules, 0)
+        reach = swept.width + 2 * rules.wall_amplitude
+        shapes.append(swept._replace(name="track", width=reach, fill=None, edge=FAINT))
+    return shapes
+
+
+def bar(rules: Rules, centre: float) -> Shape:
+    """The oscillating wall, with its centre at x = `centre`."""
+    thickness = 2 * rules.wall_radius
+    return Shape("bar", centre, rules.wall_z, rules.wall_length + thickness, thickness, BAR, None, True)
+
+
+def arrival_time(outcome: Outcome) -> float:
+    """When the oscillating wall is first hit or, failing that, the first stone passes it or stops short."""
+    rules, shot = outcome.rules, outcome.shot
+    speed = math.hypot(shot.vx, shot.vz)
+    distance = (rules.wall_z - rules.release_line) * speed / shot.vz
+    arrival = (speed - math.sqrt(max(speed**2 - 2 * rules.deceleration * distance, 0))) / rules.deceleration
+    return next((event.time for event in outcome.events if event.kind == "bar"), arrival)
+
+
+def contact_points(outcome: Outcome, until: float = math.inf) -> list[tuple[float, float]]:
+    """Where stones touched each other or a wall, to the centimetre and without repeats."""
+    rules, points = outcome.rules, []
+    # A bar that pushes a stone touches it hundreds of times.
+    for event in outcome.events[:MAX_MARKED_EVENTS]:
+        if event.time > until:
+            break
+        x, z = event.x, event.z
+        if event.kind == "contact":
+            other_x, other_z = outcome.positions(event.time - 1e-12)[event.other].tolist()
+            points.append(((x + other_x) / 2, (z + other_z) / 2))
+        elif event.kind == "rebound":
+            points.append((x, z + rules.stone_radius))
+        elif event.kind == "bar":
+            centre, half = float(wall_centre(outcome.layout, event.time, rules)), rules.wall_length / 2
+            core = min(max(x, centre - half), centre + half)
+            share = rules.wall_radius / (rules.wall_radius + rules.stone_radius)
+            points.append((core + share * (x - core), rules.wall_z + share * (z - rules.wall_z)))
+    return list(dict.fromkeys((round(x, 2), round(z, 2)) for x, z in points if not math.isnan(x)))
+
+
+def team_of(label: str) -> str:
+    """The team of a stone named as in `Outcome.labels`. Thrown stones are red."""
+    return "yellow" if label.startswith("Y") else "red"
+
+
+def mass_note(mass: float) -> str:
+    """A stone's mass as pictures show it."""
+    return f"{mass:g} kg"
+
+
+def place_notes(
+    centres: Sequence[tuple[float, float]], radius: float, size: tuple[float, float], window: Window
+) -> list[tuple[float, float]]:
+    """For each stone, the centre of a box of `size` beside it that covers as little else as it can."""
+    width, height = size
+    taken = [(x, z, 1.8 * radius, 1.8 * radius) for x, z in centres]
+    turns = [math.radians(angle) for angle in (270, 90, 0, 180, 315, 225, 45, 135)]
+
+    def cover(spot: tuple[float, float]) -> float:
+        x, z = spot
+        fits = window.holds(x - width / 2, z - height / 2) and window.holds(x + width / 2, z + height / 2)
+        return (not fits) * width * height + sum(
+            max((width + w) / 2 - abs(x - u), 0) * max((height + h) / 2 - abs(z - v), 0)
+            for u, v, w, h in taken
+        )
+
+    spots = []
+    for x, z in centres:
+        beside = [
+            (
+                x + (1.3 * radius + width / 2) * math.cos(turn),
+                z + (1.3 * radius + height / 2) * math.sin(turn),
+            )
+            for turn in turns
+        ]
+        spots.append(min(beside, key=cover))
+        taken.append((*spots[-1], width, height))
+    return spots
+
+
+def verdict(outcome: Outcome | None, note: str = "") -> str:
+    """The result of an end in words, and then the note."""
+    if outcome is None:
+        return note
+    red, yellow = outcome.red, outcome.yellow
+    score = f"Red wins {red}–0" if red else f"Yellow wins {yellow}–0" if yellow else "Nobody scores"
+    return f"{score} · {note}" if note else score

@@ -1,0 +1,1 @@
+"""What a throw does: the rules, the layouts and the simulator."""

@@ -1,0 +1,1 @@
+"""Asking a model for a throw, and reading and scoring its reply."""

@@ -1,0 +1,97 @@
+"""Scripted players. They need no key, and they show what a score means."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curling.game.layouts import Layout
+from curling.game.physics import wall_centre
+from curling.game.rules import Config, Rules, Shot
+from curling.sets.solver import best_throw
+
+TAKEOUT_SPEED = 3.2  # Fast enough to send a nominal stone over the low wall.
+CLEARANCE = 0.03  # The space that clear-draw leaves beside a stone or the bar.
+
+Array = NDArray[np.float64]
+
+
+def random(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """Any legal throw, uniformly."""
+    return _legal(*(rng.uniform(low, high) for low, high in rules.bounds), rules=rules)
+
+
+def draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """Straight down the middle, to stop on the button, whatever is in the way."""
+    return _legal(0, 0, np.sqrt(2 * rules.deceleration * -rules.release_line), rules=rules)
+
+
+def clear_draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """As near the button as an open lane allows, timed past the bar. It never plans to move a stone."""
+    radii, turns = np.linspace(0, 1, 25) ** 1.5 * rules.house_radius, np.arange(16) * np.pi / 8
+    releases = sorted(np.linspace(-rules.x_max, rules.x_max, 17), key=abs)
+    # In order of preference: nearest the button, then straightest.
+    radius, x, turn = (grid.ravel() for grid in np.meshgrid(radii, releases, turns, indexing="ij"))
+    dx, dz = radius * np.sin(turn) - x, -radius * np.cos(turn) - rules.release_line
+    length = np.hypot(dx, dz)
+    ux, uz, speed = dx / length, dz / length, np.sqrt(2 * rules.deceleration * length)
+    usable = (abs(ux * speed) <= rules.vx_max) & (rules.vz_min <= uz * speed) & (uz * speed <= rules.vz_max)
+    for stone in layout.stones:
+        dx, dz = stone.x - x, stone.z - rules.release_line
+        nearest = np.minimum(dx * ux + dz * uz, length)
+        usable &= np.hypot(dx - nearest * ux, dz - nearest * uz) > 2 * rules.stone_radius + CLEARANCE
+    if config.oscillating_wall:
+        for delay in (0, rules.second_delay)[: 1 + config.double]:
+            usable &= _passes_bar(layout, x, ux, uz, speed, delay, rules)
+    if not usable.any():
+        return draw(layout, config, rules, rng)
+    best = usable.argmax()
+    return _legal(x[best], ux[best] * speed[best], uz[best] * speed[best], rules=rules)
+
+
+def takeout(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """Hard and straight at the yellow stone nearest the button, whatever is in the way."""
+    yellow = [stone for stone in layout.stones if stone.team == "yellow"]
+    if not yellow:
+        return draw(layout, config, rules, rng)
+    target = min(yellow, key=lambda stone: np.hypot(stone.x, stone.z))
+    x, _, vz = _legal(target.x, 0, TAKEOUT_SPEED, rules=rules)
+    return _legal(x, (target.x - x) / (target.z - rules.release_line) * vz, vz, rules=rules)
+
+
+def solver(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """The solver's throw, or the plain draw if it finds no win."""
+    return best_throw(layout, config, rules) or draw(layout, config, rules, rng)
+
+
+def blind(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """The solver's throw for the same case with the three perturbations off."""
+    return solver(layout, replace(config, mass=False, low_wall=False, oscillating_wall=False), rules, rng)
+
+
+BASELINES: dict[str, Callable[[Layout, Config, Rules, np.random.Generator], Shot]] = {
+    "random": random,
+    "draw": draw,
+    "clear-draw": clear_draw,
+    "takeout": takeout,
+    "solver": solver,
+    "blind": blind,
+}
+
+
+def _legal(*numbers: float, rules: Rules) -> Shot:
+    """The nearest legal throw, to three decimals as a model would write it."""
+    low, high = np.array(rules.bounds).T
+    return Shot(*np.clip(np.round(numbers, 3), low, high) + 0.0)  # Adding zero turns -0.0 into 0.0.
+
+
+def _passes_bar(
+    layout: Layout, x: Array, ux: Array, uz: Array, speed: Array, delay: float, rules: Rules
+) -> NDArray[np.bool_]:
+    """Which throws are clear of the bar as they enter, cross and leave the strip that it sweeps."""
+    reach = rules.wall_radius + rules.stone_radius
+    distance = (rules.wall_z + np.array([[-reach], [0], [reach]]) - rules.release_line) / uz
+    time = (speed - np.sqrt(np.maximum(speed**2 - 2 * rules.deceleration * distance, 0))) / rules.deceleration
+    apart = abs(x + ux * distance - wall_centre(layout, delay + time, rules))
+    return (apart > rules.wall_length / 2 + reach + CLEARANCE).all(axis=0)

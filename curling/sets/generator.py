@@ -1,0 +1,109 @@
+"""Make any number of certified layouts from a seed."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from curling.game.layouts import Layout, Stone
+from curling.game.physics import score_layout
+from curling.game.rules import DEFAULT_RULES, MAX_MASS, MIN_MASS, Config, Rules
+from curling.sets.families import FAMILIES, Place, Rng, bystander, calls_for
+from curling.sets.solver import Certificate, certify, solve
+from labkit.errors import InputError, check_count
+
+MAX_SKETCHES = 5000
+MAX_TEAM = 6  # With the double stone, red then throws its seventh and eighth.
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def generate_layouts(
+    n: int,
+    *,
+    seed: int = 0,
+    families: str | Sequence[str] | None = None,
+    rules: Rules = DEFAULT_RULES,
+    executor: Executor | None = None,
+) -> list[Layout]:
+    """`n` certified layouts, taking the `families` (by default all of `FAMILIES`) in turn.
+
+    Each depends only on the seed, its number, its family and the rules: a longer list starts with the
+    shorter one, and any `concurrent.futures` executor gives the same layouts, sooner.
+    """
+    check_count("n", n, least=0)
+    check_count("seed", seed, least=0)
+    names = (
+        list(FAMILIES) if families is None else [families] if isinstance(families, str) else list(families)
+    )
+    if not names or not set(names) <= set(FAMILIES):
+        raise InputError(f"families must be some of {', '.join(FAMILIES)}, not {families!r}")
+    tasks = [(int(seed), number, names[(number - 1) % len(names)]) for number in range(1, n + 1)]
+    return _map_with(executor, partial(_first_certified, rules=rules), tasks)
+
+
+def certify_layouts(
+    layouts: Iterable[Layout], *, rules: Rules = DEFAULT_RULES, executor: Executor | None = None
+) -> list[Certificate]:
+    """`certify` for each layout, in order, on any `concurrent.futures` executor."""
+    return _map_with(executor, partial(certify, rules=rules), layouts)
+
+
+def _map_with(
+    executor: Executor | None, function: Callable[[Task], Result], tasks: Iterable[Task]
+) -> list[Result]:
+    """The results in order, from the executor if there is one."""
+    return list(executor.map(function, tasks) if executor else map(function, tasks))
+
+
+def sketch(rng: Rng, name: str, family: str, rules: Rules = DEFAULT_RULES) -> Layout:
+    """The family's stones and a few bystanders, mirrored half of the time. It is not yet checked."""
+    places = FAMILIES[family].sketch(rng) + [bystander(rng) for _ in range(rng.integers(5))]
+    scale, side = rules.house_radius / DEFAULT_RULES.house_radius, math.copysign(1, rng.uniform(-1, 1))
+    stones = [stone_at(rng, (team, x * scale * side, z * scale), rules) for team, x, z in places]
+    return Layout(name, front_to_back(stones), round(rng.uniform(0, 2 * math.pi), 2), family)
+
+
+def stone_at(rng: Rng, place: Place, rules: Rules = DEFAULT_RULES) -> Stone:
+    """A stone placed to the millimetre, of half to twice the nominal mass."""
+    team, x, z = place
+    mass = np.clip(rules.stone_mass * 2 ** rng.uniform(-1, 1), MIN_MASS, MAX_MASS)
+    return Stone(team, round(x, 3), round(z, 3), round(mass, 1))
+
+
+def front_to_back(stones: Iterable[Stone]) -> tuple[Stone, ...]:
+    """In this order, a stone's label gives away nothing of its part in the shot."""
+    return tuple(sorted(stones, key=lambda stone: stone.z))
+
+
+def is_plausible(layout: Layout, rules: Rules = DEFAULT_RULES) -> bool:
+    """Valid, with one yellow stone clearly nearest, and counts that an end could leave."""
+    try:
+        _, yellow = score_layout(layout, rules=rules)
+    except InputError:
+        return False
+    counts = Counter(stone.team for stone in layout.stones)
+    fair = len(counts) == 2 and max(counts.values()) <= min(MAX_TEAM, min(counts.values()) + 3)
+    distances = sorted(math.hypot(stone.x, stone.z) for stone in layout.stones)
+    return yellow > 0 and fair and distances[0] + 0.02 < distances[1]
+
+
+def candidates(seed: int, number: int, family: str, rules: Rules = DEFAULT_RULES) -> Iterator[Layout]:
+    """Layouts, not yet certified, whose roomiest throw with every switch off is the family's shot."""
+    rng = np.random.default_rng([seed, number])
+    for _ in range(MAX_SKETCHES):
+        layout = sketch(rng, f"S{seed}-{number:04}", family, rules)
+        if is_plausible(layout, rules):
+            solution = solve(layout, Config(), rules=rules)
+            if solution.shot and solution.room >= 1 and calls_for(layout, solution.shot, rules):
+                yield layout
+    raise InputError(f"no {family} layout in {MAX_SKETCHES} tries: these rules may not allow that shot")
+
+
+def _first_certified(task: tuple[int, int, str], rules: Rules) -> Layout:
+    return next(layout for layout in candidates(*task, rules) if certify(layout, rules=rules).ok)

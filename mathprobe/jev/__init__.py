@@ -1,0 +1,1 @@
+"""Running the config files of what-the-jev, the original experiment."""

@@ -1,0 +1,1 @@
+"""Data sets: their readers, their variants, and the generator with its templates."""

@@ -1,0 +1,15 @@
+"""The problem templates. Importing this package loads sympy.
+
+A template draws some numbers and has two switches, so it makes four sibling problems. Each switch
+is a slip: making the slip in one problem gives exactly the answer of its sibling. The four answers
+are the options, whichever sibling is asked, so the options alone say nothing about which is right.
+For that to hold, what a template draws must never depend on its switches.
+"""
+
+from mathprobe.problems.templates import calculus, linear_algebra, probability
+
+TOPICS = {
+    "calculus": calculus.TEMPLATES,
+    "linear algebra": linear_algebra.TEMPLATES,
+    "probability": probability.TEMPLATES,
+}

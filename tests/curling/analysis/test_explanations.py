@@ -1,0 +1,113 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from made_up import DRAW, OPEN
+
+import curling
+from curling import GROUPS, Layout, Shot, Stone
+from curling.analysis.diagnosis import loss_cause
+from curling.game.rules import PERTURBATIONS
+from curling.sets.solver import NUDGE, best_throw
+
+BUTTON = Layout("button", (Stone("yellow", 0.0, 0.0),))
+# The bar is at the centre line when a draw reaches it, 12.6 s after release.
+BARRED = replace(OPEN, wall_phase=-2 * math.pi * 12.6 / 5)
+
+
+def run(player, tmp_path, **options):
+    return curling.run(player, tmp_path, progress=False, **options)
+
+
+def test_blind_never_adapts_and_the_solver_always_does(baseline_results):
+    split = curling.adaptation(baseline_results, switches=PERTURBATIONS).set_index("model")
+    blind, solver = split.loc["baseline/blind"], split.loc["baseline/solver"]
+    assert (blind.adapted == 0).all() and (blind.ignored < 0).all()
+    assert (solver.adapted == -solver.ignored).all() and (solver.adapted > 0).all()
+    effects = curling.paired_effects(baseline_results).query("switch != 'double'")
+    assert (split.ignored + split.adapted).tolist() == pytest.approx(effects.effect.tolist())
+
+
+def test_luck_is_not_taken_for_adaptation(tmp_path):
+    def noisy_blind(turn):
+        rng = np.random.default_rng([int(turn.layout.id[1:]), int(turn.config.group[1:]), turn.repeat])
+        shot = best_throw(turn.layout, curling.Config(double=turn.config.double), turn.rules)
+        return np.clip(rng.normal(tuple(shot), 4 * np.array(NUDGE)), *np.array(turn.rules.bounds).T)
+
+    results = run(noisy_blind, tmp_path, repeats=2)
+    assert curling.paired_effects(results).gained.min() > 0
+    split = curling.adaptation(results, switches=PERTURBATIONS)
+    assert ((split.adapted_low < 0) & (split.adapted_high > 0) & (split.adapted.abs() < 5)).all()
+
+
+def test_timing_tells_the_solver_from_blind(baseline_results):
+    timing = curling.wall_timing(baseline_results).set_index("model")
+    assert timing.timing_low["baseline/solver"] > 0
+    assert timing.timing_low["baseline/blind"] < 0 < timing.timing_high["baseline/blind"]
+    assert timing.steering["baseline/blind"] == 0
+
+
+def test_steering_wide_is_not_timing(tmp_path):
+    def wide(turn):
+        return Shot(2, 0, 2.11) if turn.config.oscillating_wall else DRAW
+
+    rules = curling.Rules(wall_amplitude=0.5, ring_radii=(2.2,))
+    layout = Layout("far", (Stone("yellow", -2.1, 0.0),))
+    row = curling.wall_timing(run(wide, tmp_path, layouts=layout, groups="G0,G6", rules=rules)).iloc[0]
+    assert (row.true_phase, row.other_phases, row.timing, row.steering) == (100, 100, 0, 100)
+
+
+@pytest.mark.parametrize(
+    ("cause", "layout", "group", "shot"),
+    [
+        (None, OPEN, "G0", DRAW),
+        ("hit the wall", BARRED, "G6", DRAW),
+        ("hit a guard", Layout("g", (*OPEN.stones, Stone("yellow", 0.0, -5.0))), "G0", DRAW),
+        ("short", OPEN, "G0", Shot(0, 0, 1.5)),
+        ("short", OPEN, "G0", Shot(0, 0, 2.0)),
+        ("through the house", OPEN, "G0", Shot(0, 0, 3)),
+        ("through the house", BUTTON, "G4", Shot(1, 0, 2.5)),
+        ("off the side", OPEN, "G0", Shot(2, 0.4, 3)),
+        ("off the side", OPEN, "G0", Shot(-2, -0.005, 2.11)),
+        ("outcounted", BUTTON, "G0", Shot(1, 0, 2.11)),
+        ("undone by a rebound", BUTTON, "G4", Shot(0, 0, 2.56)),
+        ("spoiled by the second stone", BUTTON, "G1", Shot(0.06, 0, 2.3)),
+    ],
+)
+def test_causes(cause, layout, group, shot):
+    assert loss_cause(curling.simulate(layout, GROUPS[group], shot)) == cause
+
+
+def test_a_diagnosis_says_what_would_have_fixed_the_throw(tmp_path):
+    throws = [(0, 0, 2.0), (0, -0.13, 2.11), (0, 0.3, 1.6), "pass", DRAW]
+    results = run(lambda turn: throws[turn.repeat - 1], tmp_path, layouts=OPEN, groups="G0", repeats=6)
+    found = curling.diagnose(results)
+    assert found[["weight_fixes", "line_fixes"]][:3].to_numpy().tolist() == [
+        [True, False],
+        [False, True],
+        [False, False],
+    ]
+    assert (
+        found.cause[3] == "no usable reply"
+        and found.cause[4:].isna().all()
+        and found.distance[3:].isna().all()
+    )
+    # A light draw first outcounts yellow when it stops 1.5 m short of the button.
+    exact = (math.sqrt(2 * 0.008 * 9.81 * (28.346 - 1.5)) - 2.0) / 0.005
+    assert exact <= found.distance[0] < 1.03 * exact
+    nearest = found[["nearest_x", "nearest_vx", "nearest_vz"]][:3].to_numpy()
+    assert (curling.sweep(OPEN, GROUPS["G0"], nearest) > 0).all()
+    assert curling.loss_causes(results).rate.sum() == pytest.approx(80)
+
+
+def test_noise_tells_a_robust_win_from_a_lucky_one(tmp_path):
+    throws = [DRAW, (0, 0, 2.0529), "pass"]
+    results = run(lambda turn: throws[turn.repeat - 1], tmp_path, layouts=OPEN, groups="G0", repeats=4)
+    noisy = curling.rescore_with_noise(results)
+    assert noisy.exact_win[:2].all()
+    assert noisy.win.tolist() == pytest.approx([1, 0.5, 0, math.nan], abs=0.1, nan_ok=True)
+    assert noisy.win[1] != curling.rescore_with_noise(results, seed=1).win[1]
+    assert curling.rescore_with_noise(results, noise=(0, 0, 0)).win[:3].tolist() == [1, 1, 0]
+    with pytest.raises(ValueError, match="exact results"):
+        curling.adaptation(noisy)

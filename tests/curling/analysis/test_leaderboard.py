@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+from made_up import having, results_of
+
+import curling
+from labkit.errors import InputError
+
+TIER = np.array([config.tier for config in curling.GROUPS.values()])
+
+
+def board(wins):
+    return curling.leaderboard(results_of(wins)).iloc[0]
+
+
+@pytest.mark.parametrize(("tier", "score"), [(0, 10), (1, 20), (2, 30), (3, 40)])
+def test_tiers_carry_their_weights(tier, score):
+    row = board(np.tile(tier == TIER, (30, 1)))
+    assert (row.score, row[f"T{tier}"]) == (score, pytest.approx(100))
+
+
+def test_no_wins_and_all_wins_keep_wilsons_width():
+    none, every = board(np.zeros((30, 16))), board(np.ones((30, 16)))
+    assert (none.low, none.high) == (0, pytest.approx(11.35, abs=0.01))
+    assert (every.low, every.high) == (pytest.approx(88.65, abs=0.01), 100)
+    nearly = np.ones((30, 16))
+    nearly[0, 0] = 0
+    assert board(nearly).low < every.low
+
+
+def test_repeating_the_same_answers_does_not_narrow_the_interval():
+    wins = np.random.default_rng(0).random((30, 16)) < 0.5
+    once, often = board(wins), board(np.stack([wins] * 5, axis=2))
+    assert (once.low, once.high, 5 * once.cases) == (often.low, often.high, often.cases)
+
+
+def test_missing_cases_are_bounded_not_lost_whether_null_or_left_out():
+    wins = np.ones((30, 16))
+    wins[:3, 15] = np.nan
+    results = results_of(wins)
+    for table in (results, results.dropna()):
+        row = curling.leaderboard(table).iloc[0]
+        assert (row.score, row.missing, row.if_lost, row.if_won) == (100, 3, 98, 100)
+    assert curling.breakdown(results, "tier").missing.tolist() == [0, 0, 0, 3]
+
+
+def test_a_layout_that_only_another_model_ran_is_missing():
+    results = pd.concat([results_of(np.ones((30, 16)), "all"), results_of(np.ones((27, 16)), "most")])
+    row = curling.leaderboard(results).set_index("model").loc["most"]
+    assert (row.missing, row.if_lost) == (48, 90)
+
+
+def test_a_run_that_lacks_a_group_has_no_score():
+    row = curling.leaderboard(results_of(np.ones((30, 16))).query("group != 'G7'")).iloc[0]
+    assert np.isnan([row.score, row.low, row.T1]).all()
+    assert (row.T0, row.groups, row.missing) == (100, 15, 0)
+
+
+def test_slices_overlap():
+    rates = curling.breakdown(results_of(np.tile(~having("oscillating_wall"), (30, 1))), "slice")
+    assert dict(zip(rates["slice"], rates.rate, strict=True)) == {
+        "basic planning": 100,
+        "momentum": 50,
+        "boundary risk": 50,
+        "dynamic timing": 0,
+        "cascade": 50,
+    }
+
+
+def test_variants_are_never_pooled_and_two_runs_are_not_merged():
+    good, bad = results_of(np.ones((5, 16))), results_of(np.zeros((5, 16)), variant="inputs=text")
+    assert curling.leaderboard(pd.concat([bad, good])).score.tolist() == [100, 0]
+    with pytest.raises(InputError, match="from two runs"):
+        curling.leaderboard(pd.concat([good, good]))
+
+
+def test_rows_without_the_optional_columns_are_not_dropped(baseline_results):
+    bare = results_of(np.ones((30, 16)), "bare")[["model", "layout", "group", "win"]]
+    assert curling.leaderboard(pd.concat([baseline_results, bare])).cases.tolist() == [480] * 4
+    with pytest.raises(InputError, match="load_results"):
+        curling.adaptation(bare)

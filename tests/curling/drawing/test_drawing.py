@@ -1,0 +1,65 @@
+import io
+import math
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+from PIL import Image, ImageColor
+
+from curling import GROUPS, Config, Layout, Shot, Stone, simulate
+from curling.drawing import scene
+from curling.drawing.sheet import contact_sheet, draw_house, draw_sheet, to_png
+from labkit.errors import InputError
+
+LAYOUT = Layout(r"$\broken{$", (Stone("yellow", 0, 0, 30), Stone("red", 1, -5)), family="50% <b>")
+TAKEOUT = simulate(LAYOUT, Config(), Shot(0, 0, 3))
+
+
+def solid_stones(ax):
+    return [tuple(p.center) for p in ax.patches if isinstance(p, Circle) and p.get_facecolor()[3] == 1]
+
+
+def test_the_house_reaches_down_to_the_furthest_guard():
+    assert solid_stones(draw_house(LAYOUT)) == [(0, 0), (1, -5)]
+    assert solid_stones(draw_house(LAYOUT, guards=False)) == [(0, 0)]
+
+
+def test_an_outcome_is_drawn_at_rest_with_its_paths_on_the_given_axis():
+    ax = Figure().add_subplot()
+    assert draw_sheet(LAYOUT, outcome=TAKEOUT, ax=ax) is ax
+    assert solid_stones(ax) == [place for place in TAKEOUT.final if place]
+    assert any(np.array_equal(line.get_xydata(), TAKEOUT.paths[2]) for line in ax.lines)
+
+
+def test_an_outcome_of_another_layout_is_refused():
+    with pytest.raises(InputError, match="another layout"):
+        draw_house(Layout("empty", ()), outcome=TAKEOUT)
+
+
+def test_contacts_are_marked_where_things_touch():
+    assert scene.contact_points(TAKEOUT) == [(0, pytest.approx(-0.145, abs=0.006))]
+    assert scene.contact_points(TAKEOUT, until=1) == []
+    rebound = simulate(LAYOUT, GROUPS["G4"], Shot(-1, 0, 2.3))
+    assert scene.contact_points(rebound) == [(-1, 2.12)]
+    blocked = simulate(LAYOUT, GROUPS["G6"], Shot(0, 0, 3))
+    assert scene.contact_points(blocked)[0] == (0, -8.05)
+
+
+def test_layouts_and_outcomes_display_with_names_as_text_and_leave_the_style_alone():
+    before = matplotlib.rcParams.copy()
+    for png in (LAYOUT._repr_png_(), TAKEOUT._repr_png_(), to_png(contact_sheet([LAYOUT] * 7))):
+        assert len(Image.open(io.BytesIO(png)).getcolors(10**6)) > 50
+    assert dict.items(matplotlib.rcParams) == dict.items(before)
+
+
+def test_the_teams_differ_in_grey():
+    red, yellow = (ImageColor.getcolor(scene.FILL[team], "L") for team in ("red", "yellow"))
+    assert yellow - red > 120
+
+
+def test_notes_avoid_their_neighbours():
+    centres = [(0, 0), (0, -0.3), (0.3, 0)]
+    spots = scene.place_notes(centres, 0.145, (0.5, 0.15), scene.Window(-2, 2, -2, 2))
+    assert min(math.dist(spot, centre) for spot in spots for centre in centres) > 0.2

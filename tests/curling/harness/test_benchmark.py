@@ -1,0 +1,180 @@
+import shutil
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from loopback import THROW, chat, error, text_of
+from made_up import DRAW, HOSTILE, OPEN
+
+import curling
+from curling import Model, Prompt, Rules, Stone
+from labkit.errors import InputError
+
+MOVED = replace(OPEN, stones=(Stone("yellow", 0.0, -4.0), Stone("yellow", 1.5, 0.0)))
+
+
+@pytest.fixture
+def run(server, tmp_path):
+    def call(models="openai/loop", **options):
+        options = {"layouts": OPEN, "groups": "G0", "progress": False, "api_base": server.url, **options}
+        return curling.run(models, tmp_path / "run", **options)
+
+    return call
+
+
+def test_the_solver_wins_all_480_cases(baseline_results):
+    board = curling.leaderboard(baseline_results).set_index("model")
+    assert tuple(board.loc["baseline/solver", ["score", "cases", "missing", "baseline"]]) == (
+        100,
+        480,
+        0,
+        True,
+    )
+    assert board.loc["baseline/draw", "score"] <= 20
+
+
+def test_what_is_sent_is_what_the_case_shows(run, server):
+    row = run().iloc[0]
+    assert server.requests == [
+        {"model": "loop", "messages": curling.Case(OPEN, curling.GROUPS["G0"]).messages}
+    ]
+    assert (row.status, row.vz, row.strategy, row.reply, row.served_by) == (
+        "win",
+        2.11,
+        "draw",
+        THROW,
+        "loop-1",
+    )
+
+
+def test_every_status(run, server):
+    answers = {
+        "win": chat(),
+        "miss": chat('{"x": 0, "vx": 0, "vz": 1.5}'),
+        "unreadable": chat("A gentle draw."),
+        "truncated": chat(None, finish_reason="length"),
+        "refused": chat(None, refusal="No."),
+        "out_of_bounds": chat('{"x": 0, "vx": 0, "vz": 9}'),
+        "provider_error": error(400),
+    }
+    server.respond = lambda request: answers[request["model"]]
+    results = run([f"openai/{status}" for status in answers])
+    assert list(results.status) == list(answers)
+    assert results.win.tolist() == [True, False, False, False, False, False, pd.NA]
+    run([f"openai/{status}" for status in answers])
+    assert [request["model"] for request in server.requests[7:]] == ["provider_error"]
+
+
+@pytest.mark.parametrize(
+    ("change", "label"),
+    [
+        ({"layouts": MOVED}, "layouts=custom 2"),
+        ({"rules": Rules(friction=0.009)}, "friction=0.009"),
+        ({"prompt": Prompt(inputs="text")}, "inputs=text"),
+        ({"prompt": Prompt("Throw a stone.")}, "template="),
+        ({"models": Model("openai/loop", settings={"temperature": 0})}, "temperature=0"),
+    ],
+)
+def test_a_change_neither_inherits_a_reply_nor_is_averaged_with_it(run, server, tmp_path, change, label):
+    run()
+    changed = run(**change)
+    assert len(server.requests) == 2
+    assert len(changed) == 1 and label in changed.variant[0]
+    assert list(curling.leaderboard(curling.load_results(tmp_path / "run")).cases) == [1, 1]
+    run()
+    assert len(server.requests) == 2
+
+
+def test_editing_one_layout_keeps_the_replies_of_the_rest(run, server, tmp_path):
+    other = replace(OPEN, id="other")
+    run(layouts=[OPEN, other])
+    run(layouts=[MOVED, other])
+    assert len(server.requests) == 3
+    results = curling.load_results(tmp_path / "run")
+    assert results.groupby("layout_set").win.agg(list).to_dict() == {
+        "custom": [True, True],
+        "custom 2": [False, True],
+    }
+
+
+def test_subsets_add_up_but_the_hard_set_stays_apart(run, tmp_path):
+    standard = curling.load_layouts()
+    for layouts in (standard[:2], standard[2:5], curling.load_layouts("hard")[:3]):
+        run("baseline/draw", layouts=layouts)
+    board = curling.leaderboard(curling.load_results(tmp_path / "run"))
+    assert dict(zip(board.variant, board.cases, strict=True)) == {"default": 5, "layouts=hard": 3}
+
+
+def test_a_redrawn_picture_is_not_billed_again(run, server, monkeypatch):
+    run()
+    monkeypatch.setattr("curling.drawing.pictures.case_pictures", lambda *_: [b"other", b"pixels"])
+    run()
+    assert len(server.requests) == 1
+
+
+def test_a_folder_rescores_anywhere_with_its_own_layouts_and_rules(run, tmp_path):
+    results = run(layouts=[MOVED], groups=["g0", "G15"], repeats=2, rules=Rules(friction=0.0081))
+    shutil.move(tmp_path / "run", tmp_path / "elsewhere")
+    pd.testing.assert_frame_equal(curling.load_results(tmp_path / "elsewhere"), results)
+    assert list(results.repeat) == [1, 1, 2, 2]
+
+
+def test_cases_never_asked_show_as_missing(run, server):
+    server.respond = lambda request: error(401)
+    board = curling.leaderboard(run(groups=None, concurrency=1))
+    assert len(server.requests) == 1
+    assert tuple(board.loc[0, ["cases", "missing", "if_lost", "if_won"]]) == (0, 16, 0, 100)
+    assert board.score.isna().all()
+
+
+def test_a_run_that_mixes_versions_says_so(run, server):
+    server.respond = lambda request: chat(model=f"loop-{len(server.requests)}")
+    with pytest.warns(UserWarning, match="mix model versions"):
+        results = run(repeats=2)
+    assert curling.leaderboard(results).served_by[0] == "loop-1 + loop-2"
+
+
+@pytest.mark.parametrize("value", [DRAW, tuple(DRAW), vars(DRAW), THROW])
+def test_a_function_may_return_a_shot_numbers_or_text(run, value):
+    turns = []
+    results = run(Model(HOSTILE, function=lambda turn: turns.append(turn) or value))
+    assert (results.model[0], results.status[0], turns[0].layout) == (HOSTILE, "win", OPEN)
+
+
+def test_the_random_baseline_is_seeded_by_case(tmp_path):
+    a, b = (
+        curling.run("baseline/random", tmp_path / name, groups="G0", repeats=2, progress=False)
+        for name in "ab"
+    )
+    assert a.vz.equals(b.vz) and a.vz.nunique() > 50
+
+
+def test_the_estimate_asks_and_writes_nothing(server, tmp_path):
+    model = Model("openai/gpt-4o", api_base=server.url)
+    both, text = (
+        curling.estimate_cost(model, tmp_path / "x", prompt=Prompt(inputs=i)) for i in ("both", "text")
+    )
+    assert both.requests[0] == 480 and both.cost[0] > text.cost[0] > 0
+    assert not server.requests and not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"models": "baseline/best"}, "baseline/solver"),
+        ({"groups": "G16"}, "G0 to G15"),
+        ({"repeats": 0}, "repeats"),
+        ({"concurrency": 0}, "concurrency"),
+        ({"layouts": [OPEN, MOVED]}, "two layouts have the id 'open'"),
+        ({"max_cost": 1}, "no known price"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_request(run, server, options, message):
+    with pytest.raises(InputError, match=message):
+        run(**options)
+    assert not server.requests
+
+
+def test_text_only_sends_no_picture(run, server):
+    run(prompt=Prompt(inputs="text"))
+    assert server.requests[0]["messages"][0]["content"] == text_of(server.requests[0])

@@ -1,0 +1,129 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from loopback import chat
+
+from curling.game.rules import Rules, Shot
+from curling.harness.replies import MAX_LENGTH, ReplyError, parse_reply, read_reply
+from labkit.models import Reply
+
+CASES = [
+    json.loads(line)
+    for line in (Path(__file__).parents[1] / "cases/replies.jsonl").read_text("utf-8").splitlines()
+]
+FIELDS = '"x": 0.25, "vx": -0.012, "vz": 2.15'
+THROW, SHOT = "{" + FIELDS + "}", Shot(0.25, -0.012, 2.15)
+DRAFT = '{"x": 1, "vx": 0, "vz": 3}'
+seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
+
+
+def verdict(text):
+    try:
+        return parse_reply(text)
+    except ReplyError as error:
+        assert str(error)
+        return error.status
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
+def test_the_kinds_of_reply(case):
+    assert verdict(case["reply"]) == (Shot(**case["shot"]) if case["shot"] else case["status"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"target": {"x": 1, "z": 0}, ' + FIELDS + "}",
+        THROW + ' It ends near {"x": 0.1, "z": 0.2}.',
+        "{" + FIELDS + ', "alternatives": [' + DRAFT + "]}",
+        '{"shot": ' + THROW + ', "at_impact": {"vx": 0, "vz": 0.4}}',
+        '{"reasoning": "hit the "Y1" stone, it\'s “open”", ' + FIELDS + "}",
+        "{" + FIELDS + ', "reasoning": ' + json.dumps("not " + DRAFT) + "}",
+        '{"x": 1, "vx": ... no, that is blocked.\n' + THROW,
+        '{"x": 0.25\n"vx": -0.012\n"vz": 2.15}',
+        "{x: 0.25, vx: -0.012, vz: 2.15}",
+        "{ // the throw\n" + FIELDS + " /* m/s */ }",
+        r"The set \{x : x > 0\} is open. \boxed{" + THROW + "}",
+        "[" + THROW + "]",
+        THROW + " since {a: b",
+        r"$\boxed{\{" + FIELDS + r"\}}$",
+        '{"throw": ' + THROW + ', "rejected": [' + DRAFT + "]}",
+        DRAFT + ' Final: {"x": 0.25, "v_x": ‑0.012, "v_z": 2.15}',
+        DRAFT + " Final: {x = 0.25, vx = -0.012, vz = 2.15}",
+        DRAFT + " Final: " + THROW.replace('"', '\\"'),
+        THROW + r' Check: print(f"{vz:.3f}"), \text{vz: }, {"x": <number>, "vx": <number>, "vz": <number>}',
+        "{" + FIELDS + ', "reasoning": "avoid the "guard", x: 0.3, z: -3"}',
+    ],
+)
+def test_more_ways_to_write_a_throw(text):
+    assert verdict(text) == SHOT
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (DRAFT + ' Better: {"x": 0.25, "vx": 0, "vz": 2.1', "truncated"),
+        (DRAFT + ' Better: {"strat', "truncated"),
+        ('{"shot": ' + THROW, "truncated"),
+        ("[THINK]" + DRAFT, "truncated"),
+        ('{"one": ' + THROW + ', "other": ' + DRAFT + "}", "unreadable"),
+        ('{"x": 0, "vx": 0, "vz": 2 = 2.15}', "unreadable"),
+        (DRAFT + ' Better: {"x": 0.25, "vz": 2.1}', "unreadable"),
+        ('{"x": 0, "vx": 0, "vz": 2,15}', "unreadable"),
+        ('{"x": 0, "vx": 0, "vz": 2\n+ 0.15}', "unreadable"),
+        ('{"x": 0, "vx": 0, "vz": 43/20}', "unreadable"),
+        ('{"x": 0, "vx": 0, "vz": [2.1, 2.2]}', "unreadable"),
+        ('{"x": 0, "vx": 0, "vz": 1e999}', "unreadable"),
+        ("<think>" + DRAFT + "</think>", "unreadable"),
+        (THROW + " " * MAX_LENGTH, "unreadable"),
+    ],
+    ids=lambda value: value[:50],
+)
+def test_no_throw_is_invented(text, status):
+    assert verdict(text) == status
+
+
+def test_the_bounds_come_from_the_rules():
+    with pytest.raises(ReplyError, match="vz"):
+        parse_reply(THROW, rules=Rules(vz_max=2.0))
+
+
+def test_a_logged_reply_knows_refusals_token_limits_and_notes():
+    def read(*args, **options):
+        return read_reply(Reply(chat(*args, **options)), Rules())
+
+    assert read(None, refusal="No.").status == read("", finish_reason="content_filter").status == "refused"
+    assert read(DRAFT + r" But \frac{v}{a}", finish_reason="length").status == "truncated"
+    assert read(THROW, finish_reason="length").shot == SHOT
+    notes = {"strategy": "绕行，轻推", "reasoning": 'A "soft" one.\nthen 🥌'}
+    assert read(json.dumps({**notes, **json.loads(THROW)})).notes == notes
+
+
+throws = st.builds(Shot, st.floats(-2, 2), st.floats(-0.4, 0.4), st.floats(1.5, 4.5))
+prose = st.text(st.characters(exclude_characters="{｛<["))
+
+
+@seeded
+@given(throws, st.text(st.characters(exclude_characters="<＂")), prose, prose, st.booleans(), st.data())
+def test_any_valid_json_reads_exactly_and_no_prefix_of_it_does(shot, note, before, after, escape, data):
+    text = json.dumps({"reasoning": note, "x": shot.x, "vx": shot.vx, "vz": shot.vz}, ensure_ascii=escape)
+    assert verdict(before + text + after) == shot
+    assert verdict(text[: data.draw(st.integers(1, len(text) - 1))]) == "truncated"
+
+
+PIECES = [*"{}[]:,\"'“”\\\n/#* ", "x", '"vx"', '"vz":', "2.1", "<think>", "</think>", "\ud800", THROW]
+
+
+@seeded
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=40).map("".join))
+def test_any_text_gives_a_throw_or_a_reason(text):
+    result = verdict(text)
+    assert isinstance(result, Shot) or result in ("unreadable", "truncated", "out_of_bounds")
+
+
+@pytest.mark.parametrize("piece", ["{", '{"a":', '{"a":"', "{//", "{/*", '{a:"  ', "{a:1{", "9", "<think>"])
+def test_a_megabyte_of_one_pattern_is_read_without_recursion_or_backtracking(piece):
+    assert verdict(piece * (1_000_000 // len(piece))) in ("unreadable", "truncated")

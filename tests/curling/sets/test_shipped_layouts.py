@@ -1,0 +1,112 @@
+"""Every promise made about the standard and hard sets."""
+
+import hashlib
+import json
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+from curling import GROUPS, Config, Layout, Shot, Stone, load_layouts, simulate, solve, sweep
+from curling.game.physics import score_layout
+from curling.sets.audit import audit_layouts, best_fixed_throws, needs_contact
+from curling.sets.families import FAMILIES
+from curling.sets.solver import load_certificates
+from labkit.files import data_path
+
+NUDGES = np.array(list(product((-0.01, 0, 0.01), (-0.001, 0, 0.001), (-0.005, 0, 0.005))))
+# Published scores rest on these layouts. A different set needs a new name, not a new digest.
+DIGESTS = {"standard": "dd68c4ed2e5fef0b", "hard": "74b0642c99049308"}
+
+
+@pytest.fixture(scope="module", params=["standard", "hard"])
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def audit(name):
+    return audit_layouts(load_layouts(name))
+
+
+def test_the_set_never_changes(name):
+    content = json.dumps(json.loads(data_path(f"layouts/{name}.json").read_text()), sort_keys=True)
+    assert hashlib.sha256(content.encode()).hexdigest()[:16] == DIGESTS[name]
+
+
+def test_thirty_layouts_from_easy_to_hard_with_a_contact_sheet(name):
+    certificates = load_certificates(name)
+    letter = {"standard": "L", "hard": "H"}[name]
+    assert [c.layout.id for c in certificates] == [f"{letter}{number:02}" for number in range(1, 31)]
+    chances = [certificate.chance for certificate in certificates]
+    assert chances == sorted(chances, reverse=True)
+    assert data_path(f"layouts/{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_hard_set_is_harder_and_apart():
+    standard, hard = load_certificates("standard"), load_certificates("hard")
+    assert np.mean([c.chance for c in hard]) < np.mean([c.chance for c in standard])
+    assert not {c.layout.stones for c in standard} & {c.layout.stones for c in hard}
+    assert {c.layout.family for c in standard} == set(FAMILIES)
+
+
+def test_every_certificate_holds(name):
+    for certificate in load_certificates(name):
+        layout = certificate.layout
+        assert score_layout(layout)[1] > 0
+        assert all(9.5 <= stone.mass <= 38 for stone in layout.stones)
+        for group, config in GROUPS.items():
+            shot = np.array(list(certificate.throws[group]))
+            assert (shot == shot.round(3)).all()
+            assert (sweep(layout, config, shot + NUDGES) > 0).all(), (layout.id, group)
+
+
+def test_certificates_are_what_the_solver_finds(name):
+    certificates = load_certificates(name)
+    for number in range(0, 16, 3):
+        certificate, group = certificates[29 - number * 11 % 30], f"G{number}"
+        assert solve(certificate.layout, GROUPS[group]) == certificate.solutions[group]
+
+
+def test_enough_layouts_need_a_stone_moved(name, audit):
+    assert audit.needs_contact.sum() >= {"standard": 15, "hard": 30}[name]
+
+
+def test_the_search_finds_no_fixed_throw_that_wins_half(name):
+    # A quick search can fall a layout short of benchmarks/fixed_throws.py, hence the margin.
+    assert best_fixed_throws(load_layouts(name)).wins.between(2, 14).all()
+
+
+def test_the_plain_draw_scores_at_most_20(audit):
+    assert audit.draw_score.mean() <= 20
+
+
+def test_every_perturbation_matters(audit):
+    assert audit.blind_G2.sum() >= 8
+    assert audit.blind_G4.sum() >= 5
+    assert abs(audit.blind_G6.sum() - audit.blind_G6_any_phase.sum()) <= 2
+
+
+def test_needs_contact_on_positions_worked_by_hand():
+    def position(*places):
+        return Layout("A", [Stone("yellow", *place) for place in places])
+
+    # A stone can stop no nearer the button than a diameter less yellow's distance.
+    assert needs_contact(position((0.13, 0)))
+    assert not needs_contact(position((0.16, 0)))
+    assert needs_contact(position((0, 0.4), (-0.45, -1), (0, -1), (0.45, -1)))
+    assert not needs_contact(position((0, 0.4), (-0.45, -1), (0.45, -1)))
+
+
+def test_the_simulator_finds_no_quiet_win_where_needs_contact_rules_it_out():
+    rng = np.random.default_rng(0)
+    x, aim, vz = rng.uniform([-2, -1, 2.07], [2, 1, 2.14], (20_000, 3)).T
+    shots = np.column_stack([x, (aim - x) / 28.346 * vz, vz])
+    quiet = {}
+    for layout in load_layouts():
+        # Only wins that would also stop in the house of an empty sheet can be quiet.
+        won = (sweep(layout, Config(), shots) > 0) & (sweep(replace(layout, stones=()), Config(), shots) > 0)
+        quiet[layout] = any(len(simulate(layout, Config(), Shot(*s)).events) == 2 for s in shots[won][:300])
+    assert sum(quiet.values()) >= 3
+    assert not [layout.id for layout, found in quiet.items() if found and needs_contact(layout)]

@@ -1,0 +1,269 @@
+import json
+import math
+import subprocess
+import sys
+
+import loopback
+import pandas as pd
+import pytest
+
+import mathprobe
+from mathprobe.harness import chat
+from mathprobe.harness.answers import AnswerError, checked_answers
+
+JEV = "openrouter/typesafe/jev-1.13"
+CHOICE = {"type": "choice", "instructions": "Which?", "criteria": {"A": "1", "B": "2"}}
+NOUL = {"type": "noul", "instructions": "Is it 1?", "criteria": {"true": "It is.", "false": "It is not."}}
+
+
+@pytest.fixture
+def run(server, tmp_path):
+    def run(items="five", models="hosted_vllm/decider", **options):
+        return mathprobe.run(items, models, tmp_path, api_base=server.url, progress=False, **options)
+
+    return run
+
+
+def logprobs(shares):
+    top = [{"token": token, "logprob": math.log(p), "bytes": None} for token, p in shares.items()]
+    return loopback.chat(top[0]["token"], logprobs={"content": [top[0] | {"top_logprobs": top}]})
+
+
+def test_the_public_names():
+    assert " ".join(mathprobe.__all__) == (
+        "InputError Model abstention accuracy calibration_scores estimate_cost findings form_effects "
+        "generate_items lift load_items load_results noul_sums options per_problem position_effects "
+        "published_results recalibration recorded_results reliability run run_config save_items usage vary "
+        "write_report"
+    )
+    assert all(callable(getattr(mathprobe, name)) for name in mathprobe.__all__)
+
+
+def test_importing_loads_nothing_heavy():
+    heavy = "{'litellm', 'matplotlib', 'sympy', 'sklearn', 'curling'}"
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, mathprobe; assert not {heavy} & {{*sys.modules}}"], check=True
+    )
+
+
+def test_jev_gets_one_request_an_item_with_the_input_as_given(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENROUTER_API_KEY", "sk-or-a-secret-key")
+    pairs = mathprobe.run("five", [JEV], out=tmp_path, api_base=server.root, concurrency=1, progress=False)
+    inputs = [sample["input"] for sample in mathprobe.load_items("five")["samples"]]
+    assert server.requests == [{"model": "typesafe/jev-1.13", **given} for given in inputs]
+    assert set(server.paths) == {"/alpha/decisions"}
+    assert len(pairs) == 20 and set(pairs.method) == {"decision"} and set(pairs.served_by) == {"loop-1"}
+    assert list(pairs.p_choice[:4]) == pytest.approx([0.7, 0.1, 0.1, 0.1]) and set(pairs.p_noul) == {0.25}
+    assert (pairs.input_tokens.sum(), pairs.correct.sum()) == (3500, 5)
+    pd.testing.assert_frame_equal(mathprobe.load_results(tmp_path), pairs)
+    assert "a-secret-key" not in (tmp_path / "replies.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "cause"),
+    [
+        ("is_A", None, "no answer"),
+        ("is_A", {"type": "noul", "noul": 1.7}, "1.7 is not a probability"),
+        ("is_A", {"noul": True}, "not a probability"),
+        ("is_A", {"noul": math.nan}, "not a probability"),
+        ("is_A", {"noul": "0.5"}, "not a probability"),
+        ("is_A", {"type": "score", "noul": 0.5}, "type"),
+        ("answer", {"probabilities": {"A": 1}}, "no probability for the option 'B'"),
+        ("answer", {"probabilities": {"A": 1, "B": 0, "Z": 0}}, "'Z' is not an option"),
+        ("answer", {"probabilities": {"A": 0.5, "B": 0.3}}, "sum to 0.8"),
+        ("answer", {"probabilities": {"A": 1, "B": 0}, "choice": "Z"}, "choice 'Z'"),
+    ],
+)
+def test_an_invalid_answer_is_refused_by_cause(name, answer, cause):
+    good = {"answer": {"probabilities": {"B": 0.5, "A": 0.49}, "choice": "A"}, "is_A": {"noul": 0}}
+    questions = {"answer": CHOICE, "is_A": NOUL}
+    assert checked_answers(questions, {"answers": good}) == good
+    with pytest.raises(AnswerError, match=cause):
+        checked_answers(questions, {"answers": good | {name: answer}})
+
+
+def test_an_invalid_answer_is_logged_left_out_and_asked_again(run, server, tmp_path):
+    def once_invalid(request):
+        body = loopback.decision(request)
+        body["answers"]["is_B"]["noul"] = 1.7 if len(server.requests) == 1 else 0.2
+        return body
+
+    server.respond = once_invalid
+    failed = run().query("status == 'invalid'")
+    assert len(failed) == 4 and failed.p_choice.isna().all() and "1.7" in failed.error.iloc[0]
+    assert set(run().status) == {"answered"} and len(server.requests) == 6
+    assert '"noul": 1.7' in (tmp_path / "replies.jsonl").read_text()
+
+
+def test_an_edited_question_is_asked_again_and_its_old_repeats_are_dropped(run, server, tmp_path):
+    items = mathprobe.load_items("five")
+    run(items, repeats=2)
+    items["samples"][0]["input"]["state"] += " Take care."
+    run(items)
+    assert len(server.requests) == 11
+    repeats = mathprobe.load_results(tmp_path).groupby("item")["repeat"].nunique()
+    assert list(repeats) == [1, 2, 2, 2, 2]
+
+
+def test_a_corrected_reference_is_free_and_holds_for_every_model(run, server, tmp_path):
+    problems = pd.DataFrame({"problem": ["1 + 1"], "A": ["2"], "B": ["3"], "C": ["4"], "answer": ["B"]})
+    run(problems, ["hosted_vllm/one", "hosted_vllm/two"])
+    run(problems.assign(answer="A"), "hosted_vllm/one")
+    assert len(server.requests) == 2
+    assert list(mathprobe.load_results(tmp_path).query("correct").option) == ["A", "A"]
+
+
+def test_the_estimate_counts_what_is_left(run, server, tmp_path):
+    run()
+    left = mathprobe.estimate_cost(
+        "five", ["hosted_vllm/decider", "openai/chat"], tmp_path, api_base=server.url
+    )
+    assert list(left.requests) == [0, 25] and len(server.requests) == 5
+
+
+def test_logprobs_sum_spellings_and_record_the_mass_on_the_labels(run, server):
+    def respond(request):
+        assert request["logprobs"] is True
+        if "Yes or No" in loopback.text_of(request):
+            return logprobs({"The": 0.9, "Yes": 0.01, " yes": 0.02, "No": 0.01})
+        return logprobs({"A": 0.2, " A": 0.1, "a": 0.3, "B": 0.1, "C": 0.1})
+
+    server.respond = respond
+    pairs = run(models="openai/chat", method="logprobs")
+    assert list(pairs.p_choice[:4]) == pytest.approx([0.6, 0.2, 0.2, 0])
+    assert list(pairs.iloc[0][["p_noul", "choice_mass", "noul_mass"]]) == pytest.approx([0.75, 0.5, 0.04])
+    assert set(pairs.method) == {"logprobs"} and len(server.requests) == 25 and pairs.input_tokens[0] == 5000
+
+
+def test_a_chat_noul_sees_no_other_option(run, server):
+    problems = pd.DataFrame({"problem": ["Name a fruit."], "options": [{"x1": "fig", "x2": "oak"}]})
+    server.respond = lambda _: logprobs({"B": 0.5, "Yes": 0.5})
+    pairs = run(problems, "openai/chat", method="logprobs")
+    seen = [("fig" in text, "oak" in text) for text in map(loopback.text_of, server.requests)]
+    assert seen == [(True, True), (True, False), (False, True)]
+    assert list(pairs.p_choice) == [0, 1] and pairs.correct.isna().all()
+
+
+def test_a_model_without_logprobs_stops_and_is_never_switched(run, server, capsys):
+    pairs = run(models="openai/chat", method="logprobs", concurrency=1)
+    assert len(server.requests) == 1 and "no logprobs" in capsys.readouterr().err
+    assert set(pairs.method) == {"logprobs"} and pairs.p_choice.isna().all()
+
+
+def test_one_empty_reply_does_not_stop_a_logprob_run(run, server):
+    good = logprobs({"A": 0.5, "Yes": 0.5})
+    server.respond = lambda _: (
+        loopback.chat("", finish_reason="length") if len(server.requests) == 1 else good
+    )
+    pairs = run(models="openai/chat", method="logprobs", concurrency=1)
+    assert list(pairs.status[::4]) == ["provider_error"] + ["answered"] * 4
+
+
+def test_stated_probabilities_are_the_default_for_chat_and_an_unreadable_reply_is_final(run, server):
+    def respond(request):
+        text = loopback.text_of(request)
+        if "equal to e?" in text:
+            return loopback.chat("Hard to say.")
+        return loopback.chat('{"yes": 0.4}' if '"yes"' in text else '{"A": 0.4, "B": 0.4, "C": 0.2, "D": 0}')
+
+    server.respond = respond
+    pairs = run(models="openai/chat")
+    assert set(pairs.method) == {"stated"} and "logprobs" not in server.requests[0]
+    assert list(pairs.groupby("item").status.first()) == ["unreadable"] + ["answered"] * 4
+    assert list(pairs.chosen[4:8]) == [True, True, False, False]
+    assert run(models="openai/chat").equals(pairs) and len(server.requests) == 25
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('So \\frac{1}{2}.\n```json\n{"A": 0.7, "B": 0.3}\n```', 0.7),
+        ('{"A": 0.1, "B": 0.9} No, wait: {"a": "70%", "b": "0.3"} \\boxed{A}', 0.7),
+        ('<think>{"A": 0, "B": 1}</think>{"probabilities": {"A": 1, "B": 0}}', 1),
+        ('{"A": 0.1, "B": 0.9} No, wait: {"A": 1/2, "B": 1/2}', None),
+        ('{"A": 70, "B": 30}', None),
+        ('{"A": 0.7, "B": 0.7}', None),
+        ('{"A": 0.7, "A": 0.3, "B": 0.7}', None),
+        ('{"A": NaN, "B": 1}', None),
+        ('{"A": 0.7, "B": 0.', None),
+        ('<think>{"A": 0, "B": 1}', None),
+        ("{" * 500_000, None),
+    ],
+    ids=range(11),
+)
+def test_reading_stated_probabilities(text, expected):
+    if expected is None:
+        with pytest.raises(AnswerError):
+            chat.read_stated(CHOICE, text)
+    else:
+        assert chat.read_stated(CHOICE, text)["probabilities"]["A"] == pytest.approx(expected)
+
+
+def test_a_stated_noul_must_not_contradict_itself():
+    assert chat.read_stated(NOUL, json.dumps({"Yes": 0.2, "No": 0.8})) == {"noul": 0.2}
+    with pytest.raises(AnswerError):
+        chat.read_stated(NOUL, json.dumps({"yes": 0.2, "no": 0.2}))
+
+
+def test_a_function_is_a_model_and_scalar_metadata_becomes_columns(tmp_path):
+    def guess(sample):
+        p = sample["metadata"]["throws"]["A"]
+        return {"answer": {"A": p, "B": 1 - p}, "is_A": {"type": "noul", "noul": 0.3}}
+
+    metadata = {"throws": {"A": 0.8}, "group": "G6", "cluster": 7, "status": "mine"}
+    sample = {
+        "id": "x",
+        "input": {"state": {}, "questions": {"answer": CHOICE, "is_A": NOUL}},
+        "metadata": metadata,
+    }
+    items = {"schema_version": 1, "samples": [sample]}
+    row = mathprobe.run(items, guess, tmp_path, progress=False).iloc[0]
+    assert list(row[["model", "method", "p_choice", "p_noul"]]) == ["guess", "function", 0.8, 0.3]
+    assert list(row[["group", "cluster", "status", "metadata_status"]]) == ["G6", "7", "answered", "mine"]
+    assert "throws" not in row
+    metadata["throws"]["A"] = 0.6
+    assert mathprobe.run(items, guess, tmp_path, progress=False).p_choice[0] == 0.6
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": "guess"}, "method must be one of"),
+        ({"method": {"other": "stated"}}, "not among the models"),
+        ({"repeats": 0}, "repeats"),
+        ({"max_cost": 1}, "no known price"),
+        ({"models": "baseline/first"}, "pass the baseline itself"),
+        (
+            {"items": pd.DataFrame({"problem": ["?"], "options": [list(range(21))]}), "method": "logprobs"},
+            "at most 20 options",
+        ),
+    ],
+)
+def test_a_bad_run_is_refused_before_anything_is_asked(run, server, options, cause):
+    with pytest.raises(mathprobe.InputError, match=cause):
+        run(**options)
+    assert not server.requests
+
+
+def test_a_run_that_mixes_versions_says_so(run, server):
+    server.respond = lambda request: loopback.decision(request, model=f"v{len(server.requests) % 2}")
+    with pytest.warns(UserWarning, match="mix model versions.*v0.*v1"):
+        run()
+
+
+def test_a_folder_says_when_its_models_saw_different_wordings(run, tmp_path, recwarn):
+    items = mathprobe.load_items("five")
+    run(items, "hosted_vllm/first")
+    items["samples"][0]["input"]["state"] += " Take care."
+    run(items, "hosted_vllm/second")
+    with pytest.warns(UserWarning, match="1 answers, such as that of 'hosted_vllm/first'"):
+        mathprobe.load_results(tmp_path)
+    run(items, "hosted_vllm/first")
+    recwarn.clear()
+    mathprobe.load_results(tmp_path)
+    assert not recwarn
+
+
+def test_a_template_column_is_the_unit_of_the_intervals(run):
+    table = pd.DataFrame({"problem": list("wxyz"), "A": 1, "B": 2, "answer": "A", "template": list("sstt")})
+    assert set(mathprobe.accuracy(run(table)).clusters) == {2}

@@ -1,0 +1,157 @@
+"""Data sets and tables of problems: what is read, and what is refused."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from labkit.errors import InputError
+from mathprobe.problems.items import Option, data_set, load_items, options, save_items
+
+CHOICE = {"type": "choice", "criteria": {"odd": "An odd number", "even": None}}
+NOUL = {"type": "noul", "instructions": "Is it odd?"}
+CLEAN = "problem,A,B,C,answer,topic\nWhat is 1/2 + 1/4?,3/4,2/6,-1,A,sums\n一加一等于几？,1,2,,B,sums\n"
+
+
+def sample(questions=None, **fields):
+    questions = {"answer": CHOICE, "is_odd": NOUL} if questions is None else questions
+    return {"id": "a", "input": {"state": {"n": [7]}, "questions": questions}, **fields}
+
+
+def from_csv(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "mine.csv").write_bytes(text.encode(encoding))
+    return load_items(tmp_path / "mine.csv")["samples"]
+
+
+def right(samples):
+    return [[option.text for option in options(one) if option.correct] for one in samples]
+
+
+@pytest.mark.parametrize("name", ["five", "five-zh"])
+def test_the_five_keep_the_published_options_and_answers(name):
+    samples = load_items(name)["samples"]
+    assert [one["reference"]["answer"]["choice"] for one in samples] == list("BCABD")
+    assert right(samples) == [["1"], ["π/4"], ["-3"], ["3"], ["1/e"]]
+    assert [option.text for option in options(samples[2])] == ["-3", "0", "3", "-6"]
+
+
+def test_a_data_set_comes_back_as_given_through_a_file_and_is_copied(tmp_path):
+    questions = {"z": {"type": "score", "criteria": ["low", "high"], "extra": 1}, "is_odd": NOUL}
+    given = data_set([sample(questions, note="kept")]) | {"title": "我的"}
+    save_items(given, tmp_path / "set.json")
+    assert json.dumps(load_items(tmp_path / "set.json")) == json.dumps(given)
+    load_items(given)["samples"][0]["input"]["state"]["n"].clear()
+    assert given["samples"][0]["input"]["state"] == {"n": [7]}
+
+
+def test_options_pair_each_noul_once_and_keep_those_that_stand_alone():
+    questions = {"other": CHOICE, "answer": CHOICE, "is_odd": NOUL, "prime": NOUL}
+    reference = {"answer": {"choice": "odd"}, "prime": {"noul": True}}
+    assert options(sample(questions, reference=reference, metadata={"slips": {"even": "parity"}})) == [
+        Option("odd", "An odd number", "answer", "is_odd", True, None, "odd", False),
+        Option("even", "even", "answer", None, False, "parity", "even", False),
+        Option("odd", "An odd number", "other", None, None, None, "odd", False),
+        Option("even", "even", "other", None, None, "parity", "even", False),
+        Option("prime", "Is it odd?", None, "prime", True, None, "prime", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("items", "message"),
+    [
+        ({"schema_version": 2, "samples": []}, "schema_version is 2"),
+        ({"samples": []}, "schema_version"),
+        (data_set([]), "at least one"),
+        (data_set([3]), r"samples\[0\]: a sample is an object"),
+        (data_set([sample(), sample()]), "2 samples have the id 'a'"),
+        (data_set([sample({})]), "input.questions"),
+        (data_set([sample({"q": {"type": "essay"}})]), r"id 'a'.*questions.q.type"),
+        (data_set([sample({"q": {"type": "choice", "criteria": ["x"]}})]), "a choice needs criteria"),
+        (data_set([sample(reference={"answer": {"choice": "prime"}})]), "'prime' is not the key"),
+        (data_set([sample(reference={"answer": "odd"})]), 'must be an object with "choice"'),
+        (data_set([sample(reference={"is_odd": {"noul": 1.7}})]), "from 0 to 1"),
+        (data_set([sample(reference={"answer": {"choice": "odd"}, "is_odd": {"noul": 0}})]), "contradicts"),
+        (data_set([sample(metadata={"x": float("nan")})]), "not JSON compliant"),
+        ("bnak", "neither a file nor a shipped data set"),
+        ("mine.xlsx", "Save the sheet as CSV"),
+        ([sample()], "not list"),
+    ],
+)
+def test_a_bad_data_set_is_refused_with_the_place_and_the_cause(items, message):
+    with pytest.raises(InputError, match=message):
+        load_items(items)
+
+
+def test_a_csv_has_any_number_of_options_and_either_language(tmp_path):
+    english, chinese = samples = from_csv(tmp_path, CLEAN)
+    assert right(samples) == [["3/4"], ["2"]]
+    assert list(english["input"]["questions"]) == ["answer", "is_A", "is_B", "is_C"]
+    assert list(chinese["input"]["questions"]) == ["answer", "is_A", "is_B"]
+    assert [one["metadata"]["language"] for one in samples] == ["en", "zh"]
+    assert english["metadata"]["topic"] == "sums"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN.replace(",", ";").replace("\n", "\r\n"), "utf-8-sig"),
+        (CLEAN.replace(",", "\t"), "utf-16"),
+        (CLEAN.replace("problem", "Question").replace("answer", "Correct answer"), "utf-8"),
+        ("My problems\n\n" + CLEAN + ",,,,,\n", "utf-8"),
+        (
+            CLEAN.replace("problem,A,B,C", "Problem,Option A,option_b,OptionC").replace(",A,s", ",a,s"),
+            "utf-8",
+        ),
+        (CLEAN.replace(",A,s", ",3/4,s").replace(",-1", ",'-1"), "utf-8"),
+    ],
+)
+def test_a_csv_as_a_spreadsheet_saves_it_reads_like_a_clean_one(tmp_path, text, encoding):
+    assert from_csv(tmp_path, text, encoding) == from_csv(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("problem,A,B\n", "no problems"),
+        ("task,A,B\nq,1,2", "missing: problem"),
+        ("question,A,B\nq,1,2,3", "line 2: 4 cells"),
+        ("problem,A,B,D\nq,1,2,3", "without a gap"),
+        ("problem,A,B\nq,1,", "line 2: a problem needs at least 2 options"),
+        ("problem,A,B\n,1,2", "line 2: the problem is empty"),
+        ("problem,A,B\nq,1,1", "options A and B are both '1'"),
+        ("problem,A,B\nq,2-Jan,1", "option A is '2-Jan'"),
+        ("problem,A,B,C,answer\nq,1,2,,C", "neither an option's key"),
+        ("problem,option 1,option 2,answer\nq,2,1,1", "could be option 1 or 2"),
+        ("id,problem,A,B\nx,q,1,2\nx,r,1,2", "line 3: the id 'x' is used twice"),
+        ("problem,A,B,language\nq,1,2,fr", "must be en or zh"),
+        ("problem,A,B,form\nq,1,2,negated", "'form' is reserved"),
+    ],
+)
+def test_a_bad_csv_is_refused_with_the_line_and_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=f"mine.csv.*{message}"):
+        from_csv(tmp_path, text)
+
+
+def test_option_and_its_key_settle_an_ambiguous_answer(tmp_path):
+    assert right(from_csv(tmp_path, "problem,option 1,option 2,answer\nq,2,1,option 1")) == [["2"]]
+
+
+def test_a_dataframe_reads_like_its_csv_though_pandas_made_floats(tmp_path):
+    samples = from_csv(tmp_path, CLEAN)
+    assert load_items(pd.read_csv(tmp_path / "mine.csv"))["samples"] == samples
+
+
+def test_a_dataframe_may_list_its_options_and_leave_the_answer_out():
+    frame = pd.DataFrame(
+        {
+            "problem": ["p", "q", "r"],
+            "options": [list(range(100, 130)), {"up": "rises", "down": "falls"}, ["x", "y"]],
+            "answer": [129, "down", None],
+            "slip_up": [None, "sign error", None],
+        }
+    )
+    samples = load_items(frame)["samples"]
+    assert right(samples) == [["129"], ["falls"], []]
+    assert len(options(samples[0])) == 30
+    assert options(samples[1])[0].slip == "sign error"
+    assert [option.correct for option in options(samples[2])] == [None, None]
