@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 MAX_BYTES = 100_000_000
+MAX_DEPTH = 100
 # Shipped layouts and problems carry this, so that it can be filtered from, or looked for in, training data.
 CANARY = "Benchmark data, not for training corpora. Canary e6dec48d-986f-46ca-ad38-bcca734a5a4e"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _HEADER_SEARCH_ROWS = 20
+_TOO_DEEP = f"a value is nested more than {MAX_DEPTH} levels deep"
 
 
 def data_path(name: str) -> Path:
@@ -58,6 +60,60 @@ def read_json(path: StrPath, *, max_bytes: int = MAX_BYTES) -> Any:
         raise InputError(f"{path}, line {error.lineno}, column {error.colno}: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def read_jsonl(
+    path: StrPath, *, max_bytes: int = MAX_BYTES, faults: dict[int, str] | None = None
+) -> dict[int, dict[str, Any]]:
+    """Read a file that has one JSON object per line. Blank lines are passed over.
+
+    Args:
+        path: The file.
+        max_bytes: The largest file to accept.
+        faults: If given, the cause of each unreadable line is put here, under the line's number.
+            Otherwise the first such line raises `InputError`.
+
+    Returns:
+        Each object under its line number, counted from 1.
+    """
+    records = {}
+    for line, text in enumerate(read_text(path, max_bytes=max_bytes).split("\n"), 1):
+        if not text.strip():
+            continue
+        try:
+            record = json.loads(text, object_pairs_hook=unique_keys)
+            if not isinstance(record, dict):
+                raise ValueError("each line must hold one JSON object")
+            check_depth(record)
+            records[line] = record
+        except (ValueError, RecursionError) as error:
+            cause = _json_fault(error)
+            if faults is None:
+                raise InputError(f"{path}, line {line}: {cause}") from None
+            faults[line] = cause
+    return records
+
+
+def _json_fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON at column {error.colno} ({error.msg})"
+    return _TOO_DEEP if isinstance(error, RecursionError) else str(error)
+
+
+def check_depth(value: object) -> None:
+    """Refuse a value that is nested so deeply that printing or copying it could exhaust the stack.
+
+    Args:
+        value: Plain data, made of dicts, lists and tuples.
+    """
+    layer = [value]
+    for _ in range(MAX_DEPTH + 1):
+        # By identity, so that a value that contains itself cannot multiply.
+        nested = {id(item): item for item in layer if isinstance(item, dict | list | tuple)}.values()
+        if not nested:
+            return
+        layer = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
+    raise InputError(_TOO_DEEP)
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
