@@ -1,7 +1,10 @@
 """What is released: the public names, the stored formats, and a wheel that works anywhere."""
 
 import ast
+import importlib
+import inspect
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,9 +14,27 @@ from pathlib import Path
 import pytest
 
 import curling
+import mathprobe
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("curling", "mathprobe", "labkit")
+FOLDERS = {
+    "curling": [
+        *("game", "sets", "drawing", "harness", "analysis", "prediction", "plots", "widgets", "adapters"),
+        *("report", "cli"),
+    ],
+    "mathprobe": ["problems", "harness", "jev", "analysis", "plots", "report", "cli"],
+}
+# A layout displays itself, a set has a contact sheet, and `load_results` opens an Inspect log.
+LOADED_ON_USE = {("game", "drawing"), ("sets", "drawing"), ("harness", "adapters")}
+RELEASED_PATHS = {
+    "audit": "audit_layouts best_fixed_throws",
+    "drawing": "contact_sheet draw_house",
+    "families": "FAMILIES",
+    "hardening": "",
+    "selection": "",
+    "solver": "load_certificates solve",
+}
 PUBLIC = """
 Case
 Certificate
@@ -78,14 +99,66 @@ def test_curlings_public_names():
     assert modules & set(curling.__all__) == {"plots"}
 
 
+def imports(path):
+    """The dotted names that a file imports, each with whether that waits until a function is called."""
+    tree = ast.parse(path.read_bytes())
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    deferred = {node for function in functions for node in ast.walk(function)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from ((f"{node.module}.{alias.name}", node in deferred) for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from ((alias.name, node in deferred) for alias in node.names)
+
+
 @pytest.mark.parametrize("package", PACKAGES)
-def test_imports_point_one_way(package):
-    nodes = [
-        node for path in (ROOT / package).rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))
-    ]
-    names = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+def test_a_package_imports_only_itself_and_labkit(package):
+    names = {name for path in (ROOT / package).rglob("*.py") for name, _ in imports(path)}
     assert {name.partition(".")[0] for name in names} & set(PACKAGES) == {package, "labkit"}
+
+
+@pytest.mark.parametrize("package", FOLDERS)
+def test_a_folder_imports_only_those_before_it(package):
+    order, upward = FOLDERS[package], set()
+    assert {path.parent.name for path in ROOT.glob(f"{package}/*/__init__.py")} == set(order[:-2])
+    for place, folder in enumerate(order):
+        for path in [*(ROOT / package / folder).rglob("*.py"), *(ROOT / package).glob(f"{folder}.py")]:
+            for name, deferred in imports(path):
+                top, target, *_ = *name.split("."), ""
+                if top == package and target not in order[: place + 1]:
+                    upward.add((folder, target, deferred))
+    assert upward <= {(folder, target, True) for folder, target in LOADED_ON_USE}
+
+
+@pytest.mark.parametrize("package", FOLDERS)
+def test_a_study_has_at_most_ten_loose_files(package):
+    assert len([path for path in (ROOT / package).iterdir() if path.is_file()]) <= 10
+
+
+@pytest.mark.parametrize("module", RELEASED_PATHS)
+def test_a_released_module_path_still_works(module):
+    imported = importlib.import_module(f"curling.{module}")
+    assert getattr(curling, module) is imported
+    assert [name for name in RELEASED_PATHS[module].split() if not hasattr(imported, name)] == []
+
+
+@pytest.mark.parametrize(
+    "module", [curling, curling.plots, mathprobe, mathprobe.plots], ids=lambda m: m.__name__
+)
+def test_every_public_function_explains_its_arguments_and_what_it_returns(module):
+    unexplained = []
+    for name in module.__all__:
+        if inspect.isfunction(function := getattr(module, name)):
+            signature, text = inspect.signature(function), function.__doc__ or ""
+            arguments = text.partition("Args:")[2]
+            heads = " ".join(re.findall(r"^ +([\w*, ]+):", arguments, re.MULTILINE))
+            unexplained += [
+                f"{name}({a})" for a in signature.parameters if a not in re.findall(r"\w+", heads)
+            ]
+            if signature.return_annotation not in (None, "None") and "Returns:" not in text:
+                unexplained.append(f"{name} -> ?")
+    assert unexplained == []
 
 
 def test_a_run_folder_of_format_1_opens_whole_and_is_not_asked_again(tmp_path):
@@ -105,7 +178,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     for name in (*PACKAGES, "data"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     wanted = {path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()}
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)

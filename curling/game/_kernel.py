@@ -1,7 +1,8 @@
 """The compiled simulator: it jumps from event to event, and is exact in between.
 
 A moving stone slides along a straight leg, slowing evenly, and keeps a plan: its next event. An event
-renews only the plans that it can have changed. Sets of stones are bit masks, a bit a stone.
+renews only the plans that it can have changed. Sets of stones are bit masks, with one bit per stone.
+In names, `bar` is short for the oscillating wall, as it is in the released event kind.
 
 All jitted code is in this file and takes the rules as an argument, because numba's cache does not notice
 edits to another file.
@@ -32,7 +33,7 @@ def _record(floats: str, integers: str) -> np.dtype:
     return np.dtype(fields, align=True)
 
 
-# (ux, uz) is the unit heading. Left alone, the leg ends at end_time in end_kind or meets the bar at bar_time.
+# (ux, uz) is the unit heading. Left alone, a leg ends at end_time in end_kind or meets the wall at bar_time.
 # The plan is to meet `other` at `time`; among plans for one instant, the lowest `rank` goes first.
 STONE = _record("x z ux uz speed mass end_time bar_time bar_nx bar_nz bar_vx time", "red end_kind other rank")
 EVENT = _record("time x z vx vz", "kind stone other")
@@ -137,9 +138,9 @@ def _time_to_moving(stone: Record, other: Record, horizon: float, sheet: Record)
 
 @_compiled
 def _time_to_bar(stone: Record, now: float, sheet: Record) -> float:
-    """Also leaves on the stone the normal and the bar's velocity at that contact."""
+    """Also leaves on the stone the normal and the wall's velocity at that contact."""
     offset, wait = stone.z - sheet.bar_z, 0.0
-    if abs(offset) > sheet.bar_reach - TOLERANCE:  # Skip to the strip that the bar sweeps.
+    if abs(offset) > sheet.bar_reach - TOLERANCE:  # Skip to the strip that the wall sweeps.
         if offset * stone.uz >= 0:
             return NEVER
         wait = _time_to_slide(max(abs(offset) - sheet.bar_reach, 0.0) / abs(stone.uz), stone.speed, sheet)
@@ -152,7 +153,7 @@ def _time_to_bar(stone: Record, now: float, sheet: Record) -> float:
         angle = sheet.bar_rate * (now + wait) + sheet.bar_phase
         dx = x - sheet.bar_amplitude * math.sin(angle)
         dx -= min(max(dx, -sheet.bar_half), sheet.bar_half)
-        # Nearly every stone either meets the flat face or is too wide for the bar to catch.
+        # Nearly every stone either meets the flat face or is too wide for the wall to catch.
         if dx == 0 and abs(dz) <= sheet.bar_reach + TOLERANCE and dz * stone.uz * speed < -TOLERANCE:
             stone.bar_nx, stone.bar_nz, stone.bar_vx = 0.0, math.copysign(1.0, dz), 0.0
             return wait

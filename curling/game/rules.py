@@ -55,7 +55,13 @@ def finite(value: Any, name: str = "the value") -> float:
 
 @dataclass(frozen=True)
 class Shot:
-    """A throw: where on the release line it starts (`x`), and its velocity across and along the sheet."""
+    """A throw.
+
+    Args:
+        x: Where on the release line the stone starts, in metres to the right of the centre line.
+        vx: Its velocity across the sheet, in m/s.
+        vz: Its velocity along the sheet, in m/s.
+    """
 
     x: float
     vx: float
@@ -71,7 +77,14 @@ class Shot:
 
 @dataclass(frozen=True)
 class Config:
-    """Which switches are on. The first three are the perturbations."""
+    """Which switches are on. The first three are the perturbations. `GROUPS` names all 16 combinations.
+
+    Args:
+        mass: Resting stones have the layout's masses instead of the nominal one.
+        low_wall: A low wall at the back returns slow stones to play.
+        oscillating_wall: A wall slides from side to side in front of the hog line.
+        double: A second stone follows the first, with the same throw.
+    """
 
     mass: bool = False
     low_wall: bool = False
@@ -121,7 +134,7 @@ class Rules(BaseModel):
     """The sheet, the physics and the bounds of a throw, as in `Rules(friction=0.01)`.
 
     The origin is the button, +z the direction of travel and +x the thrower's right.
-    Fields that start with `wall_` describe the oscillating wall, also called the bar.
+    Fields that start with `wall_` describe the oscillating wall. The docs list every field with its limits.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
@@ -148,7 +161,7 @@ class Rules(BaseModel):
     restitution: _Share = 0.9
     """Parting speed over closing speed, stone on stone."""
     parting_speed: Annotated[_Number, Field(ge=1e-6, le=0.1)] = 0.001
-    """The least speed at which a stone parts from a stone or the bar (m/s)."""
+    """The least speed at which a stone parts from a stone or the oscillating wall (m/s)."""
 
     x_max: _Size = 2.0
     """A throw's x lies within ± this (m)."""
@@ -165,17 +178,17 @@ class Rules(BaseModel):
     """The share of vz that the low wall returns."""
 
     wall_z: _Number = -8.0
-    """The z along which the bar slides (m)."""
+    """The z along which the oscillating wall slides (m)."""
     wall_amplitude: _Size = 1.2
-    """How far the bar's centre swings to each side (m)."""
+    """How far the oscillating wall's centre swings to each side (m)."""
     wall_period: Annotated[_Number, Field(ge=0.1)] = 5.0
     """The time of one full swing (s)."""
     wall_length: _Size = 1.2
-    """The length of the segment at the bar's core (m)."""
+    """The length of the segment at the oscillating wall's core (m)."""
     wall_radius: _Size = 0.05
-    """The bar is every point within this of its segment (m)."""
+    """The oscillating wall is every point within this of its segment (m)."""
     wall_restitution: _Share = 0.5
-    """Parting speed over closing speed, relative to the bar."""
+    """Parting speed over closing speed, relative to the oscillating wall."""
 
     second_delay: Annotated[_Number, Field(ge=0.2, le=4)] = 2.0
     """The time from the first release to the second (s)."""
@@ -204,14 +217,14 @@ class Rules(BaseModel):
             "x_max + stone_radius must be below side_line, or a stone is released out of play": (
                 self.x_max + radius < self.side_line
             ),
-            "the bar (wall_z + wall_radius) must be wholly before hog_line": (
+            "the oscillating wall (wall_z + wall_radius) must be wholly before hog_line": (
                 self.wall_z + self.wall_radius < self.hog_line
             ),
-            "the bar (wall_z) must be clear of a stone on release_line": run_up > 0,
+            "the oscillating wall (wall_z) must be clear of a stone on release_line": run_up > 0,
             "a stone thrown at vz_min must slide clear of the second one within second_delay": (
                 head_start >= 2 * radius
             ),
-            "a stone thrown at vz_max must not be able to return from the bar within second_delay": (
+            "a stone thrown at vz_max must not return from the oscillating wall within second_delay": (
                 self.second_delay < run_up / fastest + (run_up - 2 * radius) / fastest_back
             ),
         }

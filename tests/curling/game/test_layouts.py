@@ -29,6 +29,21 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     assert load_layouts(tmp_path / "a.json") == [Layout.from_dict(PLAIN)]
 
 
+def test_a_pressure_end_round_trips_and_an_exact_one_is_written_as_in_format_1(tmp_path):
+    layout = Layout.from_dict({**PLAIN, "Needs": 2.0, "release_error": {"vz": 0.005, "x": 0.01, "vx": 0}})
+    assert (layout.needs, layout.release_error) == (2, (0.01, 0, 0.005))
+    save_layouts(layout, tmp_path / "a.json")
+    assert load_layouts(tmp_path / "a.json") == [layout]
+    assert list(Layout.from_dict(PLAIN).to_dict()) == ["schema_version", "id", "wall_phase", "stones"]
+
+
+def test_the_constructors_name_the_field_too():
+    with pytest.raises(InputError, match=r"^team must be 'red' or 'yellow', not 'blue'$"):
+        Stone("blue", 0, 0)
+    with pytest.raises(InputError, match=r"^release_error must be from 0 to 1"):
+        Layout("A", [], 0, None, 2, (0, 0, 5))
+
+
 def test_labels_count_within_a_team():
     teams = ["yellow", "red", "yellow"]
     assert Layout("A", [Stone(team, x, 0) for x, team in enumerate(teams)]).labels == ("Y1", "R1", "Y2")
@@ -53,6 +68,14 @@ def test_labels_count_within_a_team():
         ({"wall_phaze": 1}, "unknown key 'wall_phaze'"),
         ({"wall_phase": float("inf")}, "wall_phase .* infinity"),
         ({"wall_phase": None}, "wall_phase must be a number"),
+        ({"needs": 0}, "needs must be a whole number from 1 to 62, not 0"),
+        ({"needs": 1.5}, "needs must be a whole number"),
+        ({"needs": True}, "needs must be a whole number"),
+        ({"release_error": 0.01}, "release_error must be the standard deviations of x, vx and vz"),
+        ({"release_error": [0.01, 0.001]}, "release_error must be the standard deviations"),
+        ({"release_error": [0.01, -0.001, 0]}, "release_error must be from 0 to 1"),
+        ({"release_error": [0.01, "0", 0]}, "release_error must be a number"),
+        ({"stones": [YELLOW, 3]}, "must be an object"),
         ({"id": " "}, "id must be"),
         ({"schema_version": 2, "curl": 1}, "schema_version is 2.*upgrade"),
     ],
