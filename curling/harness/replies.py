@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from curling.game.rules import DEFAULT_RULES, Rules, Shot
 from labkit.errors import InputError
@@ -36,6 +36,7 @@ class Reading:
     status: str | None = None
     reason: str | None = None
     notes: dict[str, str] = field(default_factory=dict)
+    stated_chance: float | None = None
 
 
 def parse_reply(text: str, *, rules: Rules = DEFAULT_RULES) -> Shot:
@@ -96,7 +97,9 @@ def _read_text(text: str, rules: Rules, *, cut_off: bool = False) -> Reading:
             cause = f"is not a plain number: {written[:40]!r}" if name in throw else "is missing"
             return Reading(None, "unreadable", f"{name} {cause}", notes)
         numbers.append(number)
-    return read_shot(Shot(*numbers), rules, notes)
+    stated = (throw.get("pwin") or last[-1].values.get("pwin") or "").strip()
+    chance = float(stated) if _NUMBER.fullmatch(stated) and 0 <= float(stated) <= 1 else None
+    return replace(read_shot(Shot(*numbers), rules, notes), stated_chance=chance)
 
 
 def _is_throw(found: Found) -> bool:

@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 
 from curling.game.layouts import SHIPPED, Layout, load_layouts
-from curling.game.physics import simulate
+from curling.game.physics import EndlessError, simulate, win_chance
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot
 from curling.harness.attempts import part_name
 from curling.harness.prompts import KEYED_TEMPLATE
 from curling.harness.replies import NOTES, Reading, read_reply
+from curling.sets import solver
 from labkit.errors import InputError
 from labkit.models import Json, Reply, digest, variant_label
 from labkit.runlog import PlannedJob, RunLog
@@ -25,13 +26,26 @@ COLUMNS = (
     *("model", "variant", "layout", "group", "repeat", "attempt", "arm", "x", "vx", "vz", "status", "win"),
     *("red", "yellow", "tier", *SWITCHES, "family", "layout_set", *NOTES, "reply", "error", "served_by"),
     *("time", "seconds", "input_tokens", "output_tokens", "cost", "position", "rules"),
+    *("win_chance", "stated_chance", "best_chance", "thinking", "reasoning_tokens", "host"),
 )
 _TYPES = {
-    **dict.fromkeys(("x", "vx", "vz", "seconds", "cost"), "float64"),
-    **dict.fromkeys(("red", "yellow", "input_tokens", "output_tokens"), "Int64"),
+    **dict.fromkeys(
+        ("x", "vx", "vz", "seconds", "cost", "win_chance", "stated_chance", "best_chance"), "float64"
+    ),
+    **dict.fromkeys(("red", "yellow", "input_tokens", "output_tokens", "reasoning_tokens"), "Int64"),
     "win": "boolean",
 }
-_REPLY_FIELDS = ("served_by", "time", "seconds", "input_tokens", "output_tokens", "cost")
+_REPLY_FIELDS = (
+    "served_by",
+    "time",
+    "seconds",
+    "input_tokens",
+    "output_tokens",
+    "cost",
+    "thinking",
+    "reasoning_tokens",
+    "host",
+)
 _NOT_ASKED = Reply(None, error="not asked yet", time=None)
 
 
@@ -81,7 +95,7 @@ def _rows(job: PlannedJob, layout_set: str, replies: dict[str, Reply]) -> Iterat
         reply = replies.get(part_name(arm, attempt), _NOT_ASKED)
         failed = Reading(status="provider_error", reason=reply.error)
         scored = score_reading(*case, failed if reply.error else read_reply(reply, _rules(rules_text)))
-        facts = {name: getattr(reply, name) for name in _REPLY_FIELDS}
+        facts = {name: getattr(reply, name, None) for name in _REPLY_FIELDS}
         more = {"attempt": attempt, "arm": arm, "family": job.notes["family"], "reply": reply.text}
         return {**head, **more, **scored, **facts}
 
@@ -103,12 +117,28 @@ def score_reading(position: str, config: Config, rules: str, reading: Reading) -
         "rules": rules,
     }
     row |= {**vars(config), **reading.notes, **(asdict(reading.shot) if reading.shot else {})}
+    row |= {"stated_chance": reading.stated_chance, "best_chance": _best_chance(position, config, rules)}
     if reading.status or reading.shot is None:
         win = None if reading.status == "provider_error" else False
-        return {**row, "status": reading.status, "win": win, "error": reading.reason}
-    outcome = simulate(layout, config, reading.shot, rules=_rules(rules))
+        return {**row, "status": reading.status, "win": win, "win_chance": win, "error": reading.reason}
+    try:
+        outcome = simulate(layout, config, reading.shot, rules=_rules(rules))
+        row["win_chance"] = outcome.win
+        if layout.release_error:
+            row["win_chance"] = win_chance(layout, config, [reading.shot], rules=_rules(rules))[0]
+    except EndlessError as error:
+        return {**row, "status": "provider_error", "win_chance": None, "error": str(error)}
     status = "win" if outcome.win else "miss"
     return {**row, "status": status, "win": outcome.win, "red": outcome.red, "yellow": outcome.yellow}
+
+
+@lru_cache(maxsize=4096)
+def _best_chance(position: str, config: Config, rules: str) -> float | None:
+    layout = _layout(position, rules)[0]
+    if layout.release_error and hasattr(solver, "best_known"):
+        return solver.best_known(layout, config, _rules(rules)).chance
+    shipped = any(position in shipped_positions(name) for name in SHIPPED)
+    return 1.0 if shipped and rules == "{}" else None
 
 
 def as_results(rows: Iterable[Json]) -> pd.DataFrame:
