@@ -10,16 +10,15 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from labkit import fingerprint
 from labkit.errors import InputError, check_count
 from labkit.identity import later_fields, stable_repr
+from labkit.replies import Json, Reply
 from labkit.secrets import CREDENTIAL, SECRET_NAME, secret_values
 
-Json = dict[str, Any]
 BASELINE_PREFIX = "baseline/"
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
 _NOT_SETTINGS = {"model", "messages", "state", "questions", "stream", "api_base", "base_url", "timeout"}
@@ -50,6 +49,8 @@ class Model:
     version: str | None = None
     timeout: float = 600.0
     retries: int = 6
+    player: Callable[[Any, Any], Any] | None = field(default=None, repr=False, compare=False)
+    same_as: str | None = field(default=None, repr=False, compare=False)
 
     FORMAT_1: ClassVar = (
         "name",
@@ -91,7 +92,7 @@ class Model:
             raise InputError(f"{self.name}: settings must be plain data ({error})") from None
         # A temperature of 0.0 is a temperature of 0.
         settings = json.loads(text, parse_float=lambda n: float(n) if float(n) % 1 else int(float(n)))
-        url = urlsplit(self.api_base or "")
+        url = urlsplit(self.same_as or self.api_base or "")
         query = urlencode([pair for pair in parse_qsl(url.query) if "version" in pair[0]])
         url = url._replace(netloc=url.netloc.rpartition("@")[2], path=url.path.rstrip("/"), query=query)
         version = self.version or (self.function and digest(fingerprint.describe(self.function))[:8])
@@ -205,60 +206,6 @@ class Request:
     kind: Literal["chat", "decision"] = "chat"
     render: Callable[[], Json] | None = None
     subject: Any = None
-    check: Callable[["Reply"], object] | None = None
+    check: Callable[[Reply], object] | None = None
     pictures: int = 0
     output_tokens: int = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    """The provider's body, whole, or why there is none. A function's value is in `body["value"]`."""
-
-    body: Json | None
-    _: KW_ONLY
-    error: str | None = None
-    cost: float | None = None
-    seconds: float | None = None
-    time: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
-
-    @property
-    def choice(self) -> Json:
-        return ((self.body or {}).get("choices") or [{}])[0]
-
-    @property
-    def text(self) -> str:
-        content = (self.choice.get("message") or {}).get("content")
-        if isinstance(content, list):  # Some servers send the thinking and the answer as parts.
-            content = "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-        value = (self.body or {}).get("value", content)
-        text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
-        # JSON can carry half a surrogate pair, which no file or notebook can.
-        return text if text.isascii() else text.encode(errors="replace").decode()
-
-    @property
-    def truncated(self) -> bool:
-        return self.choice.get("finish_reason") == "length"
-
-    @property
-    def refused(self) -> bool:
-        message = self.choice.get("message") or {}
-        refusal = message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal")
-        return bool(refusal) or self.choice.get("finish_reason") in ("content_filter", "refusal")
-
-    @property
-    def served_by(self) -> str | None:
-        return (self.body or {}).get("model")
-
-    @property
-    def input_tokens(self) -> int | None:
-        return self._usage("prompt_tokens") or self._usage("input_tokens")
-
-    @property
-    def output_tokens(self) -> int | None:
-        stated = self._usage("completion_tokens") or self._usage("output_tokens")
-        # Some providers bill reasoning as output, but count it only in the total.
-        rest = (self._usage("total_tokens") or 0) - self.input_tokens if self.input_tokens else 0
-        return rest if rest > (stated or 0) else stated
-
-    def _usage(self, name: str) -> int | None:
-        return ((self.body or {}).get("usage") or {}).get(name)

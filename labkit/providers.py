@@ -20,7 +20,6 @@ _NO_MODEL = re.compile(
     re.I,
 )
 _MODERATED = re.compile(r"moderation|flagged", re.I)
-_BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
 
 
 class CallError(Exception):
@@ -86,10 +85,8 @@ def call(model: Model, request: Request) -> Reply:
     elif reply.input_tokens and (model.price or not cost):
         cost = cost_of(model, reply.input_tokens, reply.output_tokens or 0)
     reply = dataclasses.replace(reply, cost=cost)
-    if request.kind == "chat" and not model.function:
-        native = (reply.choice.get("provider_specific_fields") or {}).get("native_finish_reason")
-        if _is_blank(reply) or _BROKEN_OFF & {native, reply.choice.get("finish_reason")}:
-            raise TransientError("the provider sent no completion, or broke it off", reply=reply)
+    if request.kind == "chat" and not model.function and (reply.error or _is_blank(reply)):
+        raise TransientError(reply.error or "the provider sent no completion", reply=reply)
     if request.check:
         try:
             request.check(reply)

@@ -1,0 +1,63 @@
+"""Progress bars and messages: on standard error in a terminal, and as ordinary output in a notebook."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+
+
+def in_notebook() -> bool:
+    """Whether this process is a Jupyter kernel."""
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
+def say(message: str) -> None:
+    """Tell the user one line. It may quote a file or a provider, so control codes are dropped."""
+    from labkit.export import printable  # Here, since it loads pandas.
+
+    if in_notebook():  # Jupyter shows standard error in red.
+        print(printable(message), flush=True)
+    else:
+        tqdm.write(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(total: int | None, unit: str, *, show: bool = True) -> Iterator[tqdm]:
+    """A bar that is removed when the work ends, so that a saved notebook holds no dead widget.
+
+    Args:
+        total: The number of steps, if it is known.
+        unit: What one step is, such as "case".
+        show: Whether to show anything.
+
+    Returns:
+        A context that gives a tqdm bar. Call its `update()` after each step.
+    """
+    if not (show and in_notebook()):
+        with tqdm(total=total, unit=unit, disable=not show, leave=False, mininterval=0.5, delay=1) as bar:
+            yield bar
+        return
+    from IPython.display import display
+    from tqdm.notebook import tqdm as widget
+
+    bar = widget(total=total, unit=unit, mininterval=0.5, display=False)
+    output = display(bar.container, display_id=True)
+    try:
+        yield bar
+    finally:
+        output.update({"text/plain": ""}, raw=True)
+        bar.close()
+        bar.container.close()
+
+
+def track(items: Iterable[Item], total: int | None, unit: str, *, show: bool = True) -> Iterator[Item]:
+    """The items one by one, under a `progress_bar` with the same arguments."""
+    with progress_bar(total, unit, show=show) as bar:
+        for item in items:
+            yield item
+            bar.update()

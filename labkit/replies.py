@@ -1,0 +1,195 @@
+"""What came back from one request, read from the body that the run log keeps."""
+
+import json
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Json = dict[str, Any]
+
+# Finish reasons that blame the provider. Cohere's ERROR_TOXIC is a refusal, and its ERROR_LIMIT a limit.
+_FAULT = re.compile(
+    r"error(?!_toxic|_limit)|abort|cancel|fail|interrupt|overload|unavailable|timed?_?out"
+    r"|insufficient_system_resource|malformed_response",
+    re.IGNORECASE,
+)
+_LIMIT = re.compile(r"length|max_(\w+_)?tokens|token_limit|error_limit", re.IGNORECASE)
+# JSON can carry NUL and half a surrogate pair, which CSV readers, Arrow and notebooks cannot.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# Where providers put the thinking that they want back: DeepSeek, Anthropic, OpenAI and OpenRouter.
+_THINKING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
+
+
+def storable(text: str) -> str:
+    """The text with a question mark for each NUL and each lone surrogate."""
+    return _UNSTORABLE.sub("?", text)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The provider's answer to one request, or the reason why there is none.
+
+    Any text that a reply gives out is safe to store in a table or a file. The body stays as it came.
+
+    Args:
+        body: The provider's response as a chat completion. A function's value is in `body["value"]`.
+        error: Why this is no answer. It is filled in when the body shows a provider's fault.
+        cost: Dollars paid, or None if that is unknown.
+        seconds: How long the request took.
+        time: When the reply arrived, in UTC.
+    """
+
+    body: Json | None
+    _: KW_ONLY
+    error: str | None = None
+    cost: float | None = None
+    seconds: float | None = None
+    time: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+
+    def __post_init__(self) -> None:
+        fault = next(filter(_FAULT.search, self._finish_reasons), None) or self.choice.get("error")
+        if error := self.error or (fault and f"the provider broke off its reply ({fault!s:.300})"):
+            object.__setattr__(self, "error", storable(error))
+
+    @property
+    def choice(self) -> Json:
+        """The first choice of a chat completion, or an empty dict."""
+        return next(iter(_dicts(_at(self.body, "choices"))), {})
+
+    @property
+    def text(self) -> str:
+        """What the model wrote, without the thinking that the provider sent apart from it."""
+        content = self._said("content")
+        if isinstance(content, list):
+            content = "".join(str(part.get("text", "")) for part in _dicts(content) if not _is_thought(part))
+        value = (self.body or {}).get("value", content)
+        return storable(value if isinstance(value, str) else "" if value is None else json.dumps(value))
+
+    @property
+    def thinking(self) -> str:
+        """The thinking that the provider sent apart from the text, or "" if it sent none."""
+        sources = [self._said(name) for name in ("reasoning", *_THINKING_FIELDS)]
+        sources.append([part for part in _dicts(self._said("content")) if _is_thought(part)])
+        return storable(next(filter(None, map(_words, sources)), ""))
+
+    @property
+    def tool_calls(self) -> list[Json]:
+        """The tool calls, each as `{"id", "type", "function": {"name", "arguments"}}`, arguments as text."""
+        calls = _dicts(self._said("tool_calls"))
+        if not calls and (function := self._said("function_call")):
+            calls = [{"id": "call", "type": "function", "function": function}]
+
+        def spelled_out(function: Any) -> Json:
+            arguments = _at(function, "arguments") or ""
+            text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            return {"name": _at(function, "name"), "arguments": storable(text)}
+
+        return [call | {"function": spelled_out(call.get("function"))} for call in calls]
+
+    @property
+    def message(self) -> Json:
+        """The message to send back in a later turn, with its tool calls and the provider's thinking."""
+        extras = {name: self._said(name) for name in _THINKING_FIELDS} | {"tool_calls": self.tool_calls}
+        if signatures := self._said("thought_signatures"):  # Gemini's, where litellm looks for them.
+            extras["provider_specific_fields"] = {"thought_signatures": signatures}
+        return {"role": "assistant", "content": self.text} | {k: v for k, v in extras.items() if v}
+
+    @property
+    def truncated(self) -> bool:
+        """Whether the reply stopped at a token limit."""
+        return any(map(_LIMIT.search, self._finish_reasons))
+
+    @property
+    def refused(self) -> bool:
+        """Whether the provider marked the reply as a refusal."""
+        return bool(self._said("refusal") or {"content_filter", "refusal"} & set(self._finish_reasons))
+
+    @property
+    def served_by(self) -> str | None:
+        """The model version that the provider names."""
+        return self._name("model")
+
+    @property
+    def host(self) -> str | None:
+        """The company that served the reply, where a router such as OpenRouter names it."""
+        return self._name("provider")
+
+    @property
+    def input_tokens(self) -> int | None:
+        """Tokens read."""
+        return self._usage("prompt_tokens") or self._usage("input_tokens")
+
+    @property
+    def output_tokens(self) -> int | None:
+        """Tokens written, reasoning included."""
+        stated = self._usage("completion_tokens") or self._usage("output_tokens")
+        # Some providers bill reasoning as output, but count it only in the total.
+        rest = (self._usage("total_tokens") or 0) - self.input_tokens if self.input_tokens else 0
+        return rest if rest > (stated or 0) else stated
+
+    @property
+    def reasoning_tokens(self) -> int | None:
+        """How many of the output tokens were reasoning, or None if the provider does not say."""
+        places = [("completion_tokens_details",), ("output_tokens_details",), ()]
+        counts = (self._usage(*place, "reasoning_tokens") for place in places)
+        return next((count for count in counts if count is not None), None)
+
+    @property
+    def _finish_reasons(self) -> list[str]:
+        """litellm turns a reason that OpenAI lacks into "stop", and keeps the provider's word beside it."""
+        places = [self.choice, self.choice.get("provider_specific_fields")]
+        reasons = [self.choice.get("finish_reason"), *(_at(p, "native_finish_reason") for p in places)]
+        return [reason for reason in reasons if isinstance(reason, str)]
+
+    def _said(self, name: str) -> Any:
+        message = self.choice.get("message")
+        return _at(message, name) or _at(message, "provider_specific_fields", name)
+
+    def _name(self, key: str) -> str | None:
+        return storable(name) if isinstance(name := _at(self.body, key), str) else None
+
+    def _usage(self, *path: str) -> int | None:
+        count = _at(self.body, "usage", *path)
+        return int(count) if isinstance(count, int | float) and 0 <= count < 1e15 else None
+
+
+def warn_of_mixed_versions(table: "pd.DataFrame", by: Sequence[str]) -> None:
+    """Warn of each model whose replies came from more than one version of it.
+
+    Args:
+        table: Results with the column `served_by`. A cell may list several versions, with ", " between them.
+        by: The columns that tell models apart, the model's name first.
+    """
+    for (model, *_), served in table.groupby(list(by))["served_by"]:
+        counts = Counter(version for cell in served.dropna() for version in cell.split(", ") if version)
+        if len(counts) > 1:
+            versions = ", ".join(f"{version!r} ({n})" for version, n in sorted(counts.items()))
+            warnings.warn(f"The replies of {model!r} mix model versions: {versions}.", stacklevel=4)
+
+
+def _at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _dicts(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _is_thought(part: Json) -> bool:
+    return bool(part.get("thought") or re.search("thinking|reasoning", str(part.get("type"))))
+
+
+def _words(value: Any) -> str:
+    """The readable text of thinking, which may be a string, a block or a list of blocks."""
+    if isinstance(value, dict):
+        return _words(value.get("thinking") or value.get("text") or value.get("summary"))
+    return "".join(map(_words, value)) if isinstance(value, list) else value if isinstance(value, str) else ""
