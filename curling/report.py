@@ -62,8 +62,9 @@ def write_report(results: pd.DataFrame | StrPath, out: StrPath, *, published: bo
         axes[f"adaptation_{switch}"] = plots.adaptation_split(first, switch=switch)
     export.write_report(
         out,
-        tables={name: table for name, table in tables.items() if len(table)},
-        figures={name: ax.figure for name, ax in axes.items()},
+        [export.Section(name, name, "", table=table) for name, table in tables.items()]
+        + [export.Section(name, name, "", figures={name: ax.figure}) for name, ax in axes.items()],
+        title="Curling report",
         methods=_methods(first, board, made_with, published),
     )
     cases = results.drop(columns="reply", errors="ignore").assign(schema_version=CSV_VERSION)

@@ -1,59 +1,170 @@
-"""Tables, figures and a methods paragraph as files. The same input gives the same bytes."""
+"""Write a report's tables, figures, methods and web page as files. The same input gives the same bytes."""
 
+import base64
 import io
-import numbers
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from labkit.files import FORMULA_STARTS, StrPath, write_atomic
+from labkit.latex import to_latex
+from labkit.tables import escape_markdown, to_html, to_markdown
+from labkit.tables import printable as printable
+from labkit.tables import to_text as to_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_NO_DATES: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
-_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "−": "$-$",
-    "–": "--",
-    "×": r"$\times$",
-    "±": r"$\pm$",
-    "π": r"$\pi$",
+_DPI = 300
+_FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
 }
+_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Section:
+    """One question that a report answers. A section with no rows and no figure is left out.
+
+    Args:
+        name: The name of the table's files, and of the section's anchor in `report.html`.
+        title: The heading.
+        reading: A sentence or two on how to read the table and figures.
+        table: Every row and column, for the CSV.
+        paper: What Markdown, LaTeX and HTML show, usually from `paper_table`. The default is `table`.
+        figures: The figures, by the name of their files.
+        note: A line printed under the table in every format but CSV, such as that the run is incomplete.
+    """
+
+    name: str
+    title: str
+    reading: str
+    _: KW_ONLY
+    table: pd.DataFrame | None = None
+    paper: pd.DataFrame | None = None
+    figures: Mapping[str, "Figure"] = field(default_factory=dict)
+    note: str = ""
 
 
 def write_report(
-    out: StrPath, *, tables: Mapping[str, pd.DataFrame], figures: Mapping[str, "Figure"], methods: str
+    out: StrPath,
+    sections: Iterable[Section],
+    *,
+    title: str,
+    methods: str,
+    warning: str = "",
+    listings: Mapping[str, str] | None = None,
 ) -> Path:
-    """Write `tables/NAME.{csv,md,tex}`, `figures/NAME.{pdf,svg,png}` and `methods.md` under `out`.
+    """Write `report.html`, `methods.md`, `tables/NAME.{csv,md,tex}` and `figures/NAME.{pdf,svg,png}`.
 
-    Files that an earlier report wrote there and this one does not are removed: they would pass for current.
+    Files that an earlier report wrote and this one does not are removed, since they would pass for current.
+
+    Args:
+        out: The folder to write to.
+        sections: What the report holds, in order.
+        title: The heading of the web page.
+        methods: Plain text, with a blank line between paragraphs.
+        warning: What a reader must know first. It stands at the top of the web page.
+        listings: Texts to quote exactly after the methods, such as a prompt, by their captions.
+
+    Returns:
+        The folder.
     """
+    files: dict[str, str | bytes] = {}
+    shown = []
+    for section in sections:
+        table, pictures = "", []
+        if section.table is not None and len(section.table):
+            paper = section.table if section.paper is None else section.paper
+            note, stem = printable(section.note), f"tables/{section.name}"
+            files[f"{stem}.csv"] = to_csv(section.table)
+            files[f"{stem}.md"] = to_markdown(paper) + (f"\n{escape_markdown(note)}\n" if note else "")
+            files[f"{stem}.tex"] = to_latex(paper, note=note)
+            table = to_html(paper)
+        for name, figure in section.figures.items():
+            saved = _save(figure)
+            files |= {f"figures/{name}.{suffix}": content for suffix, content in saved.items()}
+            pictures.append((name, figure.get_figwidth(), base64.b64encode(saved["png"]).decode()))
+        if table or pictures:
+            shown.append((section, table, pictures))
+    paragraphs = [" ".join(printable(text).split()) for text in methods.split("\n\n") if text.strip()]
+    quoted = {
+        printable(name): "\n".join(map(printable, text.splitlines()))
+        for name, text in (listings or {}).items()
+    }
+    blocks = [f"{escape_markdown(name)}\n\n{textwrap.indent(text, '    ')}" for name, text in quoted.items()]
+    files["methods.md"] = "\n\n".join([*map(escape_markdown, paragraphs), *blocks]) + "\n"
+    files["report.html"] = _page(
+        title=title, warning=warning, sections=shown, methods=paragraphs, listings=quoted
+    )
+    return _replace(Path(out), files)
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Write a table as CSV, at full precision.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe before it. NUL and lone surrogates,
+    which CSV readers stop at, become U+FFFD.
+    """
+    return "".join(csv_pieces(table))
+
+
+def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
+    """Yield `to_csv` a thousand rows at a time, for tables too large to copy."""
+
+    def guard(cell: Any) -> Any:
+        if not isinstance(cell, str):
+            return cell
+        return "'" * cell.lstrip("' ").startswith(FORMULA_STARTS) + _UNWRITABLE.sub("\ufffd", cell)
+
+    yield "\ufeff"  # Excel needs the BOM to see UTF-8.
+    for start in range(0, max(len(table), 1), 1000):
+        piece = table.iloc[start : start + 1000].copy()
+        for place, kind in enumerate(piece.dtypes):
+            if not pd.api.types.is_numeric_dtype(kind):
+                piece.isetitem(
+                    place, pd.array([guard(cell) for cell in piece.iloc[:, place].tolist()], object)
+                )
+        yield piece.rename(columns=guard).to_csv(index=False, header=not start, lineterminator="\r\n")
+
+
+def _save(figure: "Figure") -> dict[str, bytes]:
     import matplotlib
 
-    files: dict[str, str | bytes] = {"methods.md": re.sub(r"([\\<\[`*$])", r"\\\1", methods.strip()) + "\n"}
-    for name, table in tables.items():
-        for suffix, render in (("csv", to_csv), ("md", to_markdown), ("tex", to_latex)):
-            files[f"tables/{name}.{suffix}"] = render(table)
-    # Fixed ids in SVG; TrueType in PDF, as journals refuse Type 3 fonts.
-    with matplotlib.rc_context({"svg.hashsalt": "labkit", "pdf.fonttype": 42}):
-        for name, figure in figures.items():
-            for suffix, metadata in _NO_DATES.items():
-                figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=300, metadata=metadata)
-                files[f"figures/{name}.{suffix}"] = buffer.getvalue()
-    out = Path(out)
+    from labkit.style import with_fonts
+
+    # Laying a figure out costs more than drawing it, so it is done once for the three formats.
+    with_fonts(figure).set_dpi(_DPI)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    saved = {}
+    # SVG gets fixed ids. PDF gets TrueType, since journals refuse Type 3 fonts.
+    settings: dict[Any, Any] = {"svg.hashsalt": "labkit", "pdf.fonttype": 42}
+    with matplotlib.rc_context(
+        settings | {"figure.constrained_layout.use": False, "figure.autolayout": False}
+    ):
+        figure.set_layout_engine(None)
+        for suffix, options in _FORMATS.items():
+            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI, **options)
+            saved[suffix] = buffer.getvalue()
+    return saved
+
+
+def _page(**content: Any) -> str:
+    import jinja2
+
+    source = Path(__file__).with_name("report.jinja").read_text("utf-8")
+    return jinja2.Template(source, autoescape=True, trim_blocks=True).render(content)
+
+
+def _replace(out: Path, files: Mapping[str, str | bytes]) -> Path:
     listing = out / ".files"
     for name in listing.read_text().split() if listing.exists() else []:
         if name not in files and re.fullmatch(r"(tables|figures)/[\w-]+\.\w+", name):
@@ -61,81 +172,3 @@ def write_report(
     for name, content in {**files, listing.name: "\n".join(files)}.items():
         write_atomic(out / name, content)
     return out
-
-
-def printable(text: object) -> str:
-    """Text on one line, with no control character that could steer a terminal."""
-    return "".join(char if char.isprintable() else " " for char in str(text))
-
-
-def to_csv(table: pd.DataFrame) -> str:
-    """Full precision. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    return "".join(csv_pieces(table))
-
-
-def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
-    """`to_csv` a thousand rows at a time, for tables too large to copy."""
-
-    def guard(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip("' ").startswith(FORMULA_STARTS) else cell
-
-    yield "\ufeff"  # Excel needs the BOM to see UTF-8.
-    for start in range(0, max(len(table), 1), 1000):
-        guarded = table.iloc[start : start + 1000].astype(object).map(guard).rename(columns=guard)
-        yield guarded.to_csv(index=False, header=not start, lineterminator="\r\n")
-
-
-def to_markdown(table: pd.DataFrame) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", text).replace("&", "&amp;").replace("<", "&lt;")
-
-    head, *rows = ([escape(cell) for cell in row] for row in _cells(table))
-    rule = ["---:" if side == "r" else "---" for side in _alignment(table)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *rows])
-
-
-def to_latex(table: pd.DataFrame) -> str:
-    """A `tabular` that plain pdflatex compiles with no package. Other scripts appear as code points."""
-
-    def escape(char: str) -> str:
-        accented = "À" <= char <= "ÿ" and unicodedata.decomposition(char)
-        return _LATEX.get(char) or (char if char.isascii() or accented else f"(U+{ord(char):04X})")
-
-    head, *rows = (" & ".join("".join(map(escape, cell)) for cell in row) + r" \\" for row in _cells(table))
-    begin = rf"\begin{{tabular}}{{{_alignment(table) or 'l'}}}"
-    return "\n".join([begin, r"\hline", head, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
-
-
-def to_text(table: pd.DataFrame) -> str:
-    """For a terminal, with no control character from a name or a reply."""
-    rows = _cells(table)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.rjust if side == "r" else str.ljust for side in _alignment(table)]
-    lines = (
-        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
-        for row in rows
-    )
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def _alignment(table: pd.DataFrame) -> str:
-    return "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in table.dtypes)
-
-
-def _cells(table: pd.DataFrame) -> list[list[str]]:
-    """The header and the rows, to three decimals, or one in the columns named in `table.attrs["points"]`."""
-    in_points = table.attrs.get("points", ())
-    columns = [
-        [_cell(name, 0), *(_cell(value, 1 if name in in_points else 3) for value in values)]
-        for name, values in table.items()
-    ]
-    return [list(row) for row in zip(*columns, strict=True)] or [[]]
-
-
-def _cell(value: Any, decimals: int) -> str:
-    if value is None or value is pd.NA or value != value:
-        return ""
-    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
-        text = f"{value:z.{decimals}f}"
-        return f"{value:.2g}" if decimals > 1 and abs(float(value)) > 1e-12 and not float(text) else text
-    return printable(value)

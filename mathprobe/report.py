@@ -35,9 +35,11 @@ def write_report(pairs: pd.DataFrame, out: StrPath, *, seed: int = 0) -> Path:
     The same pairs give the same files. What the pairs cannot fill is left out. Returns `out`.
     """
     tables = _tables(pairs, seed)
-    folder = export.write_report(
-        out, tables=tables, figures=_figures(pairs, seed), methods=_methods(pairs, tables, seed)
-    )
+    sections = [export.Section(name, name, "", table=table) for name, table in tables.items()]
+    sections += [
+        export.Section(name, name, "", figures={name: f}) for name, f in _figures(pairs, seed).items()
+    ]
+    folder = export.write_report(out, sections, title="Maths probe", methods=_methods(pairs, tables, seed))
     write_atomic(folder / "pairs.csv", export.to_csv(pairs))
     return folder
 

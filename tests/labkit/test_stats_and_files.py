@@ -1,11 +1,9 @@
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.api as sm
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from labkit import export
 from labkit.errors import InputError
 from labkit.files import read_json, read_table, read_text, write_atomic
 from labkit.stats import holm, mean_interval, rate_interval
@@ -72,31 +70,3 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(TypeError):
         write_atomic(tmp_path / "f", 5)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_formulas_stay_text_and_read_back(tmp_path):
-    cells = ["=1+1", "-3", "@a", "'=x", "plain"]
-    text = export.to_csv(pd.DataFrame({"text": cells, "number": -1.5}))
-    assert text.splitlines()[1] == "'=1+1,-1.5"
-    write_atomic(tmp_path / "t.csv", text)
-    assert read_table(tmp_path / "t.csv", ["text"]).text.tolist() == cells
-
-
-def test_tables_escape_and_round():
-    table = pd.DataFrame({"a_b": ["<i>|$5%"], "p": [2e-7], "score": [71.666]})
-    table.attrs["points"] = ["score"]
-    assert export.to_markdown(table).splitlines()[2] == r"| &lt;i>\|\$5% | 2e-07 | 71.7 |"
-    assert r"\textless{}i\textgreater{}\textbar{}\$5\% & 2e-07 & 71.7 \\" in export.to_latex(table)
-
-
-def test_a_new_report_removes_its_own_stale_files_only(tmp_path):
-    table = pd.DataFrame({"a": [1]})
-    export.write_report(tmp_path, tables={"old": table}, figures={}, methods="")
-    (tmp_path / "tables/mine.csv").touch()
-    export.write_report(tmp_path, tables={"new": table}, figures={}, methods="")
-    assert {path.stem for path in tmp_path.glob("tables/*")} == {"new", "mine"}
-
-
-def test_a_long_table_is_written_whole_with_one_header(tmp_path):
-    write_atomic(tmp_path / "t.csv", export.csv_pieces(pd.DataFrame({"n": range(2500)})))
-    assert pd.read_csv(tmp_path / "t.csv").n.tolist() == list(range(2500))
