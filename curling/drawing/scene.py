@@ -165,4 +165,6 @@ def verdict(outcome: Outcome | None, note: str = "") -> str:
         return note
     red, yellow = outcome.red, outcome.yellow
     score = f"Red wins {red}–0" if red else f"Yellow wins {yellow}–0" if yellow else "Nobody scores"
+    if red and not outcome.win:
+        score = f"Red scores {red} but needs {outcome.layout.needs}"
     return f"{score} · {note}" if note else score

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from curling.game.layouts import Layout
 from curling.game.physics import wall_centre
-from curling.game.rules import Config, Rules, Shot
-from curling.sets.solver import best_throw
+from curling.game.rules import PERTURBATIONS, Config, Rules, Shot
+from curling.sets.solver import best_known, best_throw, has_error
+from curling.sets.throws import first_win, winning
 
 TAKEOUT_SPEED = 3.2  # Fast enough to send a nominal stone over the low wall.
 CLEARANCE = 0.03  # The space that clear-draw leaves beside a stone or the bar.
@@ -67,7 +68,12 @@ def solver(layout: Layout, config: Config, rules: Rules, rng: np.random.Generato
 
 def blind(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
     """The solver's throw for the same case with the three perturbations off."""
-    return solver(layout, replace(config, mass=False, low_wall=False, oscillating_wall=False), rules, rng)
+    return solver(layout, _unperturbed(config), rules, rng)
+
+
+def exact(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """The first throw that a search finds to win if it is made exactly, however little room it has."""
+    return first_win(layout, config, rules) or solver(layout, config, rules, rng)
 
 
 BASELINES: dict[str, Callable[[Layout, Config, Rules, np.random.Generator], Shot]] = {
@@ -77,7 +83,33 @@ BASELINES: dict[str, Callable[[Layout, Config, Rules, np.random.Generator], Shot
     "takeout": takeout,
     "solver": solver,
     "blind": blind,
+    "exact": exact,
 }
+
+
+def stated_chance(name: str, layout: Layout, config: Config, rules: Rules, shot: Shot) -> float | None:
+    """Work out the `p_win` that a baseline states: its throw's chance in the world as it sees it.
+
+    Args:
+        name: The baseline, as `BASELINES` names it.
+        layout: The position.
+        config: The switches that are on.
+        rules: The physics and the bounds.
+        shot: The baseline's throw.
+
+    Returns:
+        A probability. It is None on an exact case, and for a baseline that never simulates its throw.
+    """
+    if name not in ("solver", "blind", "exact") or not has_error(layout):
+        return None
+    if name == "exact":
+        return float(winning(layout, config, np.array(tuple(shot)), rules))
+    best = best_known(layout, _unperturbed(config) if name == "blind" else config, rules)
+    return best.chance if best.shot else None
+
+
+def _unperturbed(config: Config) -> Config:
+    return replace(config, **dict.fromkeys(PERTURBATIONS, False))
 
 
 def _legal(*numbers: float, rules: Rules) -> Shot:

@@ -1,49 +1,68 @@
-"""Search for the winning throw with the most room for error, and certify that a layout is fair."""
+"""Find the best throw of a case, and certify that a layout is fit for the benchmark."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from itertools import product
-
-import numpy as np
-from numpy.typing import NDArray
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
 from curling.game.layouts import SHIPPED, Layout, load_layouts
-from curling.game.physics import score_layout, sweep
-from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
+from curling.game.physics import EndlessError, score_layout
+from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot, finite
+from curling.sets.roomiest import ROOMS as ROOMS
+from curling.sets.roomiest import room_of, roomiest_throw
+from curling.sets.safest import safest_throws
+from curling.sets.throws import NUDGE as NUDGE
+from curling.sets.throws import NUDGES as NUDGES
+from curling.sets.throws import RANDOM_THROWS as RANDOM_THROWS
+from curling.sets.throws import Shots as Shots
+from curling.sets.throws import aimed_throws as aimed_throws
+from curling.sets.throws import neighbours as neighbours
+from curling.sets.throws import survey_throws as survey_throws
+from curling.sets.throws import winning as winning
 from labkit.errors import InputError
 from labkit.files import StrPath, data_path, read_json, write_atomic
 
-Shots = NDArray[np.float64]  # Rows of x, vx, vz.
-
-NUDGE = (0.01, 0.001, 0.005)  # The unit of room, in x, vx and vz.
-ROOMS = (0.25, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
-RANDOM_THROWS = 32_768
-_AIMED_THROWS = 65_536
-_RANKED, _POOL, _ENOUGH, _OFFSPRING, _TRIES = 4000, 200, 12, 512, 4
-
-# The 27 ways to nudge a throw, likeliest to lose first: corners with x and vx erring alike. No nudge is last.
-_SIGNS = sorted(product((-1, 0, 1), repeat=3), key=lambda s: (-np.abs(s).sum(), -abs(s[0] + s[1])))
-NUDGES = np.array(_SIGNS) * NUDGE
+LEAST_CHANCE = 0.4  # A certified pressure end has a throw with this chance of winning in every group.
+MAX_EFFORT = 100
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The best throw found, to three decimals, or None.
+    """The best throw that the solver found for one case.
 
-    `room` is in multiples of `NUDGE`: the throw stays legal and wins in all 27 combinations of
-    nudges of that size, and of each smaller size in `ROOMS`. `chance` is the share of legal throws that win.
+    Args:
+        shot: The throw, to three decimals, or None if no throw was found to win.
+        room: How far the throw may be off, in multiples of `NUDGE`. It stays legal and wins in all 27
+            combinations of nudges of this size, and of each smaller size in `ROOMS`.
+        chance: The share of all legal throws that win if they are made exactly.
+        win_chance: The chance that `shot` wins, given the layout's release error. It is 1 on an exact
+            case, and 0 if there is no `shot`.
+        reason: Why the case has no result, if a throw that the search tried never ends. Both chances
+            are then NaN.
     """
 
     shot: Shot | None
     room: float
     chance: float
+    win_chance: float = 1.0
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if self.shot is None:
+            object.__setattr__(self, "win_chance", math.nan if self.reason else 0.0)
 
 
 @dataclass(frozen=True)
 class Certificate:
-    """Whether a layout is fit for the benchmark, the reasons if not, and a solution for each group."""
+    """Whether a layout is fit for the benchmark.
+
+    Args:
+        layout: The layout that was checked.
+        reasons: Why it is not fit. There are none if it is.
+        solutions: The solver's result for each group.
+    """
 
     layout: Layout
     reasons: tuple[str, ...]
@@ -51,7 +70,7 @@ class Certificate:
 
     @property
     def ok(self) -> bool:
-        """Whether the layout is valid, yellow is ahead, and every group has a win with room 1 or more."""
+        """Whether the layout is valid, yellow is ahead, and every group has a safe enough win."""
         return not self.reasons
 
     @property
@@ -65,57 +84,148 @@ class Certificate:
         return {group: solution.shot for group, solution in self.solutions.items()}
 
 
-def solve(layout: Layout, config: Config, *, rules: Rules = DEFAULT_RULES) -> Solution:
-    """The winning throw with the most room for error that a fixed search finds. It is not a proof."""
-    shots = survey_throws(rules)
-    won = sweep(layout, config, shots, rules=rules, threads=1) > 0
+class BestKnown(NamedTuple):
+    """The best throw known for a case, and its chance of winning: a lower bound on what is possible."""
+
+    shot: Shot | None
+    chance: float
+
+
+def solve(layout: Layout, config: Config, *, rules: Rules = DEFAULT_RULES, effort: float = 1) -> Solution:
+    """Search for the best throw of a case. The search is repeatable, but it is not a proof.
+
+    On an exact case, the best throw is the win with the most room for error. If the layout has a release
+    error, it is the throw with the highest chance of winning.
+
+    Args:
+        layout: The position.
+        config: The switches that are on.
+        rules: The physics and the bounds.
+        effort: The length of the search on a layout with a release error, as a multiple of the usual one,
+            up to 100. The search on an exact case is always the same.
+
+    Returns:
+        The throw, its room and its chance of winning.
+
+    Example:
+        >>> solve(load_layouts("pressure")[0], GROUPS["G6"]).win_chance
+    """
+    if not 0 < finite(effort, "effort") <= MAX_EFFORT:
+        raise InputError(f"effort must be above 0 and at most {MAX_EFFORT}, not {effort:g}")
+    try:
+        return _solve(layout, config, rules, effort)
+    except EndlessError as error:
+        return Solution(None, 0.0, math.nan, reason=str(error))
+
+
+def _solve(layout: Layout, config: Config, rules: Rules, effort: float) -> Solution:
+    wins, shots = partial(winning, layout, config, rules=rules), survey_throws(rules)
+    won = wins(shots[:RANDOM_THROWS] if has_error(layout) else shots)
     chance = float(won[:RANDOM_THROWS].mean())
-    if not won.any():
-        return Solution(None, 0.0, chance)
-    search = _Search(layout, config, rules)
-    pool, room = search.most_promising(shots[won][::-1][:_RANKED]), 0.0
-    for level, size in enumerate(ROOMS):
-        held = search.holding(pool, [size])
-        for attempt in range(_TRIES):
-            if len(held) < _ENOUGH:
-                # Look for a better-centred neighbour. It must also pass every smaller size, and win itself.
-                near = neighbours(held if len(held) else pool, size * 2.0 ** (1 - attempt), _OFFSPRING)
-                near = search.holding(search.holding(near, [size])[: 2 * _ENOUGH], [0, *ROOMS[:level]])
-                held = np.vstack([held, near])
-        if not len(held):
-            break
-        pool, room = held, size
-    wins_beyond = search.wins(pool[:, None] + NUDGES[:-1] * size * 1.25).sum(axis=1)
-    return Solution(Shot(*pool[wins_beyond.argmax()]), float(room), chance)
+    if has_error(layout):
+        best, chances = safest_throws(layout, config, rules, effort)
+        if len(best):
+            return Solution(Shot(*best[0]), room_of(wins, best[0]), chance, float(chances[0]))
+    elif won.any():
+        shot, room = roomiest_throw(wins, shots[won])
+        return Solution(Shot(*shot), room, chance)
+    return Solution(None, 0.0, chance)
 
 
-def certify(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> Certificate:
-    """Check that a layout is physically valid, has yellow ahead, and can be won robustly in all 16 groups."""
+def has_error(layout: Layout) -> bool:
+    """Return whether throws at this layout are made with a release error."""
+    return any(layout.release_error or ())
+
+
+def certify(layout: Layout, *, rules: Rules = DEFAULT_RULES, effort: float = 1) -> Certificate:
+    """Check that a layout is valid, has yellow ahead, and can be won safely in all 16 groups.
+
+    On an exact case, a win is safe if it has room 1 or more. If the layout has a release error, a win is
+    safe if its chance is at least 0.4.
+
+    Args:
+        layout: The position.
+        rules: The physics and the bounds.
+        effort: The length of each search, as for `solve`.
+
+    Returns:
+        The verdict, the reasons if the layout failed, and a solution for each group.
+
+    Example:
+        >>> certify(Layout("mine", [Stone("yellow", 0.4, 0.3)])).ok
+    """
     try:
         red, yellow = score_layout(layout, rules=rules)
     except InputError as error:
         return Certificate(layout, (str(error),), {})
     reasons = [] if yellow > red else [f"yellow is not ahead: as the stones lie, red has {red} and yellow 0"]
-    solutions = {group: solve(layout, config, rules=rules) for group, config in GROUPS.items()}
-    if lost := [group for group, solution in solutions.items() if solution.shot is None]:
-        reasons.append(f"no winning throw was found in {', '.join(lost)}")
-    if tight := [group for group, solution in solutions.items() if solution.shot and solution.room < 1]:
-        reasons.append(f"no winning throw that survives every nudge was found in {', '.join(tight)}")
+    solutions = {group: solve(layout, config, rules=rules, effort=effort) for group, config in GROUPS.items()}
+    faults: dict[str, list[str]] = {}
+    for group, solution in solutions.items():
+        if solution.reason:
+            reasons.append(solution.reason)
+        elif fault := _fault(layout, solution):
+            faults.setdefault(fault, []).append(group)
+    reasons += [f"{fault} was found in {', '.join(groups)}" for fault, groups in sorted(faults.items())]
     return Certificate(layout, tuple(reasons), solutions)
 
 
-@lru_cache(maxsize=4096)
+def _fault(layout: Layout, solution: Solution) -> str:
+    if solution.shot is None:
+        return "no winning throw"
+    if has_error(layout):
+        return f"no throw with a chance of {LEAST_CHANCE} or more" * (solution.win_chance < LEAST_CHANCE)
+    return "no winning throw that survives every nudge" * (solution.room < 1)
+
+
+def best_known(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> BestKnown:
+    """Look up the best throw of a shipped case in its certificate, or solve any other case once.
+
+    Args:
+        layout: The position. Its id and family make no difference.
+        config: The switches that are on.
+        rules: The physics and the bounds. The certificates hold for the default rules only.
+
+    Returns:
+        The throw and its chance of winning. Without a throw, the chance is 0 if none was found to win, and
+        NaN if the case has no result.
+    """
+    solution = _known(layout, config, rules)
+    return BestKnown(solution.shot, solution.win_chance)
+
+
 def best_throw(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> Shot | None:
-    """`solve(...).shot`, remembered, and read from the certificate if the case is a shipped one."""
-    if rules == DEFAULT_RULES and (certificate := _shipped().get((layout.stones, layout.wall_phase))):
-        return certificate.solutions[config.group].shot
-    return solve(layout, config, rules=rules).shot
+    """Return the throw of `best_known`, without its chance."""
+    return best_known(layout, config, rules).shot
+
+
+@lru_cache(maxsize=2**14)
+def _known(layout: Layout, config: Config, rules: Rules) -> Solution:
+    if rules == DEFAULT_RULES and (certificate := _shipped().get(_position(layout))):
+        return certificate.solutions[config.group]
+    return solve(layout, config, rules=rules)
+
+
+def _position(layout: Layout) -> Layout:
+    return replace(layout, id="unnamed", family=None)
+
+
+@cache
+def _shipped() -> dict[Layout, Certificate]:
+    return {_position(c.layout): c for name in SHIPPED for c in load_certificates(name)}
 
 
 def load_certificates(name: str = "standard") -> list[Certificate]:
-    """The certificates of the "standard" or the "hard" set, in the order of its layouts."""
+    """Load the certificates of a shipped set.
+
+    Args:
+        name: "standard", "hard" or "pressure".
+
+    Returns:
+        A certificate for each layout, in the order of the set.
+    """
     if name not in SHIPPED:
-        raise InputError(f"certificates ship for {' and '.join(SHIPPED)}, not {name!r}; use certify(layout)")
+        raise InputError(f"certificates ship for {', '.join(SHIPPED)}, not {name!r}; use certify(layout)")
     stored = read_json(data_path(f"layouts/{name}-certificates.json"))["layouts"]
     return [
         Certificate(
@@ -126,89 +236,24 @@ def load_certificates(name: str = "standard") -> list[Certificate]:
 
 
 def save_certificates(certificates: Iterable[Certificate], path: StrPath) -> None:
-    """Write passed certificates, a line a layout: for each group, x, vx, vz, room and chance."""
-    lines = []
+    """Write certificates to a JSON file, with one line per layout.
+
+    Each group has its x, vx, vz, room and chance. If any layout has a release error, win_chance follows.
+
+    Args:
+        certificates: Certificates that are `ok`. One that is not raises `InputError`.
+        path: The file to write. An existing file is replaced.
+    """
+    certificates, lines = list(certificates), []
+    extra = ["win_chance"] if any(has_error(certificate.layout) for certificate in certificates) else []
     for certificate in certificates:
         if not certificate.ok:
             raise InputError(f"layout {certificate.layout.id} failed: {'; '.join(certificate.reasons)}")
-        rows = {group: [*(s.shot or ()), s.room, s.chance] for group, s in certificate.solutions.items()}
+        rows = {
+            group: [*(s.shot or ()), s.room, s.chance, *(getattr(s, name) for name in extra)]
+            for group, s in certificate.solutions.items()
+        }
         lines.append(f"{json.dumps(certificate.layout.id)}: {json.dumps(rows)}")
-    head = '{"schema_version": 1, "columns": ["x", "vx", "vz", "room", "chance"], "layouts": {\n'
+    columns = json.dumps(["x", "vx", "vz", "room", "chance", *extra])
+    head = f'{{"schema_version": 1, "columns": {columns}, "layouts": {{\n'
     write_atomic(path, head + ",\n".join(lines) + "\n}}\n")
-
-
-@cache
-def _shipped() -> dict[object, Certificate]:
-    return {(c.layout.stones, c.layout.wall_phase): c for name in SHIPPED for c in load_certificates(name)}
-
-
-@lru_cache(maxsize=4)
-def survey_throws(rules: Rules) -> Shots:
-    """Where every search starts: `RANDOM_THROWS` spread evenly over the bounds, then throws at the house."""
-    low, high = np.array(rules.bounds).T
-    points = _even_points(RANDOM_THROWS + _AIMED_THROWS)
-    spread = np.clip((low + points[:RANDOM_THROWS] * (high - low)).round(3), low, high)
-    return np.vstack([spread, aimed_throws(points[RANDOM_THROWS:], rules)])
-
-
-def aimed_throws(points: NDArray[np.float64], rules: Rules) -> Shots:
-    """A legal throw at the house, to three decimals, for each point of the unit cube."""
-    low, high = np.array(rules.bounds).T
-    across, aim, weight = points.T
-    x = (2 * across - 1) * rules.x_max
-    # Lines are densest at the button, and half of the weights would stop in or near the house.
-    target = (2 * aim - 1) * (1 + (2 * aim - 1) ** 2) / 2 * rules.side_line
-    stop = np.interp(weight, [0, 0.5], [-rules.house_radius, 3 * rules.house_radius])
-    draw = np.sqrt(2 * rules.deceleration * np.maximum(stop - rules.release_line, 0))
-    vz = np.clip(draw + np.maximum(2 * weight - 1, 0) ** 1.5 * (rules.vz_max - draw), low[2], high[2])
-    return np.clip(np.column_stack([x, (target - x) / -rules.release_line * vz, vz]).round(3), low, high)
-
-
-def winning(layout: Layout, config: Config, shots: Shots, rules: Rules = DEFAULT_RULES) -> NDArray[np.bool_]:
-    """Which throws win, for any shape (..., 3). An illegal throw loses."""
-    low, high = np.array(rules.bounds).T
-    legal = np.clip(shots, low, high)
-    margins = sweep(layout, config, legal.reshape(-1, 3), rules=rules, threads=1)
-    return (margins.reshape(shots.shape[:-1]) > 0) & (legal == shots).all(axis=-1)
-
-
-def neighbours(shots: Shots, size: float, count: int) -> Shots:
-    """`count` throws near `shots`, to three decimals: within `size` nudges, or further along the same aim."""
-    offsets = (2 * _even_points(count) - 1) * NUDGE * max(size, 1)
-    # Moving the release and turning to compensate changes the outcome little, so wins lie along this line.
-    swing = np.cos(np.arange(count) * 2.4)[:, None] ** 3 * np.array([1, -0.09, 0]) * 0.05 * max(size, 1)
-    return (shots[np.arange(count) % len(shots)] + offsets + swing).round(3)
-
-
-def _even_points(count: int) -> NDArray[np.float64]:
-    """Points that fill the unit cube evenly (Roberts' additive sequence), the same on every machine."""
-    steps = np.array([0.8191725133961645, 0.6710436067037893, 0.5497004779019703])
-    return (0.5 + np.arange(count)[:, None] * steps) % 1
-
-
-@dataclass(frozen=True)
-class _Search:
-    layout: Layout
-    config: Config
-    rules: Rules
-
-    def wins(self, shots: Shots) -> NDArray[np.bool_]:
-        return winning(self.layout, self.config, shots, self.rules)
-
-    def holding(self, shots: Shots, sizes: Sequence[float]) -> Shots:
-        """The throws that win under every nudge of each size."""
-        # In two steps, since most throws that fail do so on the first few nudges.
-        for nudges in (NUDGES[:4], NUDGES[4:-1]):
-            if len(shots):
-                offsets = np.vstack([nudges * size for size in sizes])
-                shots = shots[self.wins(shots[:, None] + offsets).all(axis=1)]
-        return shots
-
-    def most_promising(self, winners: Shots) -> Shots:
-        """The winners that last longest under ever larger nudges, trying just two of each size."""
-        lasted, alive = np.zeros(len(winners)), np.arange(len(winners))
-        for level, size in enumerate(ROOMS[2:]):
-            pair = NUDGES[level % 2] * [[size], [-size]]
-            alive = alive[self.wins(winners[alive, None] + pair).all(axis=1)]
-            lasted[alive] += 1
-        return winners[np.argsort(-lasted, kind="stable")[:_POOL]]
