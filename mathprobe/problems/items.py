@@ -84,7 +84,7 @@ def options(sample: Sample) -> list[Option]:
     unpaired = {name: question for name, question in questions.items() if question["type"] == "noul"}
 
     def option(key: str, text: Any, choice: str | None, noul: str | None) -> Option:
-        by_choice, by_noul = _reference(sample, choice, "choice"), _reference(sample, noul, "noul")
+        by_choice, by_noul = reference_of(sample, choice), reference_of(sample, noul)
         correct = bool(by_noul) != negated if by_noul in (0, 1) else None
         if by_choice is not None:
             if correct not in (None, key == by_choice):
@@ -103,8 +103,32 @@ def options(sample: Sample) -> list[Option]:
     return found + [option(name, q.get("instructions") or name, None, name) for name, q in unpaired.items()]
 
 
-def _reference(sample: Sample, name: str | None, kind: str) -> Any:
-    return ((sample.get("reference") or {}).get(name) or {}).get(kind)
+def reference_of(sample: Sample, name: str | None) -> Any:
+    """Look up the right answer to one question, whether it is written bare or under the question's type.
+
+    Args:
+        sample: One entry of a data set's `samples`.
+        name: The question's name.
+
+    Returns:
+        A choice's key, a noul's number or a score's level, or None if the sample gives none.
+    """
+    entry = (sample.get("reference") or {}).get(name)
+    return entry.get(sample["input"]["questions"][name]["type"]) if isinstance(entry, dict) else entry
+
+
+def level_of(sample: Sample) -> Any:
+    """Look up how hard a problem is.
+
+    Args:
+        sample: One entry of a data set's `samples`.
+
+    Returns:
+        The `level` in its metadata, 1 for a generated problem that has none, and otherwise None.
+    """
+    metadata = sample.get("metadata") or {}
+    # Level 1 does not record its level, because that would change the keys of stored runs.
+    return metadata.get("level", 1 if {"seed", "working", "translations"} <= metadata.keys() else None)
 
 
 def _note(metadata: dict[str, Any], field: str, key: str) -> str | None:
