@@ -1,18 +1,32 @@
-"""Objects out of loosely written JSON, in one pass over the text.
+"""The reader that both studies use to find the answer in a model's reply.
 
-Comments, single or Chinese quotes, raw newlines and LaTeX's escaped braces are let through.
-A repair library would also close an object that was cut off inside a number, and so invent a value.
+The answer is the last object outside the model's thinking. It may be loosely written JSON, with comments,
+single or Chinese quotes, raw newlines or LaTeX. Nothing is evaluated or completed. That is why no repair
+library is used: one would close an object that was cut off inside a number, and so invent a value.
 """
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
-PUNCTUATION = str.maketrans("｛｝［］：，＂＇−‐‑‒–－＋．０１２３４５６７８９", "{}[]:,\"'------+.0123456789")
+from labkit.replies import Reply
+
+MAX_LENGTH = 1 << 20
+
+PUNCTUATION = str.maketrans(
+    "｛｝［］：，＂＇−‐‑‒–－＋．％０１２３４５６７８９", "{}[]:,\"'------+.%0123456789"
+)
+_LATEX = re.compile(
+    r"""\\(?:text[a-z]{0,2}|math[a-z]{2})\{(?P<words>[^{}\n]*+)\} | _\{(?P<subscript>\w++)\}
+    | \\(?:begin|end)\{\w++\} | \\(?:left|right|q?quad|[Bb]igg?[lr]?)\b | \\[\\ ,;!] | \\(?=[{}%]) | &""",
+    re.VERBOSE,
+)
+_NUMBER = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 # A brace opens an object only before a key, or where the text breaks off: LaTeX has braces too.
 _OBJECT = re.compile(
     r"""\{\s*+(?:(?://|\#)[^\n{]*+\s*+|/\*[^*{]*+\*/\s*+)*+
-    (?: \\?["'“”‘][^"'“”’{\n]*+(?:["'“”’]\s*+(?::|\Z)|\Z) | \w++\s*+[:=] | \Z)""",
+    (?: \\?["'“”‘][^"'“”’{\n]*+(?:["'“”’]\s*+(?::|\Z)|\Z) | -?\w[\w.]*+\s*+[:=] | \Z)""",
     re.VERBOSE,
 )
 # A quote closes a string only before punctuation, as models leave inner quotes unescaped.
@@ -26,48 +40,210 @@ _TOKEN = re.compile(
     | (?P<bare>(?:[^{{}}\[\]:=,\n/\#]|/(?![/*]))++)""",
     re.VERBOSE | re.DOTALL,
 )
+# Thinking is marked by a tag that is named for it, as in <think>, [/THINK], <seed:think> or
+# <|end_of_thought|>, or else by one of the chat formats that are spelt out here.
+_THINKING = re.compile(
+    r"""(?P<mention> [:：]\s*+(?:"(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' | “[^“”]*+”)\s*+[,，}]
+        | `<[^`\s]{1,30}`)
+    | (?P<start> <\|channel\|?>\s?(?:analysis|thought) | <\|inner_prefix\|> | <unused94>
+        | \A(?-i:analysis(?=[A-Z])))
+    | (?P<heading> \A\s*+Here\ (?:is\ my\ thought\ process|are\ my\ reasoning\ steps):)
+    | (?P<final> <\|channel\|>\s?final | <channel\|> | <\|inner_suffix\|> | <unused95> | assistantfinal
+        | \[BEGIN\ FINAL\ RESPONSE\])
+    | (?P<stop> <\|end\|> | Here\ is\ my\ response:)
+    | [<\[◁][|｜]?(?P<slash>/|end(?=[_▁]))?(?:[a-z]{0,12}+[:_▁]){0,3}?
+        (?P<word>think|thought|reason|analysis|scratch_?pad|reflection|monologue)(?:ing|s)?
+        (?:[_▁](?:start|begin|(?P<end>end)))?(?:\ \w{1,20}="[^"<>]{0,40}")*+[|｜]?[>\]▷]""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# What may follow an answer that ends a reply: the close of a fence, a formula, a sentence or a tag.
+_CLOSING = re.compile(r"(?:[\s`$*.。\\)\]}]|</\w++>|<\|\w++\|>)*+")
+
+
+class ReplyError(ValueError):
+    """A reply that gives no usable answer.
+
+    Args:
+        message: The cause, in words.
+        status: "unreadable" or "truncated", or for a throw, "out_of_bounds".
+    """
+
+    def __init__(self, message: str, status: str = "unreadable") -> None:
+        super().__init__(message)
+        self.status = status
 
 
 @dataclass
 class Found:
-    """An object or list, `under` a key of the outermost one.
+    """An object or a list in a reply.
 
-    Keys are in lower case, without underscores. A value is None unless it is one string or bare word.
+    Attributes:
+        under: The key of the outermost object that this one lies under.
+        members: Each key as it was written, with its value. A value is None unless it is one string or
+            one bare word, such as a number.
+        values: The last value of each key, with the keys in lower case and without underscores.
+        quoted: The keys of `values` that were written in quotes.
     """
 
     under: str = ""
     is_list: bool = False
+    members: list[tuple[str, str | None]] = field(default_factory=list)
     values: dict[str, str | None] = field(default_factory=dict)
     quoted: set[str] = field(default_factory=set)
-    key: str | None = None
-    words: list[str | None] = field(default_factory=list)
+    _key: str | None = None
+    _words: list[str | None] = field(default_factory=list)
 
-    def end_member(self) -> None:
-        if self.key is not None:
-            self.values.pop(self.key, None)
-            self.values[self.key] = self.words[0] if len(self.words) == 1 else None
-        elif self.words and self.values and (self.words[0] or "")[:1].isdigit():
-            self.values[next(reversed(self.values))] = None  # "vz": 2,15 does not say 2.
-        self.key, self.words = None, []
+    def _end_member(self) -> None:
+        if self._key is not None:
+            self._add(self._key, self._words[0] if len(self._words) == 1 else None)
+        elif self._words and self.members and (self._words[0] or "")[:1].isdigit():
+            self._add(self.members.pop()[0], None)  # "vz": 2,15 does not say 2.
+        self._key, self._words = None, []
 
-    def colon(self, *, after_quote: bool) -> None:
-        if self.key is not None and len(self.words) != 2:
-            self.words.append(None)
+    def _add(self, key: str, value: str | None) -> None:
+        self.members.append((key, value))
+        self.values[_folded(key)] = value
+
+    def _colon(self, *, after_quote: bool) -> None:
+        if self._key is not None and len(self._words) != 2:
+            self._words.append(None)
             return
-        key = (self.words.pop() if self.words else None) or "?"
-        self.end_member()  # The member before, if its comma was left out.
-        self.key = key.strip(' \t\r\\"').lower().replace("_", "")
+        key = (self._words.pop() if self._words else None) or "?"
+        self._end_member()  # This ends the member before, if its comma was left out.
+        self._key = (_plain(key) if "{" in key else key).strip(' \t\r\\"')
         if after_quote:
-            self.quoted.add(self.key)
-        elif self.key in self.quoted:
-            self.key = "?"  # Prose that spilled out of a string with a stray quote in it.
+            self.quoted.add(_folded(self._key))
+        elif _folded(self._key) in self.quoted:
+            self._key = "?"  # This is prose that spilled out of a string with a stray quote in it.
 
 
-def objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
+def find_answer(
+    reply: Reply | str,
+    is_answer: Callable[[Found], bool],
+    keys: Collection[str],
+    *,
+    wanted: str = "an answer",
+) -> list[Found]:
+    """Find the last answer in a reply. An earlier one is a draft, and never stands in for a broken one.
+
+    Tool calls come after the text. A finished reply with no text is read from its thinking, but only if
+    that ends on the answer.
+
+    Args:
+        reply: A logged reply, or the text of one.
+        is_answer: Whether an object is meant as an answer, even a faulty one.
+        keys: The keys of an answer. An unclosed object with one of them is an answer that was cut off.
+        wanted: What an answer holds, in words, for the message when there is none.
+
+    Returns:
+        The objects inside the outermost one that holds the answer, and last that one itself.
+
+    Raises:
+        ReplyError: There is no whole answer.
+    """
+    cut_off, calls, thinking = False, "", ""
+    if isinstance(reply, Reply):
+        cut_off, thinking = reply.truncated, reply.thinking
+        calls = tool_arguments(reply)
+        reply = reply.text
+    if not isinstance(reply, str):
+        raise ReplyError(f"the reply is {type(reply).__name__}, not text")
+    only_thinking = bool(thinking) and not reply.strip()
+    if len(text := thinking if only_thinking else reply) + len(calls) > MAX_LENGTH:
+        raise ReplyError(f"the reply is longer than {MAX_LENGTH:,} characters")
+    keys, unclosed = {"", *map(_folded, keys)}, False
+    answer, rest = _last_answer(calls, is_answer, keys)
+    if not answer and not (only_thinking and cut_off):
+        text, unclosed = _outside_thinking(text, thought=bool(thinking))
+        answer, rest = _last_answer(text, is_answer, keys)
+    else:
+        only_thinking = False
+    # An answer in the middle of a reply that ran out of tokens, or of its thinking, may be only a draft.
+    if cut_off and (not answer or rest.strip("` \r\n")):
+        raise ReplyError("the reply reached its token limit", "truncated")
+    if unclosed and not (answer and _CLOSING.fullmatch(rest)):
+        raise ReplyError("the thinking never ends", "truncated")
+    if only_thinking and not (answer and _CLOSING.fullmatch(rest)):
+        raise ReplyError("the reply has only thinking, which does not end on an answer")
+    if not answer:
+        raise ReplyError(f"the reply has no object with {wanted}")
+    return answer
+
+
+def tool_arguments(reply: Reply) -> str:
+    """The arguments of a reply's tool calls, one call per line."""
+    return "\n".join(call["function"]["arguments"] for call in reply.tool_calls)
+
+
+def number(value: str | None) -> float | None:
+    """The finite number that a value spells, or None. An expression is not a number."""
+    text = (value or "").translate(PUNCTUATION).strip()
+    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def probability(value: str | None) -> float | None:
+    """The probability that a value such as "0.7" or "70%" spells, or None. A bare 70 is not one."""
+    text = (value or "").translate(PUNCTUATION).strip()
+    if (found := number(text.removesuffix("%"))) is None:
+        return None
+    found /= 100 if text.endswith("%") else 1
+    return found + 0.0 if 0 <= found <= 1 else None
+
+
+def _outside_thinking(text: str, *, thought: bool) -> tuple[str, bool]:
+    """The text without its thinking, and whether it ends under a mark that may be thinking or a heading.
+
+    `thought` says that the provider has already taken some thinking out of the text.
+    """
+    kept: list[str] = []
+    start, end, opened, word = 0, len(text.rstrip()), None, None
+    for mark in _THINKING.finditer(text):
+        if mark["mention"]:
+            continue
+        named = (mark["word"] or "").lower()
+        named = "think" if named == "thought" or mark["start"] or mark["final"] else named
+        if not (mark["slash"] or mark["end"] or mark["final"] or mark["stop"]):
+            if not opened or (named == "think" != word):
+                kept.append("" if opened else text[start : mark.start()])
+                opened, word = mark, named
+            continue
+        if opened:
+            # A tag such as </analysis> inside the thinking does not end it.
+            if named not in ("think", word) and not (mark["stop"] and (mark[0][0] == "<" or not word)):
+                continue
+        elif mark["stop"]:
+            continue
+        elif not thought:
+            kept.clear()  # Some chat templates write the opening tag themselves.
+        elif (before := text[start : mark.start()]).rstrip().endswith(("}", "`")) or mark.end() == end:
+            kept.append(before)  # The thinking is over, so this is a stray tag after the answer.
+        start, opened, thought = mark.end(), None, True
+    if opened and word == "think" and (opened[0][0] != "[" or opened[0].lower() == "[think]"):
+        raise ReplyError("the thinking never ends", "truncated")
+    before, rest = "\n".join(kept), text[opened.end() if opened else start :]
+    explains_an_answer = "}" in before and "{" not in rest
+    return f"{before}\n{rest}", bool(opened) and not explains_an_answer
+
+
+def _last_answer(text: str, is_answer: Callable[[Found], bool], keys: set[str]) -> tuple[list[Found], str]:
+    """The last outermost object that holds an answer, as `_objects` gives it, and the text after it."""
+    last: list[Found] = []
+    last_end = 0
+    for group, end in _objects(text):
+        if end is None and (not last or any(found.values.keys() & keys for found in group)):
+            raise ReplyError("the reply ends inside an object", "truncated")
+        # A tool call that is written out in the text may hold its arguments as a string of JSON.
+        for arguments in [found.values["arguments"] for found in group if found.values.get("arguments")]:
+            inner = _objects(str(arguments).replace('\\"', '"').replace("\\n", " "))
+            group = [found for objects, closed in inner if closed for found in objects] + group
+        if end and any(map(is_answer, group)):
+            last, last_end = group, end
+    return last, text[last_end:]
+
+
+def _objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
     """For each outermost object: those inside it and then itself, and where it ends, if it does."""
-    # Every replacement keeps the length, so positions hold for the text as written.
-    plain = text.translate(PUNCTUATION).replace("\\{", " {").replace("\\}", " }")
-    position = 0
+    plain, position = _plain(text), 0
     while start := _OBJECT.search(plain, position):
         stack, found, after_quote = [Found()], [], False
         for token in _TOKEN.finditer(plain, start.start() + 1):
@@ -76,26 +252,43 @@ def objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
                 continue
             if token.lastgroup != "mark":
                 after_quote = token.lastgroup != "bare"
-                top.words.append((text if after_quote else plain)[slice(*token.span(token.lastgroup or 0))])
+                top._words.append(
+                    text[slice(*token.span(token.lastgroup or 0))] if after_quote else token[0].strip()
+                )
             elif token[0] in ":=":
-                top.colon(after_quote=after_quote)
+                top._colon(after_quote=after_quote)
             elif token[0] == ",":
-                top.end_member()
+                top._end_member()
             elif token[0] in "{[":
-                as_value = not top.words and (top.is_list or top.key is not None)
+                as_value = not top._words and (top.is_list or top._key is not None)
                 if not as_value and _OBJECT.match(plain, token.start()):
                     position = token.start()  # The draft was abandoned, and the answer starts here.
                     break
-                top.words.append(None)
-                stack.append(Found(stack[0].key or "", is_list=token[0] == "["))
+                top._words.append(None)
+                stack.append(Found(_folded(stack[0]._key or ""), is_list=token[0] == "["))
             else:
-                top.end_member()
+                top._end_member()
                 found.append(stack.pop())
                 if not stack:
                     yield found, position
                     break
         else:
             for unclosed in stack:
-                unclosed.values[unclosed.key or ""] = None  # "" is a key that was cut off.
+                unclosed._add(unclosed._key or "", None)  # "" is a key that was cut off.
             yield found + stack, None
             return
+
+
+def _plain(text: str) -> str:
+    """The text with ASCII punctuation and no LaTeX markup. Its length is kept, so that positions hold."""
+
+    def blanked(markup: re.Match[str]) -> str:
+        if markup["words"] is not None:
+            return f"{markup['words']} ".rjust(len(markup[0]))
+        return (markup["subscript"] or "").ljust(len(markup[0]))
+
+    return _LATEX.sub(blanked, text if text.isascii() else text.translate(PUNCTUATION))
+
+
+def _folded(key: str) -> str:
+    return key.lower().replace("\\_", "").replace("_", "")

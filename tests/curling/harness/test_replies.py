@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 from loopback import chat
 
 from curling.game.rules import Rules, Shot
-from curling.harness.replies import MAX_LENGTH, ReplyError, parse_reply, read_reply
-from labkit.models import Reply
+from curling.harness.replies import ReplyError, parse_reply, read_reply
+from labkit.replies import Reply
+from labkit.scanner import MAX_LENGTH
 
 CASES = [
     json.loads(line)
-    for line in (Path(__file__).parents[1] / "cases/replies.jsonl").read_text("utf-8").splitlines()
+    for name in ("replies", "reasoning-replies")
+    for line in (Path(__file__).parents[1] / f"cases/{name}.jsonl").read_text("utf-8").splitlines()
 ]
 FIELDS = '"x": 0.25, "vx": -0.012, "vz": 2.15'
 THROW, SHOT = "{" + FIELDS + "}", Shot(0.25, -0.012, 2.15)
@@ -56,6 +58,20 @@ def test_the_kinds_of_reply(case):
         DRAFT + " Final: " + THROW.replace('"', '\\"'),
         THROW + r' Check: print(f"{vz:.3f}"), \text{vz: }, {"x": <number>, "vx": <number>, "vz": <number>}',
         "{" + FIELDS + ', "reasoning": "avoid the "guard", x: 0.3, z: -3"}',
+        r"$$\left\{ \text{x}: 0.25,\; v_{x}: -0.012,\quad \mathrm{vz}: 2.15 \right\}$$",
+        r'\boxed{\{ &\texttt{"x"}: 0.25, \\ &"\text{vx}": -0.012,\, "v\_z": 2.15\}}',
+        "<tool_call>" + json.dumps({"name": "throw", "arguments": THROW}) + "</tool_call>",
+        THROW + "<|end|>",
+        THROW + "\n[Reasoning]\nThe lane is open.",
+        THROW + "\n<reasoning>Not " + DRAFT + "</reasoning>",
+        "<think>a</think>" + THROW + "</think> Good luck!",
+        "{" + FIELDS + ', "reasoning": "after </think> I chose"}',
+        "{'reasoning': 'no [THINK] here', " + FIELDS + "}",
+        THROW + " I needed no `<think>` block.",
+        '<think>{"reasoning": "hit </think>' + THROW,
+        "[Analysis]\nThe lane is open.\n```json\n" + THROW + "\n```",
+        "<reasoning>The lane is open.<answer>" + THROW + "</answer>",
+        "Analysis of the lane: " + THROW + " Good luck!",
     ],
 )
 def test_more_ways_to_write_a_throw(text):
@@ -86,6 +102,89 @@ def test_no_throw_is_invented(text, status):
     assert verdict(text) == status
 
 
+MARKS = [
+    *[(f"<{tag}>", f"</{tag}>") for tag in ("think", "Thinking", "thought", "reasoning", "analysis")],
+    *[(f"<{tag}>", f"</{tag}>") for tag in ("scratchpad", "seed:think", "longcat_think", "inner_monologue")],
+    ("[THINK]", "[/THINK]"),
+    ("[REASONING]", "[/REASONING]"),
+    ("◁think▷", "◁/think▷"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+    ("<|think_start|>", "<|think_end|>"),
+    ("<｜begin▁of▁thinking｜>", "<｜end▁of▁thinking｜>"),
+    ("<|inner_prefix|>", "<|inner_suffix|>"),
+    ("<|think|>", "<|end|><|begin|>assistant<|content|>"),
+    ("<|channel>thought\n", "<channel|>"),
+    ("<unused94>thought\n", "<unused95>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>commentary<|message|>"),
+    ("analysis", "assistantfinal"),
+    ("Here is my thought process:", "Here is my response:"),
+    ("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
+]
+
+
+@pytest.mark.parametrize(("start", "end"), MARKS)
+def test_a_draft_in_thinking_is_never_scored(start, end):
+    thinking = f"{start}Perhaps {DRAFT}, but the guard"
+    assert verdict(thinking) == "truncated"
+    assert verdict(f"{thinking}{end}No throw wins.") == verdict(thinking + end) == "unreadable"
+    assert verdict(f"{thinking}{end}{THROW} Good luck!") == SHOT
+
+
+def test_thinking_ends_only_at_its_own_mark():
+    assert verdict(f"<think><analysis>a</analysis> Perhaps {DRAFT}") == "truncated"
+    assert verdict(f"<think>Here is my response: {DRAFT}") == "truncated"
+    assert verdict(f"<think>I end with </think>, after {DRAFT} or so.</think>No throw wins.") == "unreadable"
+
+
+def call(arguments):
+    return [{"id": "1", "type": "function", "function": {"name": "throw", "arguments": arguments}}]
+
+
+@pytest.mark.parametrize(
+    ("text", "more", "expected"),
+    [
+        (None, {"tool_calls": call(THROW)}, SHOT),
+        (f"Not {DRAFT}.", {"tool_calls": call(THROW)}, SHOT),
+        (None, {"tool_calls": call(THROW), "reasoning_content": "Hmm."}, SHOT),
+        (THROW, {"tool_calls": call('{"query": "curling"}')}, SHOT),
+        (DRAFT, {"tool_calls": call(THROW[:-2])}, "truncated"),
+        (None, {"reasoning_content": f"Not {DRAFT}. So:\n```json\n{THROW}\n```"}, SHOT),
+        ("\n", {"reasoning": f"The answer is {THROW}."}, SHOT),
+        (None, {"reasoning_content": f"Perhaps {DRAFT}, but the guard"}, "unreadable"),
+        (None, {"reasoning_content": f"Perhaps {DRAFT}", "finish_reason": "length"}, "truncated"),
+        ("No throw wins.", {"reasoning_content": DRAFT}, "unreadable"),
+        (f"{THROW}\n</think>", {"reasoning_content": "Open."}, SHOT),
+    ],
+)
+def test_tool_calls_and_the_reasoning_field(text, more, expected):
+    reading = read_reply(Reply(chat(text, **more)), Rules())
+    assert (reading.status or reading.shot) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "chance"),
+    [
+        *[("0.7", 0.7), ('"0.7"', 0.7), ("70%", 0.7), ('"70 %"', 0.7), ("0", 0), ("1", 1)],
+        *[
+            (text, None)
+            for text in ("70", "-0.1", "1.01", '"high"', "true", "null", "NaN", "7/10", "0,7", "[0.7]")
+        ],
+    ],
+)
+def test_p_win_is_a_probability_or_nothing_and_the_throw_is_played_either_way(written, chance):
+    reading = read_reply("{" + FIELDS + f', "p_win": {written}}}', Rules())
+    assert (reading.shot, reading.status, reading.stated_chance) == (SHOT, None, chance)
+
+
+def test_p_win_belongs_to_the_throw_that_counts():
+    other = DRAFT[:-1] + ', "p_win": 0.1}'
+    assert read_reply(f'{{"shot": {THROW}, "P_WIN": 0.7, "else": {other}}}', Rules()).stated_chance == 0.7
+    assert read_reply(f'{{"shot": {THROW}, "else": {other}}}', Rules()).p_win is None
+    assert read_reply(f"{other} No: {THROW}", Rules()).p_win is None
+
+
 def test_the_bounds_come_from_the_rules():
     with pytest.raises(ReplyError, match="vz"):
         parse_reply(THROW, rules=Rules(vz_max=2.0))
@@ -107,7 +206,7 @@ prose = st.text(st.characters(exclude_characters="{｛<["))
 
 
 @seeded
-@given(throws, st.text(st.characters(exclude_characters="<＂")), prose, prose, st.booleans(), st.data())
+@given(throws, st.text(st.characters(exclude_characters="＂")), prose, prose, st.booleans(), st.data())
 def test_any_valid_json_reads_exactly_and_no_prefix_of_it_does(shot, note, before, after, escape, data):
     text = json.dumps({"reasoning": note, "x": shot.x, "vx": shot.vx, "vz": shot.vz}, ensure_ascii=escape)
     assert verdict(before + text + after) == shot
