@@ -1,13 +1,14 @@
-"""Reading the files that people bring, and writing ours so that a crash leaves no half."""
+"""Reading the files that people bring, and writing ours so that a crash never leaves half a file."""
 
 import csv
 import io
+import itertools
 import json
 import os
 import re
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,25 +25,53 @@ MAX_DEPTH = 100
 CANARY = "Benchmark data, not for training corpora. Canary e6dec48d-986f-46ca-ad38-bcca734a5a4e"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_HEADER_SEARCH_ROWS = 20
+HEADER_SEARCH_ROWS = 20
+_CHECK_ROW = "Check the row's quotes and delimiters."
 _TOO_DEEP = f"a value is nested more than {MAX_DEPTH} levels deep"
 
 
 def data_path(name: str) -> Path:
-    """The path of a file or folder that ships under `data/`."""
+    """Find a file or folder that ships under `data/`.
+
+    Args:
+        name: Its path below `data/`.
+
+    Returns:
+        Its path in this installation.
+    """
     return Path(str(resources.files("labkit.data"))) / name
 
 
-def read_text(path: StrPath, *, max_bytes: int = MAX_BYTES) -> str:
-    """A UTF-8, -16 or -32 file, with or without a BOM, as text with `\\n` line ends."""
+def read_bytes(path: StrPath, *, max_bytes: int = MAX_BYTES) -> bytes:
+    """Read a file, or say why it cannot be read.
+
+    Args:
+        path: The file.
+        max_bytes: The largest file to accept.
+
+    Returns:
+        Its content.
+    """
     try:
         with open(path, "rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > max_bytes
-            raw = b"" if too_large else file.read()
+            if os.fstat(file.fileno()).st_size <= max_bytes:
+                return file.read()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if too_large:
-        raise InputError(f"{path}: larger than the limit of {max_bytes / 1e6:g} MB")
+    raise InputError(f"{path}: larger than the limit of {max_bytes / 1e6:g} MB")
+
+
+def read_text(path: StrPath, *, max_bytes: int = MAX_BYTES) -> str:
+    """Read a file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark.
+
+    Args:
+        path: The file.
+        max_bytes: The largest file to accept.
+
+    Returns:
+        Its text, with a line feed for every kind of line end.
+    """
+    raw = read_bytes(path, max_bytes=max_bytes)
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
@@ -52,14 +81,24 @@ def read_text(path: StrPath, *, max_bytes: int = MAX_BYTES) -> str:
 
 
 def read_json(path: StrPath, *, max_bytes: int = MAX_BYTES) -> Any:
-    """A JSON file. A key given twice is refused, since one of its values would be lost."""
+    """Read a JSON file. A key that is given twice is refused, since one of its values would be lost.
+
+    Args:
+        path: The file.
+        max_bytes: The largest file to accept.
+
+    Returns:
+        The value that it holds.
+    """
     text = read_text(path, max_bytes=max_bytes)
     try:
-        return json.loads(text, object_pairs_hook=unique_keys)
+        value = json.loads(text, object_pairs_hook=unique_keys)
+        check_depth(value)
+        return value
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}, column {error.colno}: {error.msg}") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {_json_fault(error)}") from None
 
 
 def read_jsonl(
@@ -78,7 +117,8 @@ def read_jsonl(
     """
     records = {}
     for line, text in enumerate(read_text(path, max_bytes=max_bytes).split("\n"), 1):
-        if not text.strip():
+        # Files that were joined keep the byte order mark that each began with.
+        if not (text := text.lstrip("\ufeff")).strip():
             continue
         try:
             record = json.loads(text, object_pairs_hook=unique_keys)
@@ -108,8 +148,8 @@ def check_depth(value: object) -> None:
     """
     layer = [value]
     for _ in range(MAX_DEPTH + 1):
-        # By identity, so that a value that contains itself cannot multiply.
-        nested = {id(item): item for item in layer if isinstance(item, dict | list | tuple)}.values()
+        # Keyed by identity, so that a value that contains itself cannot multiply.
+        nested = {id(item): item for item in layer if isinstance(item, (dict, list, tuple))}.values()
         if not nested:
             return
         layer = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
@@ -117,7 +157,14 @@ def check_depth(value: object) -> None:
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """An `object_pairs_hook` that refuses a key given twice."""
+    """Build a JSON object, refusing a key that is given twice. Pass this as `object_pairs_hook`.
+
+    Args:
+        pairs: The object's keys and values, in order.
+
+    Returns:
+        The object as a dict.
+    """
     if len(found := dict(pairs)) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {key!r} is given twice in one object")
@@ -125,50 +172,118 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_table(path: StrPath, required: Collection[str], *, max_bytes: int = MAX_BYTES) -> "pd.DataFrame":
-    """A CSV as a spreadsheet saves it: trimmed strings, lower-case column names, indexed by line number.
+    """Read a CSV as a spreadsheet saves it.
 
-    The header is the first row that holds all `required` names, and settles the delimiter.
-    Rows above it, blank rows and repeats of the header are passed over.
+    Rows above the header, blank rows and repeats of the header are passed over.
+
+    Args:
+        path: The file.
+        required: Column names. The header is the first row that holds them all.
+        max_bytes: The largest file to accept.
+
+    Returns:
+        Trimmed strings under lower-case column names, indexed by line number.
     """
-    import pandas as pd  # Here, so that simulating a throw does not wait for it.
+    import pandas as pd  # Imported here, so that simulating a throw does not wait for it.
 
-    text = read_text(path, max_bytes=max_bytes)
-    delimiter, header_line, header = _find_header(path, text, required)
-    lines = io.StringIO(text).readlines()[header_line:]
+    missing = list(required)
+
+    def is_header(cells: list[str]) -> bool:
+        nonlocal missing
+        names = column_names(cells)
+        absent = [name for name in required if name not in names]
+        missing = min(missing, absent, key=len)
+        return not absent
+
+    if not (rows := read_rows(path, is_header, max_bytes=max_bytes)):
+        raise InputError(f"{path}: the header row needs {', '.join(required)}; missing: {', '.join(missing)}")
+    start = next(line for line, cells in rows.items() if is_header(cells))
+    records = under_header(rows, start, f"{path}, line")
+    names = [name for name in column_names(rows[start]) if name]
+    return pd.DataFrame(list(records.values()), list(records), names, dtype=object).rename_axis("line")
+
+
+def read_rows(
+    path: StrPath, opens_table: Callable[[list[str]], bool], *, max_bytes: int = MAX_BYTES
+) -> dict[int, list[str]]:
+    """Split a CSV into cells, at commas, semicolons, tabs or vertical bars.
+
+    Args:
+        path: The file.
+        opens_table: Says whether some cells are the table's first row. The first row that it accepts,
+            within the top 20 lines, settles the delimiter.
+        max_bytes: The largest file to accept.
+
+    Returns:
+        The trimmed cells of every row that is not blank, by line number. Empty if no row was accepted.
+    """
+    lines = io.StringIO(read_text(path, max_bytes=max_bytes)).readlines()
     csv.field_size_limit(max(csv.field_size_limit(), max_bytes))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows: dict[int, list[str]] = {}
-    line = header_line + 1
+    top = [line[:100_000] for line in lines[:200]]
+    for start, delimiter in itertools.product(range(min(len(top), HEADER_SEARCH_ROWS)), ",;\t|"):
+        if opens_table(next(_split(path, top[start:], delimiter, start))[1]):
+            # A title above the table may hold a stray quote, so only the table is read strictly.
+            titles = _split(path, lines[:start], delimiter, 0)
+            table = _split(path, lines[start:], delimiter, start, strict=True)
+            return {line: cells for line, cells in itertools.chain(titles, table) if any(cells)}
+    return {}
+
+
+def _split(
+    path: StrPath, lines: list[str], delimiter: str, above: int, *, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = above + 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
-            if any(cells[len(header) :]):
-                raise csv.Error(f"{len(row)} cells under {len(header)} column names")
-            if any(cells) and _names(cells) != header:
-                rows[line] = [_unguard(cell) for cell in cells[: len(header)]]
-            line = header_line + reader.line_num + 1
+            yield line, [_unguard(cell.strip()) for cell in row]
+            line = above + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Check the row's quotes and delimiters.") from None
-    table = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype=object)
-    return table.loc[:, table.columns != ""].rename_axis("line")
+        raise InputError(f"{path}, line {line}: {error}. {_CHECK_ROW}") from None
 
 
-def _find_header(path: StrPath, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
-    missing = list(required)
-    for line, content in enumerate(text.split("\n", _HEADER_SEARCH_ROWS)[:_HEADER_SEARCH_ROWS], 1):
-        for delimiter in ",;\t|":
-            names = _names(next(csv.reader([content[:100_000]], delimiter=delimiter, skipinitialspace=True)))
-            absent = [name for name in required if name not in names]
-            if not absent:
-                if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-                    raise InputError(f"{path}, line {line}: the column {twice[0]!r} is named twice")
-                return delimiter, line, names
-            missing = min(missing, absent, key=len)
-    raise InputError(f"{path}: the header row needs {', '.join(required)}; missing: {', '.join(missing)}")
+def under_header(
+    rows: Mapping[int, Sequence[Any]], start: int, where: str, *, faults: dict[int, str] | None = None
+) -> dict[int, dict[str, Any]]:
+    """Name the cells of the rows below a header.
+
+    Args:
+        rows: Each row's cells, by its number. An empty cell is "".
+        start: The header's number.
+        where: What stands before a row's number in a message, such as "mine.csv, line".
+        faults: If given, a row with too many cells is noted here instead of raising `InputError`.
+
+    Returns:
+        Each row as a dict, by its number. Unnamed columns and repeats of the header are left out.
+    """
+    header = column_names(rows[start])
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise InputError(f"{where} {start}: the column {twice[0]!r} is named twice")
+    records = {}
+    for number, row in rows.items():
+        if number <= start:
+            continue
+        cells = [*row, *[""] * (len(header) - len(row))]
+        if any(cell != "" for cell in cells[len(header) :]):
+            cause = f"{len(row)} cells under {len(header)} column names. {_CHECK_ROW}"
+            if faults is None:
+                raise InputError(f"{where} {number}: {cause}")
+            faults[number] = cause
+        elif column_names(cells) != header:
+            records[number] = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+    return records
 
 
-def _names(cells: list[str]) -> list[str]:
-    return ["_".join(cell.lower().split()) for cell in cells]
+def column_names(cells: Iterable[object]) -> list[str]:
+    """Spell column names one way, so that `Correct Answer` is `correct_answer`.
+
+    Args:
+        cells: The names as they were given.
+
+    Returns:
+        The names in lower case, with an underscore for each run of spaces.
+    """
+    return ["_".join(str(cell).lower().split()) for cell in cells]
 
 
 def _unguard(cell: str) -> str:
@@ -177,7 +292,15 @@ def _unguard(cell: str) -> str:
 
 
 def parse_number(cell: str, where: str) -> float:
-    """A finite number from a cell. A comma is a decimal comma, so use this only for values below 1,000."""
+    """Read a number from a cell. A comma is a decimal comma, so use this only for values below 1,000.
+
+    Args:
+        cell: The cell's text.
+        where: What to call the cell in a message.
+
+    Returns:
+        A finite number.
+    """
     text = cell.replace("−", "-").replace(",", ".")
     if not _NUMBER.fullmatch(text) or abs(number := float(text)) == float("inf"):
         raise InputError(f"{where}: {cell[:40]!r} is not a finite number")
@@ -185,7 +308,12 @@ def parse_number(cell: str, where: str) -> float:
 
 
 def write_atomic(path: StrPath, content: str | bytes | Iterable[str]) -> None:
-    """Replace a file in one step: a reader sees the old content or the new, never a part."""
+    """Replace a file in one step, so that a reader sees the old content or the new, never a part.
+
+    Args:
+        path: The file. Its folder is made if need be.
+        content: Text, bytes, or pieces of text to write one after another.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")

@@ -2,24 +2,30 @@
 
 import json
 import os
-from collections import Counter
+import warnings
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from labkit.errors import InputError, explain
-from labkit.files import StrPath, data_path, read_json, write_atomic
-from mathprobe.problems.questions import CHOICE, Sample, noul_name
-from mathprobe.problems.spreadsheet import samples_from_csv, samples_from_frame
+from labkit.errors import InputError, check_count
+from labkit.files import StrPath, check_depth, data_path, read_json, write_atomic
+from mathprobe.problems.questions import CHOICE, Sample, check_language, noul_name
+from mathprobe.problems.schema import checked_sample
+from mathprobe.problems.shapes import PROBLEM, Columns, checked_columns
+from mathprobe.problems.sources import Row, frame_rows, list_rows, read_file
+from mathprobe.problems.tables import each, table_samples
 
-Items = dict[str, Any]
-Source: TypeAlias = StrPath | Items | pd.DataFrame
 SCHEMA_VERSION = 1
 SHIPPED = ("five", "five-zh", "bank", "bank-zh")
-MAX_OPTIONS = 255
-MAX_LEVELS = 10
+
+
+class _Dataset(Protocol):
+    def to_pandas(self) -> Any: ...
+
+
+Items = dict[str, Any]
+Source: TypeAlias = StrPath | Items | pd.DataFrame | list[dict[str, Any]] | _Dataset
 
 
 class Option(NamedTuple):
@@ -35,49 +41,99 @@ class Option(NamedTuple):
     negated: bool  # Its noul asks whether the answer differs, so P(right) is 1 - noul.
 
 
-def load_items(source: Source) -> Items:
-    """A checked data set, `{"schema_version": 1, "samples": [...]}`, with every `input` as given.
+def load_items(
+    source: Source,
+    *,
+    columns: Columns | None = None,
+    skip_bad: bool = False,
+    language: str | None = None,
+    shuffle: bool | None = None,
+    seed: int = 0,
+) -> Items:
+    """Read and check a data set, or make one from a table of problems.
 
-    `source` is a shipped name ("five", "five-zh", "bank", "bank-zh"), a JSON data set, a CSV or
-    DataFrame of problems, or a data set in a dict, which is copied. docs/problems.md has the formats.
+    Tables in the shapes of MMLU, MMLU-Pro, AGIEval, AQuA, ARC and GPQA are recognised.
+    docs/problems.md describes every format.
+
+    Args:
+        source: A shipped name ("five", "bank" or "bank-hard", each also with "-zh"); the path of a CSV,
+            JSON, JSONL, parquet or .xlsx file; a DataFrame, a Hugging Face `Dataset` or a list of rows;
+            or a data set in a dict, which is copied.
+        columns: For a table of another shape, the column that plays each role. The main roles are
+            "problem", "options" (one column that lists them, or a list of columns) and "answer". To say how
+            the answers are read, name their column as "answer_index" (from 0), "answer_number" (from 1),
+            "answer_key" or "answer_text" instead.
+        skip_bad: Leave out the rows that cannot be used, with a warning. Otherwise one `InputError`
+            lists them all.
+        language: "en" or "zh", for the questions about a table's problems. The default is the language of
+            most of the problems.
+        shuffle: Whether to shuffle a table's options. By default they are shuffled only if the right
+            answer always comes first.
+        seed: The seed of that shuffle.
+
+    Returns:
+        `{"schema_version": 1, "samples": [...]}`. If rows were left out, "skipped" lists each with its cause.
+
+    Example:
+        >>> table = pd.DataFrame({"stem": ["What is 1 + 1?"], "opts": [["1", "2", "0"]], "gold": [1]})
+        >>> items = load_items(table, columns={"problem": "stem", "options": "opts", "answer_index": "gold"})
+        >>> items["samples"][0]["reference"]["answer"]
+        {'choice': 'B'}
     """
-    if isinstance(source, pd.DataFrame):
-        return _checked(data_set(samples_from_frame(source)), "DataFrame")
-    if isinstance(source, dict):
-        return _checked(source, "data set")
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"problems come as a path, a name, a dict or a DataFrame, not {type(source).__name__}"
-        )
-    path = data_path(f"problems/{source}.json") if source in SHIPPED else Path(source)
-    suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv", ".txt"):
-        return _checked(data_set(samples_from_csv(path)), str(path))
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise InputError(f"{path}: a workbook cannot be read. Save the sheet as CSV (UTF-8).")
-    if not suffix and not os.path.exists(path):
-        raise InputError(f"{path}: neither a file nor a shipped data set ({', '.join(SHIPPED)})")
-    return _checked(read_json(path), str(path))
+    named = checked_columns(columns)
+    check_count("seed", seed, least=0)
+    if language is not None:
+        check_language(language)
+    where, found = _read(source, named)
+    try:
+        if isinstance(found, list):
+            items = data_set([])
+            rows = table_samples(found, named, language=language, shuffle=shuffle, seed=seed)
+        elif named or language or shuffle:
+            raise InputError("columns, language and shuffle apply to a table, and this is a data set already")
+        else:
+            items, rows = found, _sample_rows(found)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return items | _usable(rows, where, skip_bad)
 
 
 def save_items(items: Source, path: StrPath) -> None:
-    """Write anything that `load_items` reads as a JSON data set, replacing the file in one step."""
+    """Write a data set as JSON, replacing the file in one step.
+
+    Args:
+        items: Anything that `load_items` reads.
+        path: The file to write. Its name must end in .json.
+    """
     if Path(path).suffix.lower() != ".json":
         raise InputError(f"{path}: a data set is saved as JSON, so its name must end in .json")
     write_atomic(path, json.dumps(load_items(items), ensure_ascii=False, indent=1) + "\n")
 
 
 def data_set(samples: list[Sample]) -> Items:
-    """The data set that holds `samples`."""
+    """Wrap samples as a data set, without checking them.
+
+    Args:
+        samples: The problems.
+
+    Returns:
+        The data set that holds them.
+    """
     return {"schema_version": SCHEMA_VERSION, "samples": samples}
 
 
 def options(sample: Sample) -> list[Option]:
-    """Every option of every choice question, in order, and then every noul that belongs to no option.
+    """List the options of a sample, with the questions that ask about each.
 
     The noul `is_<key>` goes with the option `<key>`: that of the question `answer` if it has one, or
     else of the first choice question that does. A noul that stands alone has its own name as its key.
     `score` questions have no options.
+
+    Args:
+        sample: One entry of a data set's `samples`.
+
+    Returns:
+        Every option of every choice question, in order, and then every noul that belongs to no option.
     """
     questions, metadata = sample["input"]["questions"], sample.get("metadata") or {}
     negated = metadata.get("form") == "negated"
@@ -137,82 +193,69 @@ def _note(metadata: dict[str, Any], field: str, key: str) -> str | None:
     return notes[key] if isinstance(notes, dict) and isinstance(notes.get(key), str) else None
 
 
-class _Question(BaseModel):
-    type: Literal["choice", "noul", "score"]
-    criteria: Any = None
-
-    @model_validator(mode="after")
-    def _has_criteria(self) -> Self:
-        criteria = self.criteria
-        if self.type == "choice" and not (isinstance(criteria, dict) and 0 < len(criteria) <= MAX_OPTIONS):
-            raise ValueError(f"a choice needs criteria: an object of 1 to {MAX_OPTIONS} options")
-        if self.type == "score" and not (
-            isinstance(criteria, list | dict) and 0 < len(criteria) <= MAX_LEVELS
-        ):
-            raise ValueError(f"a score needs criteria: 1 to {MAX_LEVELS} levels")
-        if self.type == "noul" and not isinstance(criteria, dict | None):
-            raise ValueError('the criteria of a noul are an object with "true" and "false"')
-        return self
-
-
-class _Input(BaseModel):
-    state: Any
-    questions: dict[str, _Question] = Field(min_length=1)
+def _read(source: Any, named: dict[str, list[str]]) -> tuple[str, Items | list[Row]]:
+    """What to call a source in a message, and the data set or the rows that it holds."""
+    kind = type(source).__name__
+    if isinstance(source, pd.DataFrame) or hasattr(source, "to_pandas"):
+        return kind, frame_rows(source, kind)
+    if isinstance(source, list):
+        return kind, list_rows(source)
+    if isinstance(source, dict):
+        if splits := [name for name, split in source.items() if hasattr(split, "to_pandas")]:
+            raise InputError(f"{kind}: pass one split, such as dataset[{splits[0]!r}]")
+        return "data set", source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"problems come as a path, a name, a dict, a DataFrame or a Dataset, not {kind}")
+    if source in SHIPPED:
+        return str(source), data_set(read_json(data_path(f"problems/{source}.json"))["samples"])
+    path = Path(source)
+    if not path.suffix and not os.path.exists(path):
+        raise InputError(f"{path}: neither a file nor a shipped data set ({', '.join(SHIPPED)})")
+    return str(path), read_file(path, named.get("problem") or PROBLEM)
 
 
-class _Sample(BaseModel):
-    model_config = ConfigDict(strict=True)
-
-    id: str = Field(min_length=1)
-    input: _Input
-    reference: dict[str, Any] | None = None
-    metadata: dict[str, Any] | None = None
-
-    @model_validator(mode="after")
-    def _reference_fits(self) -> Self:
-        for name, question in self.input.questions.items():
-            entry = (self.reference or {}).get(name)
-            if entry is None or question.type == "score":
-                continue
-            if not isinstance(entry, dict) or question.type not in entry:
-                raise ValueError(f'reference.{name} must be an object with "{question.type}"')
-            if (value := entry[question.type]) is None:
-                continue
-            if question.type == "choice" and not (isinstance(value, str) and value in question.criteria):
-                raise ValueError(f"reference.{name}: {value!r:.40} is not the key of an option")
-            if question.type == "noul" and not (isinstance(value, int | float) and 0 <= value <= 1):
-                raise ValueError(f"reference.{name}: {value!r:.40} is not a number from 0 to 1")
-        return self
-
-
-def _checked(items: Any, where: str) -> Items:
-    if not isinstance(items, dict) or "schema_version" not in items:
-        raise InputError(f'{where}: a data set is an object with "schema_version" and "samples"')
+def _sample_rows(items: Items) -> list[Row]:
+    if "schema_version" not in items:
+        raise InputError(
+            'a data set is an object with "schema_version" and "samples"; a table is a list of rows'
+        )
+    check_depth({name: value for name, value in items.items() if name != "samples"})
     if (version := items["schema_version"]) != SCHEMA_VERSION or version is True:
         raise InputError(
-            f"{where}: schema_version is {version!r:.40}; this release reads only the number {SCHEMA_VERSION}"
+            f"schema_version is {version!r:.40}; this release reads only the number {SCHEMA_VERSION}"
         )
     if not isinstance(items.get("samples"), list) or not items["samples"]:
-        raise InputError(f'{where}: "samples" must be a list of at least one problem')
-    samples = [_checked_sample(sample, f"{where}, samples[{i}]") for i, sample in enumerate(items["samples"])]
-    [(id, count)] = Counter(sample["id"] for sample in samples).most_common(1)
-    if count > 1:
-        raise InputError(f"{where}: {count} samples have the id {id!r}")
-    return items | {"samples": samples}
+        raise InputError('"samples" must be a list of at least one problem')
+    ids = (sample.get("id") if isinstance(sample, dict) else None for sample in items["samples"])
+    places = (
+        f"samples[{i}]" + (f" (id {id!r:.60})" if isinstance(id, str) else "") for i, id in enumerate(ids)
+    )
+    return list(map(Row, places, items["samples"]))
 
 
-def _checked_sample(sample: Any, where: str) -> Sample:
-    if not isinstance(sample, dict):
-        raise InputError(f'{where}: a sample is an object with "id" and "input"')
-    if "id" in sample:
-        where += f" (id {sample['id']!r:.60})"
-    try:
-        # The round trip copies the sample, and refuses now what could not be sent later.
-        sample = json.loads(json.dumps(sample, ensure_ascii=False, allow_nan=False).encode())
-        _Sample.model_validate(sample)
-        options(sample)
-    except ValidationError as error:
-        raise InputError(f"{where}: {explain(error)}") from None
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"{where}: {error}") from None
-    return sample
+def _usable(rows: list[Row], where: str, skip_bad: bool) -> Items:
+    """The checked samples and, if the user allows any to be left out, the list of those that were."""
+    samples: dict[str, Sample] = {}
+
+    def keep(given: Any) -> None:
+        options(sample := checked_sample(given))  # It refuses references that contradict each other.
+        if samples.setdefault(sample["id"], sample) is not sample:
+            raise InputError(f"the id {sample['id']!r:.60} is used twice")
+
+    bad = [(place, str(fault)) for place, fault in each(rows, keep) if fault]
+    skipped = {"skipped": [f"{place}: {cause}" for place, cause in bad]} if bad else {}
+    if bad:
+        places: dict[str, list[str]] = {}
+        for place, cause in bad:
+            places.setdefault(cause, []).append(place)
+        lines = [f"{', '.join(these)}: {cause}" for cause, these in places.items()]
+        report = f"{where}, {lines[0]}" if len(bad) == 1 else "\n  ".join([f"{where}:", *lines])
+        if not samples:
+            raise InputError(report)
+        if not skip_bad:
+            raise InputError(f"{report}\nTo load the other {len(samples)} problems, pass skip_bad=True.")
+        warnings.warn(f"Skipped {len(bad)} of {len(rows)} problems in {report}", stacklevel=3)
+    referred = [sample for sample in samples.values() if sample.get("reference")]
+    if referred and not any(one["reference"].keys() & one["input"]["questions"].keys() for one in referred):
+        warnings.warn(f"{where}: no reference bears the name of a question, so none is used.", stacklevel=3)
+    return {"samples": list(samples.values()), **skipped}

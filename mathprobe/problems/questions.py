@@ -1,8 +1,10 @@
-"""The wording that puts a problem to a model: one choice question, and one noul an option."""
+"""The wording that puts a problem to a model: one choice question, and one noul per option."""
 
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from labkit.errors import InputError
 
 Sample = dict[str, Any]
 CHOICE = "answer"
@@ -47,18 +49,43 @@ WORDINGS = {
 }
 
 
+def check_language(language: object) -> None:
+    """Raise `InputError` unless there is a wording in this language.
+
+    Args:
+        language: What the user passed as `language`.
+    """
+    if not isinstance(language, str) or language not in WORDINGS:
+        raise InputError(f"language must be {' or '.join(map(repr, WORDINGS))}, not {language!r}")
+
+
 def noul_name(key: str) -> str:
-    """The name of the noul that asks about the option `key`."""
+    """Name the noul that asks about an option.
+
+    Args:
+        key: The option's key.
+
+    Returns:
+        The name, such as `is_A`.
+    """
     return f"is_{key}"
 
 
 def make_sample(
     id: str, problem: Any, texts: Mapping[str, str], answer: str | None, metadata: Mapping[str, Any]
 ) -> Sample:
-    """A sample that asks `problem` both ways, in the `language` and `form` that `metadata` names.
+    """Put a problem in the standard wording: one choice, and one noul per option.
 
-    `texts` maps option keys to their texts, and `answer` is the right key. With no answer there is
-    no reference, except in the form `answer_absent`, where every option is known to be wrong.
+    Args:
+        id: The sample's id.
+        problem: What the model is shown, usually the problem's text.
+        texts: Each option's text, by key.
+        answer: The right key. With None there is no reference, except in the form `answer_absent`, where
+            every option is known to be wrong.
+        metadata: Kept with the sample. Its `language` and `form` choose the wording.
+
+    Returns:
+        The sample.
     """
     metadata = {**metadata}
     metadata.setdefault("base", id)

@@ -8,7 +8,7 @@ from mathprobe.problems.questions import FORMS, WORDINGS, Sample, make_sample
 
 
 def vary(items: Source, form: str, *more: str) -> Items:
-    """A data set with each problem in each form named, every variant under an id of its own.
+    """Ask every problem again with one thing changed. The forms are:
 
     - "plain": unchanged, to run beside the others, as in `vary("bank", "plain", "negated")`.
     - "rotated": every option moves to the next key, and the last to the first.
@@ -17,7 +17,18 @@ def vary(items: Source, form: str, *more: str) -> Items:
     - "answer_absent": the right option is left out, so there is one option fewer.
     - "en", "zh": in that language.
 
-    A variant's metadata has `base`, the id of its problem, and `origins`, each option's key there.
+    Args:
+        items: Anything that `load_items` reads, in the standard wording.
+        form: A form from the list above.
+        *more: Further forms.
+
+    Returns:
+        A data set with each problem in each form. Every variant has an id of its own. In its metadata,
+        `base` is the id of its problem, and `origins` gives each option's key in that problem.
+
+    Example:
+        >>> [sample["id"] for sample in vary("five", "plain", "negated")["samples"]][4:6]
+        ['five-5', 'five-1.negated']
     """
     forms = list(dict.fromkeys((form, *more)))
     if unknown := [name for name in forms if name not in (*FORMS, *WORDINGS)]:
@@ -57,7 +68,15 @@ def _variant(sample: Sample, form: str) -> Sample:
 
 
 def translated(sample: Sample, language: str) -> Sample:
-    """A plain sample in `language`, from the `translations` in its metadata."""
+    """Put a sample into another language.
+
+    Args:
+        sample: A plain sample, whose metadata holds the problem's `translations`.
+        language: "en" or "zh".
+
+    Returns:
+        The sample in that language.
+    """
     texts, answer, metadata = _taken_apart(sample)
     if metadata["language"] == language:
         return sample

@@ -51,7 +51,7 @@ def test_a_table_reads_however_it_was_saved(tmp_path, encoding, delimiter):
     [
         (read_json, b'{\n"a": }', "line 2, column 6"),
         (read_json, b'{"a": 1, "a": 2}', "'a' is given twice"),
-        (read_json, b"[" * 100_000, "recursion"),
+        (read_json, b"[" * 100_000, "nested more than 100"),
         (read_text, b"ok\ncaf\xe9", "line 2: not UTF-8"),
         (lambda path: read_text(path, max_bytes=3), b"four", "limit"),
         (lambda path: read_table(path, ["a", "b"]), b"a,c\n1,2", "missing: b"),

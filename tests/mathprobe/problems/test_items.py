@@ -63,18 +63,18 @@ def test_options_pair_each_noul_once_and_keep_those_that_stand_alone():
         ({"samples": []}, "schema_version"),
         (data_set([]), "at least one"),
         (data_set([3]), r"samples\[0\]: a sample is an object"),
-        (data_set([sample(), sample()]), "2 samples have the id 'a'"),
+        (data_set([sample(), sample()]), r"samples\[1\].*the id 'a' is used twice"),
         (data_set([sample({})]), "input.questions"),
         (data_set([sample({"q": {"type": "essay"}})]), r"id 'a'.*questions.q.type"),
         (data_set([sample({"q": {"type": "choice", "criteria": ["x"]}})]), "a choice needs criteria"),
         (data_set([sample(reference={"answer": {"choice": "prime"}})]), "'prime' is not the key"),
-        (data_set([sample(reference={"answer": "odd"})]), 'must be an object with "choice"'),
+        (data_set([sample(reference={"answer": {"noul": 1}})]), 'or an object with "choice"'),
         (data_set([sample(reference={"is_odd": {"noul": 1.7}})]), "from 0 to 1"),
         (data_set([sample(reference={"answer": {"choice": "odd"}, "is_odd": {"noul": 0}})]), "contradicts"),
         (data_set([sample(metadata={"x": float("nan")})]), "not JSON compliant"),
         ("bnak", "neither a file nor a shipped data set"),
-        ("mine.xlsx", "Save the sheet as CSV"),
-        ([sample()], "not list"),
+        ("mine.numbers", "Export the sheet"),
+        (7, "not int"),
     ],
 )
 def test_a_bad_data_set_is_refused_with_the_place_and_the_cause(items, message):
@@ -82,12 +82,12 @@ def test_a_bad_data_set_is_refused_with_the_place_and_the_cause(items, message):
         load_items(items)
 
 
-def test_a_csv_has_any_number_of_options_and_either_language(tmp_path):
+def test_a_csv_has_any_number_of_options_and_one_language(tmp_path):
     english, chinese = samples = from_csv(tmp_path, CLEAN)
     assert right(samples) == [["3/4"], ["2"]]
     assert list(english["input"]["questions"]) == ["answer", "is_A", "is_B", "is_C"]
     assert list(chinese["input"]["questions"]) == ["answer", "is_A", "is_B"]
-    assert [one["metadata"]["language"] for one in samples] == ["en", "zh"]
+    assert [one["metadata"]["language"] for one in samples] == ["en", "en"]
     assert english["metadata"]["topic"] == "sums"
 
 
@@ -155,3 +155,50 @@ def test_a_dataframe_may_list_its_options_and_leave_the_answer_out():
     assert len(options(samples[0])) == 30
     assert options(samples[1])[0].slip == "sign error"
     assert [option.correct for option in options(samples[2])] == [None, None]
+
+
+def test_bare_references_are_spelled_out():
+    questions = {
+        "answer": CHOICE,
+        "is_odd": NOUL,
+        "digit": {"type": "choice", "criteria": {"7": "", "1": ""}},
+    }
+    given = sample(
+        questions, reference={"answer": "odd", "is_odd": True, "digit": 7}, metadata={"pair_id": "p"}
+    )
+    [loaded] = load_items(data_set([given]))["samples"]
+    assert loaded["reference"] == {
+        "answer": {"choice": "odd"},
+        "is_odd": {"noul": 1},
+        "digit": {"choice": "7"},
+    }
+    assert loaded["metadata"] == {"pair_id": "p"}
+    assert given["reference"]["answer"] == "odd"
+
+
+def test_references_that_name_no_question_are_not_ignored_in_silence():
+    with pytest.warns(UserWarning, match="no reference bears the name of a question"):
+        load_items(data_set([sample(reference={"label": "odd"})]))
+
+
+def test_bad_samples_are_listed_together_and_can_be_skipped():
+    items = data_set([sample(reference={"answer": "prime"}), sample(id="b"), 3])
+    with pytest.raises(InputError, match=r"(?s)samples\[0\].*'prime'.*samples\[2\].*skip_bad=True"):
+        load_items(items)
+    with pytest.warns(UserWarning, match="Skipped 2 of 3"):
+        assert [one["id"] for one in load_items(items, skip_bad=True)["samples"]] == ["b"]
+
+
+@pytest.mark.parametrize("depth", [200, 20_000])
+def test_a_deeply_nested_value_is_refused_wherever_it_stands(tmp_path, depth):
+    deep = []
+    for _ in range(depth):
+        deep = [deep]
+    (tmp_path / "deep.json").write_text('{"schema_version": 1, "x": ' + "[" * depth + "]" * depth + "}")
+    row = {"problem": "q", "options": ["x", "y"]}
+    sources = [data_set([sample(**{field: deep})]) for field in ("id", "metadata", "reference")]
+    sources += [{"schema_version": deep}, tmp_path / "deep.json"]
+    sources += [[row | {field: deep}] for field in ("problem", "options", "answer", "note")]
+    for source in sources:
+        with pytest.raises(InputError, match="nested more than 100"):
+            load_items(source)

@@ -1,0 +1,305 @@
+"""Tables in the shapes of the public benchmarks: the right answers, or a refusal that says what to do."""
+
+import datetime
+import json
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from labkit.errors import InputError
+from mathprobe.problems.items import load_items, options
+
+CASES = Path(__file__).parents[1] / "cases/problem-files"
+EXPECTED = json.loads((CASES / "expected.json").read_text())
+TABLES = [name for name in EXPECTED if not name.endswith(".json")]
+WORDS, DIGITS = ["red", "green", "blue", "grey"], ["1", "2", "3", "0"]
+
+
+def right(items):
+    return [next((o.text for o in options(one) if o.correct), None) for one in items["samples"]]
+
+
+def texts(items):
+    return [[option.text for option in options(one)] for one in items["samples"]]
+
+
+def rows(choices, answers, **more):
+    return [{"question": f"Q {i}", "options": choices, "answer": a, **more} for i, a in enumerate(answers)]
+
+
+def frame_of(name):
+    if name.endswith(".csv"):
+        return pd.read_csv(CASES / name, header=None if "no-header" in name else 0)
+    return pd.read_json(CASES / name, lines=True)
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, cells in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in cells:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_shape_loads_with_its_right_answers_and_bare_options(name):
+    items = load_items(CASES / name)
+    assert right(items) == EXPECTED[name]["right"]
+    assert EXPECTED[name].get("contains", "") in items["samples"][-1]["input"]["state"]
+    assert all(text.isdigit() or text == "none of these" for row in texts(items) for text in row)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_each_shape_reads_alike_from_every_kind_of_source(name, tmp_path):
+    import datasets
+
+    frame, header = frame_of(name), "no-header" not in name
+    frame.rename(columns=str).to_parquet(tmp_path / "t.parquet")
+    frame.to_json(tmp_path / "t.json", orient="records")
+    frame.to_json(tmp_path / "lines.json", orient="records", lines=True)
+    with_arrays = pd.read_parquet(tmp_path / "t.parquet")
+    sources = [frame, with_arrays, datasets.Dataset.from_pandas(with_arrays), frame.to_dict("records")]
+    sources += [
+        pd.json_normalize(frame.to_dict("records")),
+        with_arrays.convert_dtypes(dtype_backend="pyarrow"),
+    ]
+    if name != "arc.jsonl":
+        with_arrays.to_csv(tmp_path / "t.csv", index=False, header=header)
+        frame.to_excel(tmp_path / "t.xlsx", index=False, header=header)
+    expected = load_items(CASES / name)
+    for source in [*sources, *tmp_path.iterdir()]:
+        assert load_items(source) == expected
+
+
+def test_a_dataset_knows_what_its_class_labels_stand_for():
+    import datasets
+
+    table = datasets.Dataset.from_list(rows(DIGITS, [2, 1, 3]))
+    table = table.cast_column("answer", datasets.ClassLabel(names=list("ABCD")))
+    assert right(load_items(table.select([2, 0]))) == ["0", "3"]
+    with pytest.raises(InputError, match=r"one split, such as dataset\['test'\]"):
+        load_items(datasets.DatasetDict(test=table))
+
+
+def test_arc_as_first_published_nests_its_question():
+    choices = [{"text": "2", "label": "1"}, {"text": "1", "label": "2"}]
+    items = load_items([{"id": "x", "question": {"stem": "Which?", "choices": choices}, "answerKey": "1"}])
+    assert right(items) == ["2"]
+    assert items["samples"][0]["input"]["state"] == "Which?"
+
+
+@pytest.mark.parametrize(
+    ("choices", "answers", "expected"),
+    [
+        (WORDS, [0, 2], ["red", "blue"]),
+        (WORDS, [4, 1], ["grey", "red"]),
+        (WORDS, ["3.0", "0.0", ""], ["grey", "red", None]),
+        (WORDS, ["(B)", "c)", "option D", "red", ["B"]], ["green", "blue", "grey", "red", "green"]),
+        (["7", "1", "2", "9"], [1, 2, 9], ["1", "2", "9"]),
+        (["0", "1", "2", "3"], [0, 3], ["0", "3"]),
+        (["B", "A", "none"], ["A", "C"], ["B", "none"]),
+        (["(A)B", "(B)A"], ["A", "B"], ["B", "A"]),
+    ],
+)
+def test_the_whole_column_settles_how_answers_are_read(choices, answers, expected):
+    assert right(load_items(rows(choices, answers))) == expected
+
+
+@pytest.mark.parametrize(
+    ("choices", "answers"),
+    [
+        (DIGITS, [2, 0, 3]),
+        (WORDS, [1, 3]),
+        (["3", "2", "1", "9"], [0, 1, 2, 3]),
+        (["4", "3", "2", "1"], [4, 1]),
+    ],
+)
+@pytest.mark.parametrize("lettered", [False, True])
+def test_an_answer_that_could_be_an_index_or_a_text_is_refused(choices, answers, lettered):
+    table = pd.DataFrame(rows(choices, answers))
+    if lettered:
+        table = table.drop(columns="options").assign(**dict(zip("ABCD", choices, strict=True)))
+    with pytest.raises(InputError, match=r"could be .* or .*columns=\{'answer_index': 'answer'\}"):
+        load_items(table, skip_bad=True)
+
+
+@pytest.mark.parametrize(("role", "expected"), [("index", "0"), ("number", "3"), ("text", "2")])
+def test_the_user_settles_it_by_a_role_or_by_the_columns_name(role, expected):
+    table = pd.DataFrame(rows(["2", "3", "0", "1"], [2]))
+    assert right(load_items(table, columns={f"answer_{role}": "answer"})) == [expected]
+    assert right(load_items(table.rename(columns={"answer": f"answer_{role}"}))) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("choices", "answers"), [(WORDS, [1, 4, 2]), (["4", "3", "2", "1"], [1, 4, 2]), (DIGITS, ["2", "0"])]
+)
+def test_mmlus_shape_is_not_trusted_against_the_rows(choices, answers):
+    table = pd.DataFrame(rows(choices, answers, subject="s")).rename(columns={"options": "choices"})
+    with pytest.raises(InputError, match="counts from 0 or"):
+        load_items(table, skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "answers"),
+    [("answer", [None, ""]), ("label", [np.nan] * 2), ("Ground truth", [0, 1]), ("y", ["B", "C"])],
+)
+def test_a_table_with_an_answer_column_never_loads_without_answers(name, answers):
+    table = pd.DataFrame(rows(WORDS, answers)).rename(columns={"answer": name})
+    with pytest.raises(InputError, match=r"columns=\{'answer': None\}"):
+        load_items(table, skip_bad=True)
+    assert right(load_items(table, columns={"answer": None})) == [None, None]
+
+
+@pytest.mark.parametrize("answers", [[-1, -1], ["Z", None]])
+def test_skipping_every_answered_row_does_not_leave_a_set_without_answers(answers):
+    with pytest.raises(InputError, match="neither an option's key"):
+        load_items(rows(WORDS, answers), skip_bad=True)
+
+
+def test_columns_names_the_fields_of_any_shape(tmp_path):
+    (tmp_path / "t.csv").write_text("Nr;Task;Text;x1;x2;y\n7;Which?;Read this.;up;down;B\n")
+    roles = {"id": "Nr", "problem": "Task", "passage": "Text", "options": ["x1", "x2"], "answer": "y"}
+    items = load_items(tmp_path / "t.csv", columns=roles)
+    assert right(items) == ["down"]
+    assert [(one["id"], one["input"]["state"]) for one in items["samples"]] == [("7", "Read this.\n\nWhich?")]
+    (tmp_path / "t.csv").write_text("1,Which?,up,down\n")
+    numbered = {"problem": 1, "options": [2, 3], "answer_number": 0}
+    assert right(load_items(tmp_path / "t.csv", columns=numbered)) == ["up"]
+    nested = [{"q": {"en": "Which?"}, "good": "up", "bad": ["down", "left"]}]
+    assert right(load_items(nested, columns={"problem": "q.en", "answer": "good", "wrong": "bad"})) == ["up"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"gold": "answer"}, "'gold' is not a role"),
+        ({"answer": "gold"}, "'gold', which is not there. The columns are question, options, answer"),
+        ({"answer": "answer", "answer_index": "answer"}, "only one of"),
+        (["question"], "must be a dict"),
+    ],
+)
+def test_bad_columns_are_refused(columns, message):
+    with pytest.raises(InputError, match=message):
+        load_items(rows(WORDS, ["B"]), columns=columns)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,stem,w,x,y,z\n1,Which one?,a,b,c,B\n2,And now?,a,b,c,C",
+        "q1,Which one?,w,x,y,z,B\nq2,And now?,w,x,y,z,C",
+    ],
+)
+def test_a_table_of_another_shape_is_not_taken_for_mmlu_without_its_header(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match="missing: problem"):
+        load_items(tmp_path / "t.csv", skip_bad=True)
+
+
+def test_mmlu_without_a_header_may_open_on_a_long_problem_and_have_letters_as_options(tmp_path):
+    (tmp_path / "t.csv").write_text('"Read this:\nQuestion\n1, 2",B,A,None,N/A,A\nAnd this?,B,A,D,C,D\n')
+    items = load_items(tmp_path / "t.csv")
+    assert right(items) == ["B", "C"]
+    assert texts(items)[0] == ["B", "A", "None", "N/A"]
+
+
+@pytest.mark.parametrize(
+    "prefix", ["({})", "{})", "{}. ", "{}.", "（{}）", "{}、", "{}: ", "[{}] ", "{0}){0})"]
+)
+def test_prefixes_are_taken_off(prefix):
+    choices = [prefix.format(key) + text for key, text in zip("ABC", ["5", "(a) or 2", "-1"], strict=True)]
+    assert texts(load_items(rows(choices, ["B"]))) == [["5", "(a) or 2", "-1"]]
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [["A. thaliana", "B. subtilis"], ["(a) only", "(b) only"], ["(A)", "(B)"], ["(a) alone", "neither"]],
+)
+def test_an_option_that_only_looks_prefixed_is_kept(choices):
+    assert texts(load_items(rows(choices, ["B"]) + rows(WORDS, ["A", "C"])))[0] == choices
+
+
+def test_problems_about_one_passage_share_a_cluster():
+    items = load_items(rows(WORDS, ["B", "C"], passage="Once.") + rows(WORDS, ["B"], passage="Twice."))
+    assert sorted(Counter(one["metadata"]["cluster"] for one in items["samples"]).values()) == [1, 2]
+
+
+def test_gpqa_is_shuffled_by_its_seed_and_alike_in_every_subset():
+    wrong = {f"Incorrect Answer {i}": f"no {i}" for i in (1, 2, 3)}
+    table = pd.DataFrame([{"Question": f"Q {i}", "Correct Answer": "B", **wrong} for i in range(200)])
+    items = load_items(table)
+    assert right(items) == ["B"] * 200
+    assert all(30 < count < 70 for count in Counter(row.index("B") for row in texts(items)).values())
+    assert texts(load_items(table[50:60])) == texts(items)[50:60]
+    assert texts(load_items(table, seed=1)) != texts(items)
+    assert {row[0] for row in texts(load_items(table, shuffle=False))} == {"B"}
+
+
+def test_any_table_whose_answer_always_comes_first_is_shuffled_with_its_slips():
+    with pytest.warns(UserWarning, match="shuffle=False"):
+        items = load_items(rows(WORDS, ["A"] * 20, slip_B="colour blind"))
+    assert right(items) == ["red"] * 20
+    assert len({row.index("red") for row in texts(items)}) == 4
+    assert {o.text for one in items["samples"] for o in options(one) if o.slip} == {"green"}
+
+
+def test_all_bad_rows_are_reported_at_once_and_skipping_them_changes_no_id(tmp_path):
+    good = {"question": "Which?", "options": ["A)up", "B)down"], "answer": "B", "answer_index": 1}
+    faults = {
+        "options A and B are both 'up'": {"options": ["A)up", "B)up"]},
+        "the option in place A is marked B": {"options": ["B)up", "A)down"]},
+        "'answer_index' names option B, but 'answer' names option A": {"answer": "A"},
+        "2 answers are marked right": {"answer_index": [0, 1]},
+        "the problem is empty": {"question": None},
+        "the options must be a list": {"options": None},
+        "'utf-8' codec can't encode": {"question": "\ud800"},
+    }
+    lines = [json.dumps(good | fault) for fault in faults.values()] + ['{"cut', json.dumps(good)]
+    (tmp_path / "t.jsonl").write_text("\n".join(lines))
+    with pytest.raises(InputError, match="skip_bad=True") as refusal:
+        load_items(tmp_path / "t.jsonl")
+    with pytest.warns(UserWarning, match="Skipped 8 of 9"):
+        items = load_items(tmp_path / "t.jsonl", skip_bad=True)
+    for line, cause in enumerate([*faults, "not valid JSON"], 1):
+        assert f"line {line}: {cause}" in str(refusal.value)
+        assert items["skipped"][line - 1].startswith(f"line {line}: {cause}")
+    assert [one["id"] for one in items["samples"]] == ["problem-9"]
+
+
+@pytest.mark.parametrize(
+    ("problems", "given", "expected"),
+    [
+        (["求极限。", r"$\int x dx$", "1 + 1 = ?"], None, "zh"),
+        (["What does 数 mean?", "What is it?", "Find the sum."], None, "en"),
+        (["What is it?", "Find the sum."], "zh", "zh"),
+    ],
+)
+def test_a_table_has_one_language(problems, given, expected):
+    items = load_items([{"question": text, "options": WORDS} for text in problems], language=given)
+    assert {one["metadata"]["language"] for one in items["samples"]} == {expected}
+
+
+def test_a_workbook_keeps_its_cells_as_typed_and_names_a_fraction_that_became_a_date(tmp_path):
+    cells = [["My test"], [], ["Question", "A", "B", "C", "Answer"], ["Which?", "None", True, 1, "B"]]
+    cells += [["Half?", datetime.date(2026, 1, 2), "007", 0.5, "C"]]
+    with warnings.catch_warnings(action="ignore"):
+        items = load_items(workbook(tmp_path / "t.xlsx", notes=[["Read me"]], test=cells), skip_bad=True)
+    assert texts(items) == [["None", "True", "1"]]
+    assert items["skipped"][0].startswith("row 5: option A is '2026-01-02")
+    with pytest.raises(InputError, match="'test' and 'dev' both hold problems"):
+        load_items(workbook(tmp_path / "two.xlsx", test=cells, dev=cells))
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "jsonl", "json", "csv"])
+@pytest.mark.parametrize("content", [b"", b"PK\x03\x04 damaged"])
+def test_an_empty_or_damaged_file_is_refused_by_name(tmp_path, suffix, content):
+    (tmp_path / f"t.{suffix}").write_bytes(content)
+    with pytest.raises(InputError, match=f"t.{suffix}"):
+        load_items(tmp_path / f"t.{suffix}")
