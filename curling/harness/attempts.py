@@ -1,23 +1,22 @@
-"""A model's turn at a case, what it is told between attempts, and a baseline that reads what it is told."""
+"""A model's turn at a case, and what it is told between attempts."""
 
-import math
-import re
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from curling.game.layouts import Stone
-from curling.game.physics import Outcome
+from curling.game.physics import EndlessError, Outcome, simulate
 from curling.game.rules import Shot
-from curling.harness.prompts import Case
-from curling.harness.replies import Reading
-from curling.sets.baselines import takeout
+from curling.harness.prompts import Case, release_error_of
+from curling.harness.replies import Reading, read_reply, written
+from curling.harness.scoring import chance_of
+from labkit.models import Request
+from labkit.replies import Json, Reply
+from labkit.runner import Ask
 
 ARMS = ("feedback", "control")
 _MOST_EVENTS = 12
-_FAULTS = ("timing", "guard", "weight", "roll")
-_ROLL = 0.03  # How far `adjust` moves its aim, in metres.
 _AGAIN = "The stones are put back and the clock restarts. Try again, and reply in the same JSON format."
 _PHRASES = {
     "bar": "hit the oscillating wall",
@@ -32,24 +31,42 @@ _PHRASES = {
 
 @dataclass(frozen=True)
 class Attempt:
-    """A lost attempt: what the model wrote and was told. The control gets no `outcome`."""
+    """An attempt that lost.
+
+    Attributes:
+        reply: What the model wrote.
+        shot: The throw that was played, if there was one.
+        told: What the model was told about it.
+        outcome: What the throw did. It is None in the control.
+        thinking: The fields of the model's message that hold its thinking, which a provider may want back.
+    """
 
     reply: str
     shot: Shot | None
     told: str
     outcome: Outcome | None
+    thinking: Json = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Turn(Case):
-    """What a function model is called with: a `Case`, which repeat this is, and the attempts so far."""
+    """What a function or an agent is called with. It is a `Case`, with the attempts so far.
+
+    Args:
+        layout: The position.
+        config: The switches that are on.
+        rules: The physics and the bounds.
+        prompt: How the case is put to a model.
+        repeat: Which repeat of the case this is, counted from 1.
+        history: The attempts that have lost, oldest first. Each has `reply`, `shot`, `told` and `outcome`.
+    """
 
     repeat: int = 1
     history: tuple[Attempt, ...] = ()
 
     @property
     def dialogue(self) -> list[dict[str, Any]]:
-        """The messages after the first."""
+        """The messages after the first, as plain text."""
         turns = [
             (("assistant", past.reply.strip() or "(no reply)"), ("user", past.told)) for past in self.history
         ]
@@ -57,15 +74,77 @@ class Turn(Case):
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        return super().messages + self.dialogue
+        """The chat messages that are sent: those of the case, then the dialogue with the model's thinking."""
+        dialogue = self.dialogue
+        for message, past in zip(dialogue[::2], self.history, strict=True):
+            message.update(past.thinking)
+        return super().messages + dialogue
 
 
 def part_name(arm: str, attempt: int) -> str:
-    """Both arms, and a run of one attempt, share the first reply."""
+    """The name of an attempt in the run log. Both arms, and a run of one attempt, share the first reply."""
     return "throw" if attempt == 1 else f"{arm} {attempt}"
 
 
+def play_arm(turn: Turn, arm: str, attempts: int, ask: Ask, logged: Mapping[str, Reply]) -> None:
+    """Ask for throws until one wins as it was named, or has no result, or the attempts are used up.
+
+    Args:
+        turn: The case, before any attempt.
+        arm: "feedback" or "control".
+        attempts: The most throws to ask for.
+        ask: The runner's way to get a reply.
+        logged: The replies that the folder has for this job, by part.
+    """
+    system = {"system": turn.prompt.system} if turn.prompt.system else {}
+    text, pictures = turn.text, 0 if turn.prompt.inputs == "text" else 2
+    reply = None
+    for attempt in range(1, attempts + 1):
+        part = part_name(arm, attempt)
+        # A better reader may word the feedback differently. That is no reason to pay for an attempt again.
+        if (
+            reply
+            and (paid := logged.get(part))
+            and not paid.error
+            and (paid.time or "") >= (reply.time or "")
+        ):
+            reply = paid
+        else:
+            # The case stands for the pictures' pixels, so redrawing them bills nobody again.
+            content = {"text": text, "pictures": pictures, "dialogue": turn.dialogue, **system}
+            reply = ask(
+                Request(part, content, render=partial(_payload, turn), subject=turn, pictures=pictures)
+            )
+        if attempt == attempts or not (lost := _lost(turn, arm, reply)):
+            return
+        turn = replace(turn, history=(*turn.history, lost))
+
+
+def _payload(turn: Turn) -> Json:
+    return {"messages": turn.messages}
+
+
+def _lost(turn: Turn, arm: str, reply: Reply) -> Attempt | None:
+    """The attempt that a reply made, or None if the model does not try again."""
+    reading, outcome = read_reply(reply, turn.rules), None
+    try:
+        if reading.shot and not reading.status:
+            outcome = simulate(turn.layout, turn.config, reading.shot, rules=turn.rules)
+            if outcome.win:
+                return None
+            if release_error_of(turn.layout):  # One of the errors may leave the case without a result.
+                chance_of(turn.layout, turn.config, reading.shot, turn.rules)
+    except EndlessError:
+        return None
+    # A reply that was read from its thinking has no text, so its throw stands for it.
+    said = json.dumps(asdict(reading.shot)) if reading.shot and not written(reply).strip() else written(reply)
+    # Tool calls go back as text, since a provider refuses a call that has no result after it.
+    thinking = {k: v for k, v in reply.message.items() if k not in ("role", "content", "tool_calls")}
+    return replace(lost_attempt(turn, arm, said, reading, outcome), thinking=thinking)
+
+
 def lost_attempt(case: Case, arm: str, reply: str, reading: Reading, outcome: Outcome | None) -> Attempt:
+    """An attempt that lost, with what the model is told about it in this arm."""
     shot = outcome.shot if outcome else None
     if arm == "control":
         return Attempt(reply, shot, f"That did not win. {_AGAIN}", None)
@@ -74,11 +153,19 @@ def lost_attempt(case: Case, arm: str, reply: str, reading: Reading, outcome: Ou
             reply, None, f"That did not win. No throw was played: {reading.reason}. {_AGAIN}", None
         )
     story = _story(outcome, coordinates=case.prompt.inputs != "pictures")
+    if case.layout.needs > 1:
+        story += f" Red needs at least {case.layout.needs} points."
+    if release_error_of(case.layout):
+        chance = chance_of(case.layout, case.config, outcome.shot, case.rules)
+        story += (
+            "\nThat is the throw made exactly as you named it. "
+            f"With the release error, its chance of winning is {chance:.2f}."
+        )
     return Attempt(reply, shot, f"That did not win. What happened:\n{story}\n{_AGAIN}", outcome)
 
 
 def _story(outcome: Outcome, *, coordinates: bool) -> str:
-    """Each kind of event once a stone (the bar can push one hundreds of times), then how all ended."""
+    """Each kind of contact once per stone, as the wall can push one hundreds of times, then the endings."""
     labels, thrown = outcome.labels, len(outcome.layout.stones)
     contacts: dict[tuple[int, str], str] = {}
     endings: dict[int, str] = {}
@@ -101,55 +188,3 @@ def _story(outcome: Outcome, *, coordinates: bool) -> str:
     score = f"Score: red {outcome.red}, yellow {outcome.yellow}."
     key = f"({names}. Each place is the centre of the stone named first.)"
     return "\n".join([key, *lines, *endings.values(), score])
-
-
-def adjust(turn: Turn, rng: np.random.Generator) -> Shot:
-    """Start with `baseline/takeout`, then correct the last throw by rule of thumb. It simulates nothing.
-
-    It reads only the position and the text it was told. Where that says nothing of use, as in the
-    control, it makes one of the same corrections at random.
-    """
-    last, rules = turn.history[-1] if turn.history else None, turn.rules
-    stones = dict(zip(turn.layout.labels, turn.layout.stones, strict=True))
-    yellow = {
-        label: math.hypot(stone.x, stone.z) for label, stone in stones.items() if stone.team == "yellow"
-    }
-    if last is None or last.shot is None or not yellow:
-        return takeout(turn.layout, turn.config, rules, rng)
-    target, (x, vx, vz) = min(yellow, key=yellow.__getitem__), last.shot
-    length = stones[target].z - rules.release_line
-    aim = x + length * vx / vz
-    guess, either = rng.choice(_FAULTS), rng.choice((-1, 1))
-    fault, side = _fault(last.told, stones, target, full=abs(aim - stones[target].x) < _ROLL)
-    fault, side = fault or guess, side or either
-    if fault == "timing":  # Reach the bar about half a swing sooner or later.
-        run_up, slowing = rules.wall_z - rules.release_line, rules.deceleration
-        time = (vz - math.sqrt(max(vz**2 - 2 * slowing * run_up, 0))) / slowing
-        time += rules.wall_period * rng.uniform(0.35, 0.65) * (1 if vz > 3 else -1)
-        vz = run_up / max(time, 1) + slowing * time / 2
-    elif fault == "guard":  # Come at the same spot from further to one side.
-        x += side * 1.2
-    elif fault == "weight":
-        vz += side * 0.7
-    else:
-        aim += side * _ROLL
-    low, high = np.array(rules.bounds).T
-    x, _, vz = np.clip((x, 0, max(vz, 2.3)), low, high)
-    return Shot(*np.clip(np.round((x, (aim - x) / length * vz, vz), 3), low, high) + 0.0)
-
-
-def _fault(told: str, stones: dict[str, Stone], target: str, *, full: bool) -> tuple[str | None, float]:
-    """The correction and side that the feedback calls for, if it says. `full` means aimed square on."""
-    if not (hit := re.search(r"T1 hit (the oscillating wall|\w+) at x = (\S+),", told)):
-        return None, 0
-    if hit[1] == "the oscillating wall":
-        return "timing", 0
-    if hit[1] != target:
-        return ("guard", np.sign(float(hit[2]) - stones[hit[1]].x)) if hit[1] in stones else (None, 0)
-    if "T1 rebounded" in told or f"{target} rebounded" in told:
-        return "weight", 1
-    if full and re.search("T1 (crossed|went over)", told):
-        return "weight", -1
-    # A stone rolls to the side that it hits, so aim for the side that leads to the centre line.
-    end = re.search(r"T1 (?:came|touched|crossed|went).* at x = (\S+),", told)
-    return "roll", -np.sign(float(end[1])) if end else 0

@@ -1,37 +1,38 @@
-"""Put cases to models. What comes back is logged raw; `results.py` scores it."""
+"""Put cases to models. What comes back is logged raw, and scored from the log."""
 
+import contextlib
 import os
+import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from curling.game.layouts import Layout, load_layouts
-from curling.game.physics import simulate
+from curling.game.layouts import SHIPPED, Layout, load_layouts
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules
-from curling.harness.attempts import ARMS, Turn, adjust, lost_attempt, part_name
-from curling.harness.prompts import Case, Prompt, case_key
-from curling.harness.replies import read_reply
-from curling.harness.results import group_named, score_run
-from curling.sets.baselines import BASELINES
+from curling.harness.attempts import ARMS, Turn, play_arm
+from curling.harness.folders import folder_batches
+from curling.harness.prompts import Case, Prompt, case_key, is_pressure_end, release_error_of
+from curling.harness.results import as_results, group_named
+from curling.harness.scoring import best_chance, is_shipped
+from curling.harness.scripts import with_baseline
+from curling.harness.variants import PromptNames, source_of
 from labkit.errors import InputError, check_count
 from labkit.files import StrPath
-from labkit.models import BASELINE_PREFIX, Model, ModelLike, Request, as_models, digest
+from labkit.models import Model as Model
+from labkit.models import ModelLike, as_models, digest
+from labkit.progress import say, track
+from labkit.replies import Json
 from labkit.runlog import Job, RunLog
 from labkit.runner import Ask, Play, estimate_jobs, run_jobs
 
 MAX_REPEATS = 1000
 MAX_ATTEMPTS = 20
 MAX_CASES = 1_000_000
-_BASELINE_VERSION = (
-    "1"  # Raise it when a baseline's throws change, or old run folders would keep the old ones.
-)
 _DEFAULT_PROMPT = Prompt()
 
 Layouts = StrPath | Layout | Iterable[Layout]
+Names = str | Iterable[str] | None
 
 
 def run(
@@ -39,7 +40,8 @@ def run(
     out: StrPath,
     *,
     layouts: Layouts = "standard",
-    groups: str | Iterable[str] | None = None,
+    only: Names = None,
+    groups: Names = None,
     repeats: int = 1,
     attempts: int = 1,
     control: bool = True,
@@ -50,18 +52,43 @@ def run(
     max_cost: float | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Ask each model for a throw in each case, and return this call's rows as `load_results` gives them.
+    """Ask each model for a throw in each case. A rerun asks only for what is missing or failed.
 
-    A model is a litellm id, a `baseline/…` name, a `Model`, or a function from a `Turn` to a `Shot` or text.
-    Replies are kept in the folder `out`, and a rerun asks only for what is missing or failed.
-    With `attempts` above 1, a model that loses tries again knowing what its throw did and, unless
-    `control` is off, also in a second dialogue knowing only that it lost.
-    `max_cost` caps what this call spends, in dollars.
+    Before anything is asked, the run warns of cases in which no throw is known to win.
+
+    Args:
+        models: One model or several. Each is a litellm id, a `baseline/…` name, a `Model`, or a function
+            from a `Turn` to a `Shot` or text.
+        out: The run folder, which keeps every reply.
+        layouts: "standard", "hard" or "pressure", a layout file, or one or more `Layout` objects.
+        only: The ids of the layouts to ask, such as "L01,L02". By default, all are asked.
+        groups: The groups to ask, such as "G0,G6". By default, all 16 are asked.
+        repeats: How many times each case is asked, at most 1,000.
+        attempts: How many throws a model gets in a case, at most 20. After a loss it is told what its
+            throw did, and tries again.
+        control: Whether a model that loses also tries again in a second dialogue, told only that it lost.
+        prompt: How each case is put to the models.
+        rules: The physics and the bounds.
+        api_base: The endpoint of every model that has none of its own.
+        concurrency: How many requests may be in flight at once.
+        max_cost: A cap on what this call spends, in dollars.
+        progress: Whether to show the estimate and a progress bar.
+
+    Returns:
+        The rows of this call's cases, as `load_results` gives them.
+
+    Example:
+        >>> results = run(["openai/gpt-5.5", "baseline/draw"], "runs/first", only="L01", max_cost=5)
     """
-    jobs, play = _prepare(models, layouts, groups, repeats, attempts, control, prompt, rules, api_base)
+    plan = _plan(models, layouts, only, groups, repeats, attempts, control, prompt, rules, api_base)
     with RunLog(out, "curling").writing() as log:
-        run_jobs(jobs, play, log, concurrency=concurrency, max_cost=max_cost, progress=progress)
-        return score_run(log, last_only=True)
+        _find_best_chances(plan.cases, log, progress=progress)
+        run_jobs(
+            plan.jobs, plan.play(log), log, concurrency=concurrency, max_cost=max_cost, progress=progress
+        )
+        results = as_results(folder_batches(log, PromptNames(), last_only=True))
+        results.attrs["versions"] = log.versions()
+        return results
 
 
 def estimate_cost(
@@ -69,7 +96,8 @@ def estimate_cost(
     out: StrPath | None = None,
     *,
     layouts: Layouts = "standard",
-    groups: str | Iterable[str] | None = None,
+    only: Names = None,
+    groups: Names = None,
     repeats: int = 1,
     attempts: int = 1,
     control: bool = True,
@@ -77,22 +105,44 @@ def estimate_cost(
     rules: Rules = DEFAULT_RULES,
     api_base: str | None = None,
 ) -> pd.DataFrame:
-    """What `run` would still have to ask, without asking or writing anything.
+    """Price what `run` would still have to ask, without asking or writing anything.
 
-    Columns: model, variant, requests, input_tokens, output_tokens, cost (dollars; NaN with no known price).
-    It assumes 1,000 tokens out, or `max_tokens` if that is set, and that every attempt is needed.
+    It assumes that every attempt is needed. docs/running.md says how the tokens are reckoned.
+
+    Args:
+        models: The models, as `run` takes them.
+        out: The run folder, whose replies need not be asked again. With None, everything is priced.
+        layouts: The layouts, as `run` takes them.
+        only: The ids of the layouts to ask. By default, all are asked.
+        groups: The groups to ask. By default, all 16 are asked.
+        repeats: How many times each case is asked.
+        attempts: How many throws a model gets in a case.
+        control: Whether later attempts are also made in the control.
+        prompt: How each case is put to the models.
+        rules: The physics and the bounds.
+        api_base: The endpoint of every model that has none of its own.
+
+    Returns:
+        One row per model, with the columns model, variant, requests, input_tokens, output_tokens and
+        cost. The cost is in dollars, and NaN if the model has no known price.
+
+    Example:
+        >>> estimate_cost("openai/gpt-5.5", "runs/first", prompt=Prompt(inputs="text"))
     """
-    jobs, play = _prepare(models, layouts, groups, repeats, attempts, control, prompt, rules, api_base)
-    return estimate_jobs(jobs, play, None if out is None else RunLog(out, "curling"))
+    plan = _plan(models, layouts, only, groups, repeats, attempts, control, prompt, rules, api_base)
+    log = None if out is None else RunLog(out, "curling")
+    return estimate_jobs(plan.jobs, plan.play(log), log)
 
 
 def as_layouts(layouts: Layouts, rules: Rules) -> list[Layout]:
-    """A checked list from a set's name, a file, one layout or several."""
+    """A checked list of layouts from the name of a set, a file, one layout or several."""
     if isinstance(layouts, str | os.PathLike):
         return load_layouts(layouts, rules=rules)
     found = [layouts] if isinstance(layouts, Layout) else list(layouts)
     if not found or not all(isinstance(layout, Layout) for layout in found):
-        raise InputError("layouts must be 'standard', 'hard', a file, or one or more Layout objects")
+        raise InputError(
+            f"layouts must be {', '.join(map(repr, SHIPPED))}, a file, or one or more Layout objects"
+        )
     ids = pd.Index(layout.id for layout in found)
     if ids.has_duplicates:
         raise InputError(f"two layouts have the id {ids[ids.duplicated()][0]!r}; each needs its own")
@@ -101,86 +151,115 @@ def as_layouts(layouts: Layouts, rules: Rules) -> list[Layout]:
     return found
 
 
-def _prepare(
+def as_configs(groups: Names) -> list[Config]:
+    """The distinct configurations that names such as "G0,G6" stand for. None stands for all 16."""
+    configs = list(dict.fromkeys(GROUPS[group_named(name, "groups")] for name in _listed(groups, GROUPS)))
+    if not configs:
+        raise InputError("groups is empty")
+    return configs
+
+
+def _listed(names: Names, default: Iterable[str]) -> Iterable[str]:
+    return default if names is None else names.split(",") if isinstance(names, str) else names
+
+
+@dataclass(frozen=True)
+class _PlannedCase:
+    """A case with its key, and the notes that all its jobs share."""
+
+    case: Case
+    key: Json
+    notes: Json
+
+
+@dataclass(frozen=True)
+class _Plan:
+    cases: list[_PlannedCase]
+    jobs: list[Job]
+
+    def play(self, log: RunLog | None) -> Play:
+        cases = {id(planned.key): planned.case for planned in self.cases}
+
+        def play(job: Job, ask: Ask) -> None:
+            first, attempts = Turn(**vars(cases[id(job.case)]), repeat=job.repeat), job.notes["attempts"]
+            for arm in job.notes["arms"][: 1 if attempts == 1 else None]:
+                play_arm(first, arm, attempts, ask, log.replies(job.id) if log else {})
+
+        return play
+
+
+def _plan(
     models: ModelLike | Iterable[ModelLike],
     layouts: Layouts,
-    groups: str | Iterable[str] | None,
+    only: Names,
+    groups: Names,
     repeats: int,
     attempts: int,
     control: bool,
     prompt: Prompt,
     rules: Rules,
     api_base: str | None,
-) -> tuple[list[Job], Play]:
+) -> _Plan:
     check_count("repeats", repeats, MAX_REPEATS)
     check_count("attempts", attempts, MAX_ATTEMPTS)
-    players = [_with_baseline(model) for model in as_models(models, api_base=api_base)]
-    names = GROUPS if groups is None else groups.split(",") if isinstance(groups, str) else groups
-    configs = list(dict.fromkeys(GROUPS[group_named(name, "groups")] for name in names))
-    if not configs:
-        raise InputError("groups is empty")
-    positions = {layout.id: layout for layout in as_layouts(layouts, rules)}
-    if (count := len(players) * len(positions) * len(configs) * repeats) > MAX_CASES:
+    players = [with_baseline(model) for model in as_models(models, api_base=api_base)]
+    configs, offered = as_configs(groups), {layout.id: layout for layout in as_layouts(layouts, rules)}
+    wanted = {name if name in offered else str(name).strip() for name in _listed(only, offered)}
+    if not wanted:
+        raise InputError("only is empty")
+    if unknown := wanted - set(offered):
+        raise InputError(f"only: there is no layout {min(unknown)!r:.40} among the layouts given")
+    if (count := len(players) * len(wanted) * len(configs) * repeats) > MAX_CASES:
         raise InputError(f"{count:,} cases; the limit for one run is {MAX_CASES:,}")
-    arms = list(ARMS if control else ARMS[:1])
+    notes = {"attempts": int(attempts), "arms": list(ARMS if control else ARMS[:1])}
+    notes |= {"template": prompt.name} if prompt.name else {}
+    notes |= {"source": source_of(offered.values())} if only is not None else {}
     cases = [
-        (
-            case_key(Case(layout, config, rules, prompt)),
-            {"family": layout.family, "attempts": int(attempts), "arms": arms},
-        )
-        for layout in positions.values()
-        for config in configs
+        Case(offered[name], config, rules, prompt) for name in offered if name in wanted for config in configs
     ]
+    pressed = next((case for case in cases if is_pressure_end(case.layout)), None)
+    if pressed and "p_win" not in f"{prompt.system} {pressed.text}":
+        warnings.warn(
+            "The template does not ask for p_win, so no stated chance will be measured.", stacklevel=3
+        )
+    planned = [_PlannedCase(case, case_key(case), {"family": case.layout.family, **notes}) for case in cases]
     # Models take turns, so that a run cut short by the cap leaves them on the same cases.
     jobs = [
-        Job(model, case, repeat, notes)
+        Job(model, each.key, repeat, each.notes)
         for repeat in range(1, repeats + 1)
-        for case, notes in cases
+        for each in planned
         for model in players
     ]
-
-    def play(job: Job, ask: Ask) -> None:
-        layout, config = positions[job.case["layout"]["id"]], Config(**job.case["config"])
-        first = Turn(layout, config, rules, prompt, job.repeat)
-        for arm in arms[: 1 if attempts == 1 else None]:
-            _play_arm(first, arm, attempts, ask)
-
-    return jobs, play
+    return _Plan(planned, jobs)
 
 
-def _play_arm(turn: Turn, arm: str, attempts: int, ask: Ask) -> None:
-    text, pictures = turn.text, 0 if turn.prompt.inputs == "text" else 2
-    for attempt in range(1, attempts + 1):
-        # The case stands for the pictures' pixels, so redrawing them bills nobody again.
-        content = {"text": text, "pictures": pictures, "dialogue": turn.dialogue}
-        render = partial(_payload, turn)
-        reply = ask(Request(part_name(arm, attempt), content, render=render, subject=turn, pictures=pictures))
-        if attempt == attempts:
-            return
-        reading, outcome = read_reply(reply, turn.rules), None
-        if reading.shot and not reading.status:
-            outcome = simulate(turn.layout, turn.config, reading.shot, rules=turn.rules)
-            if outcome.win:
-                return
-        turn = replace(turn, history=(*turn.history, lost_attempt(turn, arm, reply.text, reading, outcome)))
+def _find_best_chances(cases: list[_PlannedCase], log: RunLog, *, progress: bool) -> None:
+    """Note the best chance of each case that no certificate covers, and warn of those with no known win.
 
+    The plan keeps the notes, so that neither loading nor a rerun has to search again.
+    """
 
-def _payload(turn: Turn) -> dict[str, Any]:
-    return {"messages": turn.messages}
+    def position(key: Json) -> str:
+        return digest([key["layout"], key["config"], key["rules"]])
 
-
-def _with_baseline(model: Model) -> Model:
-    if model.function or not model.name.startswith(BASELINE_PREFIX):
-        return model
-    name = model.name.removeprefix(BASELINE_PREFIX)
-    if name not in (names := (*BASELINES, "adjust")):
-        known = ", ".join(BASELINE_PREFIX + name for name in names)
-        raise InputError(f"there is no {model.name}; the baselines are {known}")
-
-    def throw(turn: Turn) -> dict[str, Any]:
-        seed = digest([name, turn.layout.id, turn.config.group, turn.repeat, len(turn.history)])
-        rng, case = np.random.default_rng(int(seed, 16)), (turn.layout, turn.config, turn.rules)
-        shot = adjust(turn, rng) if name == "adjust" else BASELINES[name](*case, rng)
-        return {"strategy": name, "reasoning": "A scripted baseline, not a language model.", **asdict(shot)}
-
-    return Model(model.name, function=throw, price=model.price, version=_BASELINE_VERSION)
+    if not (cases := [each for each in cases if not is_shipped(each.case.layout, each.case.rules)]):
+        return
+    stored = {}
+    with contextlib.suppress(InputError):  # A new folder has no plans.
+        noted = {id(job.case): job for plan in log.plans() for job in plan if "best_chance" in job.notes}
+        stored = {position(job.case): job.notes["best_chance"] for job in noted.values()}
+    slow = sum(
+        bool(release_error_of(each.case.layout)) and position(each.key) not in stored for each in cases
+    )
+    if slow and progress:
+        say(f"Searching for the best throw in {slow:,} cases. The folder keeps what is found.")
+    for each in track(cases, len(cases), "case", show=bool(slow and progress)):
+        if (best := stored.get(position(each.key))) is None:
+            best = best_chance(each.case.layout, each.case.config, each.case.rules)
+        each.notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.
+    if lost := [f"{x.case.layout.id} in {x.case.config.group}" for x in cases if not x.notes["best_chance"]]:
+        warnings.warn(
+            f"No winning throw is known for {len(lost):,} of this run's cases, so every model "
+            f"may lose them: {', '.join(lost[:5])}{' and more' * (len(lost) > 5)}.",
+            stacklevel=3,
+        )

@@ -10,7 +10,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 import curling
 from curling import Layout, Prompt, Stone
-from curling.harness import attempts
+from curling.harness import attempts, scripts
 from curling.plots import planning as planning_plots
 from labkit.errors import InputError
 
@@ -125,10 +125,10 @@ def test_adjust_wins_more_with_feedback(tmp_path):
 def test_adjust_reads_the_text_and_not_the_outcome():
     guarded = Layout("guarded", [Stone("yellow", 0.0, 0.0), Stone("red", 0.05, -4.0)])
     first = curling.Turn(guarded, curling.Config())
-    outcome = curling.simulate(guarded, first.config, attempts.adjust(first, np.random.default_rng(0)))
+    outcome = curling.simulate(guarded, first.config, scripts.adjust(first, np.random.default_rng(0)))
     past = attempts.lost_attempt(first, "feedback", "", None, outcome)
     turn = replace(first, history=(replace(past, outcome=None),))
-    assert all(attempts.adjust(turn, np.random.default_rng(seed)).x < -0.5 for seed in range(10))
+    assert all(scripts.adjust(turn, np.random.default_rng(seed)).x < -0.5 for seed in range(10))
 
 
 def table_of(cases):
