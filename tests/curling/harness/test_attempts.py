@@ -184,3 +184,37 @@ def test_variants_are_kept_apart_and_a_run_without_a_control_has_no_gain():
 def test_cases_run_with_different_numbers_of_attempts_are_refused():
     with pytest.raises(InputError, match="same number of attempts"):
         curling.wins_within(table_of([("a", "LW", "LL"), ("b", "L", "L")]))
+
+
+@pytest.mark.parametrize("more", [2, 3, 4])
+def test_a_rerun_without_the_control_hides_none_of_its_replies(server, tmp_path, more):
+    server.respond = lambda request: chat(LIGHT)
+    play(server, tmp_path, attempts=3)
+    play(server, tmp_path, attempts=more, control=False)
+    results = curling.load_results(tmp_path)
+    assert len(results) == len(server.requests) == 2 + max(more, 3)
+    assert results["arm"].tolist().count("control") == 2
+    assert curling.wins_within(results)["control"].tolist()[:3] == [0, 0, 0]
+
+
+def test_a_later_attempt_sends_the_thinking_back_and_keeps_it_out_of_the_key(server, tmp_path):
+    blocks = [{"type": "thinking", "thinking": "Go light.", "signature": "signed"}]
+    call = {"id": "1", "type": "function", "function": {"name": "throw", "arguments": LIGHT}}
+    server.respond = lambda request: chat(None, thinking_blocks=blocks, tool_calls=[call])
+    results = play(server, tmp_path, attempts=2, control=False)
+    assert server.requests[1]["messages"][1] == {
+        "role": "assistant",
+        "content": LIGHT,
+        "thinking_blocks": blocks,
+    }
+    assert (results["thinking"][0], results["reply"][0]) == ("Go light.", LIGHT)
+    logged = json.loads((tmp_path / "replies.jsonl").read_text().splitlines()[1])
+    assert logged["request"]["dialogue"][0] == {"role": "assistant", "content": LIGHT}
+
+
+def test_reworded_feedback_does_not_pay_for_an_attempt_again(server, tmp_path, monkeypatch):
+    server.respond = lambda request: chat(LIGHT)
+    play(server, tmp_path, attempts=3)
+    monkeypatch.setattr(attempts, "_AGAIN", "Once more.")
+    play(server, tmp_path, attempts=3)
+    assert len(server.requests) == 5

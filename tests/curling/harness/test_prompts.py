@@ -108,6 +108,10 @@ def test_describe_is_the_text_up_to_the_request():
         ("mine.jinja", "from_file"),
         ("my prompts/mine.jinja", "from_file"),
         pytest.param("word " * 30_000, "limit", id="long"),
+        pytest.param("{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}", "nested too deeply", id="brackets"),
+        pytest.param("{% if ask %}" * 2000 + "{% endif %}" * 2000, "nested too deeply", id="ifs"),
+        pytest.param("{% for s in stones %}" * 30 + "{% endfor %}" * 30, "nested too deeply", id="loops"),
+        ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", "recursion"),
     ],
 )
 def test_a_bad_template_is_explained(template, cause):

@@ -1,0 +1,185 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from loopback import THROW, chat, error
+from made_up import DRAW, OPEN
+
+import curling
+from curling import Layout, Prompt, Stone
+from labkit.errors import InputError
+from labkit.export import to_csv
+
+A, B, C = (replace(OPEN, id=name) for name in "abc")
+JAM = Layout("jam", [Stone("yellow", 0, z, mass) for z, mass in ((1.97, 1000), (1.68, 1), (1.39, 1000))])
+
+
+@pytest.fixture
+def run(server, tmp_path):
+    def call(folder, model="openai/loop", **options):
+        usual = {"layouts": OPEN, "groups": "G0", "prompt": Prompt(inputs="text"), "progress": False}
+        return curling.run(model, tmp_path / folder, api_base=server.url, **usual | options)
+
+    return call
+
+
+def saved(results, path):
+    path.write_text(to_csv(results), "utf-8")
+    return path
+
+
+def test_a_reply_that_is_in_several_places_counts_once(run, tmp_path):
+    results = run("a", ["openai/loop", "baseline/draw"], groups="G0,G1")
+    copy, csv = shutil.copytree(tmp_path / "a", tmp_path / "copy"), saved(results, tmp_path / "a.csv")
+    run("baseline", "baseline/draw")
+    joined = curling.load_results([tmp_path / "a", copy, csv, str(tmp_path / "baseline")])
+    pd.testing.assert_frame_equal(joined, results)
+
+
+def test_one_folder_fills_the_gaps_of_another(run, server, tmp_path):
+    server.respond = lambda request: error(400) if "second red" in str(request) else chat()
+    run("a", groups="G0,G1")
+    server.respond = lambda request: chat()
+    run("b", groups="G1,G2")
+    for order in ("ab", "ba"):
+        joined = curling.load_results([tmp_path / name for name in order])
+        assert sorted(joined.group) == ["G0", "G1", "G2"] and joined.win.notna().all()
+
+
+def test_different_replies_to_one_case_become_repeats(run, server, tmp_path):
+    run("a", repeats=2)
+    server.respond = lambda request: chat("No idea.")
+    run("b")
+    with pytest.warns(UserWarning, match="further repeats"):
+        joined = curling.load_results([tmp_path / name for name in "abb"])
+    assert list(zip(joined.repeat, joined.status, strict=True)) == [(1, "win"), (2, "win"), (3, "unreadable")]
+
+
+def test_unrelated_custom_sets_stay_apart_in_folders_and_in_files(run, tmp_path):
+    a, b = run("a", "baseline/draw", layouts=A), run("b", "baseline/draw", layouts=B)
+    run("a", "baseline/draw", layouts=C)
+    assert curling.load_results(tmp_path / "a").layout_set.tolist() == ["custom", "custom 2"]
+    files = [saved(a, tmp_path / "a.csv"), saved(b, tmp_path / "b.csv")]
+    for paths in (files, [files[0], tmp_path / "b"]):
+        variants = curling.load_results(paths).variant.tolist()
+        assert variants == ["inputs=text, layouts=custom", "inputs=text, layouts=custom 2"]
+
+
+def test_parts_of_one_custom_set_are_pooled(run, tmp_path):
+    for name in "ab":
+        run("picked", "baseline/draw", layouts=[A, B], only=name)
+    for layouts in (A, B, [A, B, C]):
+        run("bridged", "baseline/draw", layouts=layouts)
+    assert curling.load_results(tmp_path / "picked").layout_set.tolist() == ["custom"] * 2
+    assert curling.load_results(tmp_path / "bridged").layout_set.tolist() == ["custom"] * 3
+
+
+def test_prompts_are_named_in_words_and_never_alike(run, tmp_path):
+    default, path = Prompt().template, tmp_path / "mine.jinja"
+    prompts = [
+        Prompt(default.replace("last throw of", "hammer in")),
+        Prompt(default.replace("## Physics\n", "")),
+    ]
+    for ending in ("softly", "hard"):
+        path.write_text(f"Throw a stone {ending}.")
+        prompts.append(Prompt.from_file(path))
+    long = "You are a careful physicist who checks every sum"
+    prompts += [Prompt(system=f"{long} {times}.") for times in ("once", "twice")]
+    prompts += [Prompt("Throw a stone softly."), Prompt("a\nb"), Prompt("a\n\nb")]
+    names = [run("a", "baseline/draw", prompt=prompt).variant[0] for prompt in prompts]
+    assert [name.removesuffix(", layouts=custom") for name in names] == [
+        'template="...hammer in the end."',
+        'template=without "## Physics"',
+        "template=mine.jinja",
+        'template=mine.jinja "...hard."',
+        'system="You are a careful physicist who..."',
+        'system="You are a careful physicist who..." "...twice."',
+        "template=mine.jinja",
+        'template="a"',
+        'template="a" rearranged',
+    ]
+    assert curling.load_results(tmp_path / "a").variant.tolist() == list(dict.fromkeys(names))
+
+
+@pytest.mark.filterwarnings("ignore:No winning throw")
+def test_a_throw_with_no_result_is_missing_and_is_not_asked_again(run, server, tmp_path):
+    server.respond = lambda request: chat('{"x": 0, "vx": 0, "vz": 3}')
+    for _ in range(2):
+        results = run("a", layouts=JAM, groups="G8", attempts=2)
+    [row] = results.itertuples()
+    assert (row.status, row.vz, len(server.requests)) == ("provider_error", 3, 1)
+    assert pd.isna(row.win) and pd.isna(row.win_chance) and "stones still move" in row.error
+    pd.testing.assert_frame_equal(curling.load_results(saved(results, tmp_path / "a.csv")), results)
+
+
+def test_half_a_surrogate_and_nul_never_reach_the_table(run, server, tmp_path):
+    note = json.dumps({"strategy": "a\0b\ud83d", **vars(DRAW)})
+    server.respond = lambda request: error(400, "\0\ud83d") if "second red" in str(request) else chat(note + "\0")
+    results = run("a", groups="G0,G1")
+    assert results.strategy[0] == "a?b?" and b"\0" not in results.to_csv().encode()
+
+
+RAW = [
+    ({"reply": f'<think>{{"x": 1, "vx": 0, "vz": 3}}</think>\n{THROW}'}, "win"),
+    ({"reply": "I pass."}, "unreadable"),
+    ({"reply": f"{THROW} But wait", "finish_reason": "length"}, "truncated"),
+    ({"reply": f"{THROW} But wait", "status": "truncated"}, "truncated"),
+    ({"reply": THROW, "status": "truncated"}, "win"),
+    ({"reply": "", "thinking": f"So: {THROW}"}, "win"),
+    ({"reply": "", "finish_reason": "content_filter"}, "refused"),
+    ({"reply": THROW, "finish_reason": "abort"}, "provider_error"),
+    ({"reply": "", "error": "rate limit"}, "provider_error"),
+    ({"reply": "", "status": "provider_error"}, "provider_error"),
+]
+
+
+def write(path, records):
+    head = {"model": "m", "layout": "open", "group": "G0"}
+    records = [head | {"repeat": n} | record for n, record in enumerate(records, 1)]
+    lines = "\n".join(map(json.dumps, records))
+    path.write_text(lines if path.suffix == ".jsonl" else pd.DataFrame(records).to_csv(index=False))
+    return path
+
+
+@pytest.mark.parametrize("name", ["replies.csv", "replies.jsonl"])
+def test_raw_replies_are_read_as_a_run_reads_them(tmp_path, name):
+    results = curling.load_results(write(tmp_path / name, [record for record, _ in RAW]), layouts=OPEN)
+    assert results.status.tolist() == [status for _, status in RAW]
+    assert (results.strategy[0], results.reply[0], results.best_chance[1]) == ("draw", RAW[0][0]["reply"], 1)
+
+
+def test_jsonl_may_hold_messages_objects_numbers_and_nulls(tmp_path):
+    call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"arguments": THROW}}]}
+    records = [{"reply": call}, {"reply": [call]}, {"reply": vars(DRAW)}, vars(DRAW), {"reply": None}]
+    results = curling.load_results(write(tmp_path / "r.jsonl", records), layouts=OPEN)
+    assert results.status.tolist() == ["win"] * 4 + ["provider_error"]
+
+
+def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path):
+    with pytest.warns(UserWarning, match="1 replies are blank, the first at line 2"):
+        results = curling.load_results(write(tmp_path / "r.csv", [{"reply": ""}]), layouts=OPEN)
+    assert results.status[0] == "unreadable"
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "message"),
+    [
+        ("r.csv", {"answer": THROW}, "needs x, vx and vz, or else reply"),
+        ("r.jsonl", {"answer": THROW}, "line 1: there is no reply"),
+        ("r.jsonl", {"reply": THROW, "group": None}, "line 1: the group is blank"),
+        ("r.csv", {"reply": THROW, "position": "[" * 100_000}, "line 2: position: it is nested too deeply"),
+        ("r.csv", {"reply": THROW, "rules": "[" * 100_000}, "line 2: .*recursion"),
+        ("r.csv", {**vars(DRAW), "status": "provider_error"}, "the row has a throw"),
+    ],
+)
+def test_a_bad_record_is_named(tmp_path, name, record, message):
+    with pytest.raises(InputError, match=message):
+        curling.load_results(write(tmp_path / name, [record]), layouts=OPEN)
+
+
+@pytest.mark.parametrize("paths", [[], None, [3]])
+def test_something_that_is_no_path_is_refused(paths):
+    with pytest.raises(InputError, match="a run folder or a file"):
+        curling.load_results(paths)
