@@ -8,6 +8,7 @@ import pandas as pd
 from curling import plots
 from curling.analysis import comparisons, replay, scores
 from curling.analysis.diagnosis import diagnose, loss_causes
+from curling.analysis.effects import interactions, paired_effects
 from curling.analysis.grid import PARTS, first_attempts
 from curling.game.layouts import SHIPPED
 from curling.game.rules import TIER_WEIGHTS
@@ -35,12 +36,12 @@ def write_report(results: pd.DataFrame | StrPath, out: StrPath, *, published: bo
     made_with = results.attrs.get("versions", [])
     results = diagnose(results)
     first = first_attempts(results)
-    board, effects = scores.leaderboard(first), comparisons.paired_effects(first)
+    board, effects = scores.leaderboard(first), paired_effects(first)
     tables = {
         "leaderboard": board,
         **{f"{part}s": scores.breakdown(first, part) for part in PARTS},
         "paired_effects": effects,
-        "interactions": comparisons.interactions(first),
+        "interactions": interactions(first),
         "model_differences": comparisons.model_differences(first),
         "rank_ranges": comparisons.rank_ranges(first),
         "adaptation": replay.adaptation(first),

@@ -53,11 +53,13 @@ Solution
 Stone
 Turn
 adaptation
+beaten_certificates
 breakdown
 browse
 certify
 certify_layouts
 compare_runs
+confidence
 diagnose
 estimate_cost
 flipped_cases
@@ -82,6 +84,7 @@ rescore_with_noise
 run
 sample_size
 save_layouts
+score_against
 simulate
 solve
 sweep

@@ -1,20 +1,22 @@
 """Why each loss happened, and how far the throw was from a win."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from curling.analysis.grid import Array, check_replayable, first_attempts, grids, points, table
-from curling.game.layouts import Layout
-from curling.game.physics import Outcome, simulate, sweep
-from curling.game.rules import Config, Rules, Shot
+from curling.analysis.grid import Grid, valued
+from curling.analysis.groups import known_mean
+from curling.analysis.nearest import REPAIRS, repairs
+from curling.analysis.tables import points, table
+from curling.analysis.throws import Throws, check_replayable
+from curling.game.physics import EndlessError, Outcome, simulate, sweep
 from curling.harness.results import case_of
-from curling.sets.solver import NUDGE, best_throw
 from labkit.stats import rate_interval
 
+_TOO_FEW, _RELEASE, _NO_REPLY = "scored too few", "release error", "no usable reply"
 CAUSES = (
     "hit the wall",
     "hit a guard",
@@ -23,148 +25,142 @@ CAUSES = (
     "off the side",
     "undone by a rebound",
     "spoiled by the second stone",
+    "misjudged the masses",
     "outcounted",
-    "no usable reply",
+    _TOO_FEW,
+    _RELEASE,
+    _NO_REPLY,
 )
-_STEP = np.array(NUDGE)
-_REPAIRS = ("distance", "nearest_x", "nearest_vx", "nearest_vz", "weight_fixes", "line_fixes")
+# Each switch's cause, and an event without which the switch cannot have mattered. They are tried in order.
+_BLAME = {
+    "double": ("spoiled by the second stone", "release"),
+    "oscillating_wall": ("hit the wall", "bar"),
+    "low_wall": ("undone by a rebound", "rebound"),
+    "mass": ("misjudged the masses", "contact"),
+}
 
 
 def loss_cause(outcome: Outcome) -> str | None:
-    """The first of the rules below that applies to a lost throw, or None for a win."""
+    """Name the cause of one lost throw.
+
+    A switch is blamed only if the same throw wins with that switch off. A throw that hit the oscillating wall
+    and loses without it too is described by what it does without the wall.
+
+    Args:
+        outcome: A throw that has been played out.
+
+    Returns:
+        One of `CAUSES`, or None for a win.
+    """
     if outcome.win:
         return None
-    layout, config, rules = outcome.layout, outcome.config, outcome.rules
-    thrown = len(layout.stones)
-    reach = rules.house_radius + rules.stone_radius
+    layout, config, rules, shot = outcome.layout, outcome.config, outcome.rules, outcome.shot
+    happened = {event.kind for event in outcome.events}
+    for switch, (cause, event) in _BLAME.items():
+        if getattr(config, switch) and event in happened:
+            with suppress(EndlessError):  # A throw with no result is no win.
+                without = replace(config, **{switch: False})
+                if sweep(layout, without, np.array([tuple(shot)]), rules=rules, threads=1)[0] >= layout.needs:
+                    return cause
+    if "bar" in happened:
+        with suppress(EndlessError):
+            outcome = simulate(layout, replace(config, oscillating_wall=False), shot, rules=rules)
+    return _what_happened(outcome)
 
-    def wins_without(switch: str) -> bool:
-        return simulate(layout, replace(config, **{switch: False}), outcome.shot, rules=rules).win
 
-    barred = {event.stone for event in outcome.events if event.kind == "bar"}
-    if config.double and wins_without("double"):
-        return "spoiled by the second stone"
-    if thrown in barred or (barred and wins_without("oscillating_wall")):
-        return "hit the wall"
-    if any(event.kind == "rebound" for event in outcome.events) and wins_without("low_wall"):
-        return "undone by a rebound"
-    struck = [
-        min(e.stone, e.other)
-        for e in outcome.events
-        if e.other is not None and min(e.stone, e.other) < thrown
-    ]
-    if struck:
-        first = layout.stones[struck[0]]
-        return "hit a guard" if first.z < 0 and math.hypot(first.x, first.z) > reach else "outcounted"
+def _what_happened(outcome: Outcome) -> str:
+    layout, thrown = outcome.layout, len(outcome.layout.stones)
+    reach = outcome.rules.house_radius + outcome.rules.stone_radius
+    if outcome.red:
+        return _TOO_FEW
+    contacts = (min(event.stone, event.other) for event in outcome.events if event.other is not None)
+    if struck := next((layout.stones[index] for index in contacts if index < thrown), None):
+        return "hit a guard" if struck.z < 0 and math.hypot(struck.x, struck.z) > reach else "outcounted"
     # No resting stone was touched, so the first thrown stone's own path tells the story.
     path = [event for event in outcome.events if event.stone == thrown]
-    end = path[-1]
+    end, rebounded = path[-1], any(event.kind == "rebound" for event in path)
     if any(place and math.hypot(*place) <= reach for place in outcome.final[thrown:]):
-        return "through the house" if any(event.kind == "rebound" for event in path) else "outcounted"
+        return "through the house" if rebounded else "outcounted"
     if end.kind == "out_side" or (end.z > -reach and abs(end.x) > reach):
         return "off the side"
-    return (
-        "short" if end.z < 0 and not any(event.kind == "rebound" for event in path) else "through the house"
-    )
+    return "short" if end.z < 0 and not rebounded else "through the house"
 
 
-def loss_causes(results: pd.DataFrame) -> pd.DataFrame:
-    """The share of answered cases lost to each cause.
-
-    Columns: model, variant, cause, cases, rate, low, high.
-    """
-    first = first_attempts(results)
-    first["cause"] = _causes(first)
-    rows = []
-    for cause in CAUSES:
-        marked = first.assign(win=(first["cause"] == cause).astype(float).where(first["win"].notna()))
-        for (model, variant), grid in grids(marked).items():
-            share = points(rate_interval(grid.rate.mean(axis=1)), "rate")
-            rows.append(
-                {
-                    "model": model,
-                    "variant": variant,
-                    "cause": cause,
-                    "cases": int(grid.rows["win"].sum()),
-                    **share,
-                }
-            )
-    frame = table(rows, "model variant cause cases rate low high", "rate low high")
-    return frame.sort_values(["model", "variant"], kind="stable", ignore_index=True)
-
-
-def diagnose(results: pd.DataFrame) -> pd.DataFrame:
-    """The results with more columns, which are null except for losses.
-
-    cause; nearest_x, nearest_vx, nearest_vz: the nearest winning throw found; distance to it, in steps of
-    0.01 m in x, 0.001 m/s in vx and 0.005 m/s in vz (an upper bound, as it comes from a search);
-    weight_fixes: another speed along the same line wins; line_fixes: another vx alone wins.
-    """
-    causes = _causes(results)
-    repairs = np.full((len(results), len(_REPAIRS)), np.nan)
-    known: dict[object, tuple[float, ...]] = {}
-    for index, row in enumerate(results.itertuples()):
-        if row.status == "miss":
-            layout, config, rules, shot = case = case_of(row)
-            if case not in known and shot:
-                known[case] = _repair(layout, config, rules, shot)
-            repairs[index] = known[case]
-    diagnosed = results.assign(cause=causes, **dict(zip(_REPAIRS, repairs.T, strict=True)))
-    return diagnosed.astype({"weight_fixes": "boolean", "line_fixes": "boolean"})
-
-
-def _causes(results: pd.DataFrame) -> list[str | None]:
+def causes_of(results: pd.DataFrame) -> list[str | None]:
+    """The `cause` column of `diagnose`, without its slower search."""
+    rows = valued(check_replayable(results))
     causes: list[str | None] = []
-    for row in check_replayable(results).itertuples():
-        layout, config, rules, shot = case_of(row)
-        if row.status in ("win", "provider_error"):
+    for row in rows[
+        ["status", "value", "uncertain", "position", "rules", "group", "x", "vx", "vz"]
+    ].itertuples():
+        if math.isnan(row.value):
             causes.append(None)
+        elif row.status == "win":
+            causes.append(_RELEASE if row.uncertain and row.value < 0.5 else None)
         else:
-            causes.append(
-                loss_cause(simulate(layout, config, shot, rules=rules)) if shot else "no usable reply"
-            )
+            layout, config, rules, shot = case_of(row)
+            causes.append(loss_cause(simulate(layout, config, shot, rules=rules)) if shot else _NO_REPLY)
     return causes
 
 
-def _repair(layout: Layout, config: Config, rules: Rules, shot: Shot) -> tuple[float, ...]:
-    low, high = np.array(rules.bounds).T
-    start = np.array(tuple(shot))
+def loss_causes(results: pd.DataFrame) -> pd.DataFrame:
+    """Give the share of each model's answered cases that it lost to each cause.
 
-    def winners(shots: Array) -> Array:
-        legal = shots[((low <= shots) & (shots <= high)).all(axis=1)]
-        return legal[sweep(layout, config, legal, rules=rules, threads=1) > 0]
+    Under a release error, a case is lost in part: by one minus its chance. That part goes to the cause of the
+    throw as it was named, or to "release error" if that throw wins.
 
-    def distances(shots: Array) -> Array:
-        return np.linalg.norm((shots - start) / _STEP, axis=1)
+    Args:
+        results: The table from `run` or `load_results`, or from `diagnose`, whose causes are then reused.
 
-    vz = np.arange(low[2], high[2] + 1e-9, _STEP[2])
-    vx = np.arange(low[1], high[1] + 1e-9, _STEP[1])
-    by_weight = winners(np.column_stack([np.full_like(vz, shot.x), vz * shot.vx / shot.vz, vz]))
-    by_line = winners(np.column_stack([np.full_like(vx, shot.x), vx, np.full_like(vx, shot.vz)]))
-    solved = best_throw(layout, config, rules)
-    directions, fractions = _scatter()
-    cloud = winners(start + directions * _STEP * 0.5 * 600**fractions)
-    found = np.vstack([by_weight, by_line, cloud, *([tuple(solved)] if solved else [])])
-    if not len(found):
-        return (math.nan,) * 4 + (False, False)
-    best = found[distances(found).argmin()]
-    for width in (
-        None,
-        0.5,
-        0.2,
-        0.05,
-    ):  # First anywhere nearer than the best so far, then ever closer to it.
-        radius = distances(best[None])[0]
-        centre, spread, count = (start, radius, 1500) if width is None else (best, radius * width, 200)
-        trials = centre + (directions * fractions ** (1 / 3))[:count] * _STEP * spread
-        found = np.vstack([best, winners(trials[distances(trials) < radius])])
-        best = found[distances(found).argmin()]
-    return (distances(best[None])[0], *best, len(by_weight) > 0, len(by_line) > 0)
+    Returns:
+        The columns model, variant, cause, cases (how many lost anything to it), rate, low, high, missing and
+        incomplete. A model's rates sum to its share of losses, in points. "scored too few" and "release
+        error" have rows only if the run has layouts on which they can happen.
+    """
+    grid = Grid(check_replayable(results))
+    rows, lost = grid.rows, 1 - grid.value
+    causes = pd.Series(rows["cause"] if {"cause", *REPAIRS} <= set(rows) else causes_of(rows), dtype=object)
+    causes = causes.mask((rows["status"] == "win") & rows["uncertain"], _RELEASE)
+    possible = {
+        _RELEASE: rows["uncertain"].any(),
+        _TOO_FEW: any(case_of(row)[0].needs > 1 for row in rows.drop_duplicates("position").itertuples()),
+    }
+    shares = {cause: lost * (causes == cause).to_numpy() for cause in CAUSES if possible.get(cause, True)}
+    cells = {cause: (known_mean(grid.means(part)), grid.totals(part > 0)) for cause, part in shares.items()}
+    found = (
+        grid.head(entry)
+        | points(rate_interval(entry.pool(rates)), "rate")
+        | {"cause": cause, "cases": int(counts[entry.members].sum())}
+        for entry in grid.entries()
+        for cause, (rates, counts) in cells.items()
+    )
+    return table(found, "model variant cause cases rate low high", "rate low high")
 
 
-@cache
-def _scatter() -> tuple[Array, Array]:
-    """Fixed unit vectors and numbers from 0 to 1, so that a diagnosis never changes."""
-    rng = np.random.default_rng(0)
-    directions = rng.normal(size=(1500, 3))
-    return directions / np.linalg.norm(directions, axis=1, keepdims=True), rng.random((1500, 1))
+def diagnose(results: pd.DataFrame) -> pd.DataFrame:
+    """Add to each lost case its cause, and the nearest throw that would have won.
+
+    Args:
+        results: The table from `run` or `load_results`.
+
+    Returns:
+        The results with these columns added, which are null where they do not apply:
+
+        - `cause`: one of `CAUSES`. A throw that wins as named but has a chance below one half has the cause
+          "release error".
+        - `nearest_x`, `nearest_vx`, `nearest_vz`: the nearest throw found that wins if it is made exactly.
+        - `distance`: how far away that is, in steps of 0.01 m in x, 0.001 m/s in vx and 0.005 m/s in vz. It
+          comes from a search, so it is an upper bound.
+        - `weight_fixes`: whether another speed along the same line wins.
+        - `line_fixes`: whether another vx alone wins.
+
+    Example:
+        >>> diagnose(results).groupby("cause")["distance"].median()
+    """
+    causes, rows = causes_of(results), valued(results)
+    missed = (rows["status"] == "miss").to_numpy()
+    found = np.full((len(rows), len(REPAIRS)), np.nan)
+    if missed.any():
+        found[missed] = Throws(rows[missed]).replay(repairs, width=len(REPAIRS))
+    diagnosed = results.assign(cause=causes, **dict(zip(REPAIRS, found.T, strict=True)))
+    return diagnosed.astype({"weight_fixes": "boolean", "line_fixes": "boolean"})

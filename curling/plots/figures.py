@@ -8,7 +8,8 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from curling.analysis import comparisons, diagnosis, replay, scores
+from curling.analysis import diagnosis, replay, scores
+from curling.analysis.effects import paired_effects
 from curling.analysis.grid import TIERS, first_attempts
 from curling.drawing.sheet import caption, draw_house, draw_sheet
 from curling.game.physics import simulate
@@ -50,7 +51,7 @@ def paired_drops(
     ax: Axes | None = None,
 ) -> Axes:
     """The effect of one switch on each model's win rate."""
-    effects = _of_switch(results, comparisons.paired_effects(results), switch)
+    effects = _of_switch(results, paired_effects(results), switch)
     ax = _dots(effects, "effect", _published("effects").get(switch, {}) if published else {}, ax)
     ax.axvline(0, color="black", linewidth=0.6, zorder=1)
     ax.set_xlabel(f"Effect of {SWITCHES[switch].label}\n(points, on minus off, 95% interval)")

@@ -7,20 +7,20 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from curling.analysis.diagnosis import loss_cause
 from curling.analysis.grid import PLAYER, first_attempts
 from curling.game.layouts import MAX_NAME_LENGTH, Layout
-from curling.game.physics import simulate, sweep
+from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
 from curling.harness.benchmark import Layouts, as_layouts
 from curling.harness.prompts import describe
 from curling.harness.results import case_of, group_named, position_json, rules_json
 from curling.prediction.twins import find_twins, surface_cues
-from curling.sets.solver import NUDGE, RANDOM_THROWS, Shots, survey_throws
+from curling.sets.throws import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
 from labkit.errors import InputError, check_count
 from labkit.models import BASELINE_PREFIX, Json, Model, digest
+from labkit.progress import track
 
 MARGINS = {"easy": 6, "medium": 3, "hard": 1}  # How many nudges a miss may be given and still lose.
 OPTIONS = "ABCD"
@@ -38,13 +38,27 @@ def prediction_items(
     rules: Rules = DEFAULT_RULES,
     progress: bool = True,
 ) -> Json:
-    """A data set for `mathprobe.run` that asks which of four throws wins, and whether each one does.
+    """Make a data set for `mathprobe.run` that asks which of four throws wins, and whether each one does.
 
-    Each case gives four items with the same throws and different winners: the case itself (`twin` 0)
-    and three rearranged positions, which `twins=False` leaves out. `difficulty` is "easy", "medium" or
-    "hard". A case's items do not depend on which other cases are asked for.
-    Metadata: layout (the position shown), rules, group, tier, the four switches, case, cluster, twin,
-    difficulty, seed, random_win, and by option: throws, slips and causes.
+    Each case gives four items with the same throws and different winners: the case itself and three
+    rearranged positions, its twins. A case's items do not depend on which other cases are asked for.
+
+    Args:
+        layouts: A shipped set's name, a file, or layouts. The points that a layout needs are honoured. One
+            with a release error is refused, because there a throw has a chance and no verdict.
+        groups: The groups to ask about, as a list or as "G0,G6". By default, all 16.
+        seed: Another seed gives other throws.
+        difficulty: How near the misses are to winning: "easy", "medium" or "hard".
+        twins: Whether to include the three rearranged positions.
+        rules: The physics and the bounds.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The data set as plain data. docs/prediction.md lists each item's metadata.
+
+    Example:
+        >>> items = prediction_items(load_layouts()[:3], groups="G0,G6")
+        >>> mathprobe.run(items, prediction_baseline("rough"), "runs/pick")
     """
     if not isinstance(difficulty, str) or difficulty not in MARGINS:
         raise InputError(f"difficulty must be 'easy', 'medium' or 'hard', not {difficulty!r:.40}")
@@ -55,9 +69,9 @@ def prediction_items(
     positions = as_layouts(layouts, rules)
     if (count := len(positions) * len(configs)) > MAX_CASES:
         raise InputError(f"{count:,} cases; the limit for one data set is {MAX_CASES:,}")
-    cases = tqdm(
-        product(positions, configs), total=count, unit="case", delay=2, leave=False, disable=not progress
-    )
+    for layout in positions:
+        _check_exact(layout, "Ask about exact throws with dataclasses.replace(layout, release_error=None).")
+    cases = track(product(positions, configs), count, "case", show=progress)
     samples = [
         sample
         for layout, config in cases
@@ -68,12 +82,17 @@ def prediction_items(
 
 
 def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
-    """A data set that asks, of each first throw that `model` played in `results`, whether it wins.
+    """Make a data set that asks, of each throw that a model made, whether it wins.
 
-    Each item is one noul, `wins`, worded as in `prediction_items`; it does not say whose throw it is.
-    `model` may be left out if there is only one. Replies with no legal throw give no item.
-    Metadata: layout, rules, group, tier, the four switches, case, cluster, throws, thrower,
-    thrower_variant, and the cause of a loss.
+    Each item is one noul, `wins`, worded as in `prediction_items`. It does not say whose throw it is.
+
+    Args:
+        results: The table from `run` or `load_results`. Only first attempts with a legal throw give an item.
+            A run with a release error is refused: `confidence` answers the same question there.
+        model: Whose throws to ask about. It may be left out if the table holds one model and variant.
+
+    Returns:
+        The data set as plain data. Its metadata adds `thrower`, `thrower_variant` and the `cause` of a loss.
     """
     rows = first_attempts(results)
     players = rows[PLAYER].drop_duplicates()
@@ -86,12 +105,13 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
         layout, config, rules, shot = case_of(row)
         if shot is None:
             continue
+        _check_exact(layout, "Use curling.confidence(results) to see whether the model knows its chances.")
         outcome = simulate(layout, config, shot, rules=rules)
         thrower = {"thrower": row.model, "thrower_variant": row.variant, "cause": loss_cause(outcome)}
         samples.append(
             {
                 "id": f"{layout.id}.{config.group}.own{row.repeat}-{digest([row.model, row.variant])[:6]}",
-                "input": _input(layout, config, rules, {"wins": _noul(shot)}),
+                "input": _input(layout, config, rules, {"wins": _noul(shot, layout.needs)}),
                 "reference": {"wins": {"noul": int(outcome.win)}},
                 "metadata": {**_about(layout, config, rules), "throws": {"wins": list(shot)}, **thrower},
             }
@@ -102,8 +122,16 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
 
 
 def case_key(layout: Layout, config: Config, rules: Rules) -> str:
-    """Equal for a results row and an item only if they have the same stones, switches and physics."""
+    """A key that a row of results and an item share only if their stones, switches and physics are equal."""
     return digest([position_json(layout), config.group, rules_json(rules)])
+
+
+def _check_exact(layout: Layout, advice: str) -> None:
+    if layout.release_error:
+        raise InputError(
+            f"layout {layout.id} has a release error, so a throw has only a chance of winning, and an item "
+            f"needs a yes or a no. {advice}"
+        )
 
 
 def _samples(layout: Layout, config: Config, rules: Rules, difficulty: str, seed: int) -> Iterator[Json]:
@@ -118,9 +146,9 @@ def _samples(layout: Layout, config: Config, rules: Rules, difficulty: str, seed
             "instructions": "Exactly one of these throws wins the end for red. Which one?",
             "criteria": {option: _text(shot) for option, shot in shots.items()},
         }
-        nouls = {f"is_{option}": _noul(shot) for option, shot in shots.items()}
+        nouls = {f"is_{option}": _noul(shot, layout.needs) for option, shot in shots.items()}
         slips = {OPTIONS[index]: slip for index, slip in twin.slips.items()}
-        lucky = sweep(shown, config, survey_throws(rules)[:RANDOM_THROWS], rules=rules, threads=1) > 0
+        lucky = winning(shown, config, survey_throws(rules)[:RANDOM_THROWS], rules)
         yield {
             "id": f"{layout.id}.{config.group}.{difficulty}.s{seed}.t{number}",
             "input": _input(shown, config, rules, {"answer": choice, **nouls}),
@@ -146,11 +174,12 @@ def _text(shot: Shot) -> str:
     return f"x = {shot.x}, vx = {shot.vx}, vz = {shot.vz}"
 
 
-def _noul(shot: Shot) -> Json:
+def _noul(shot: Shot, needs: int) -> Json:
+    win = f"Red scores at least {needs} points." if needs > 1 else "Red scores more points than yellow."
     return {
         "type": "noul",
         "instructions": f"Red throws with {_text(shot)}. Does this throw win the end for red?",
-        "criteria": {"true": "Red scores more points than yellow.", "false": "Red does not."},
+        "criteria": {"true": win, "false": "Red does not."},
     }
 
 
@@ -172,11 +201,16 @@ def _about(layout: Layout, config: Config, rules: Rules) -> Json:
 
 
 def prediction_baseline(name: str) -> Model:
-    """A scripted answerer of these items for `mathprobe.run`, named "baseline/" + `name`.
+    """Make a scripted model that answers prediction items in `mathprobe.run`.
 
-    Without the position: "random", "first" (option A), "central" (the throw nearest the mean of the four)
-    and "draw" (the nearest to draw weight). With the simulator: "solver" (exact), "blind" (with the three
-    perturbations off) and "rough" (the share of five tries that win, each off by about ten nudges).
+    Args:
+        name: One that ignores the position: "random", "first" (option A), "central" (the throw nearest the
+            mean of the four) or "draw" (the one nearest to draw weight). Or one that has the simulator:
+            "solver" (exact), "blind" (with the three perturbations off) or "rough" (the share of five tries
+            that win, each off by about ten nudges).
+
+    Returns:
+        A model named "baseline/" and then `name`.
     """
     if (name := str(name).removeprefix(BASELINE_PREFIX)) not in _JUDGES:
         raise InputError(f"{name!r:.40} is not a prediction baseline; they are {', '.join(_JUDGES)}")
@@ -198,7 +232,7 @@ def prediction_baseline(name: str) -> Model:
 
 
 def _exact(shots: Shots, layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shots:
-    return (sweep(layout, config, shots, rules=rules) > 0).astype(float)
+    return winning(layout, config, shots, rules).astype(float)
 
 
 def _blind(shots: Shots, layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shots:
@@ -207,7 +241,7 @@ def _blind(shots: Shots, layout: Layout, config: Config, rules: Rules, rng: np.r
 
 def _rough(shots: Shots, layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shots:
     tries = shots + rng.normal(0, _ROUGH_ERROR, (_ROUGH_TRIES, *shots.shape)) * NUDGE
-    tries = np.clip(tries, *np.array(rules.bounds).T).reshape(-1, 3)
+    tries = legal(tries, rules).reshape(-1, 3)
     return _exact(tries, layout, config, rules, rng).reshape(_ROUGH_TRIES, -1).mean(axis=0)
 
 

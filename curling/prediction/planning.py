@@ -1,6 +1,6 @@
-"""Producing a winning throw, beside recognising one and beside trying again.
+"""Compare producing a winning throw with recognising one, and with trying again.
 
-Figures are in points out of 100. Intervals are 95%, and their unit is the layout with all its twins.
+Figures are in points out of 100. Intervals are 95%, and their unit is the layout with all its rearrangements.
 """
 
 from collections.abc import Iterator
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from curling.analysis.grid import PLAYER, Array, first_attempts, points, table
+from curling.analysis.grid import PLAYER, first_attempts, flag, numbers, valued
+from curling.analysis.groups import Array, known_mean
+from curling.analysis.tables import named, points, table, with_interval
 from curling.game.rules import SWITCHES
 from curling.harness.attempts import ARMS
 from curling.harness.results import case_of
 from curling.prediction.items import OPTIONS, case_key
 from labkit.errors import InputError
-from labkit.stats import Estimate, holm, mean_interval, rate_interval
+from labkit.stats import mean_interval, rate_interval
 
 _GUESS = 1 / len(OPTIONS)
 _JUDGE = ["model", "probe_variant", "method"]
@@ -25,45 +27,73 @@ _CASE = ["layout", "group", "repeat"]
 def recognise_vs_produce(
     results: pd.DataFrame, pairs: pd.DataFrame, *, reading: str = "choice"
 ) -> pd.DataFrame:
-    """For each model in both tables, picking the winning throw against making one, on the same cases.
+    """Compare how well each model picks the winning throw with how well it makes one, on the same cases.
 
-    `pairs` is `mathprobe.run` of `prediction_items`; `reading` is "choice", or "noul" for the largest noul.
-    Columns: model, variant, probe_variant, method, difficulty; part ("all", or a switch "on" or "off");
-    the raw rates picked and won; random_win (a random throw's); recognise and produce, where chance is 0
-    and perfect 100, each with _low and _high; gap (recognise minus produce), low, high, p, p_holm;
-    layouts; cases; and missing, the cases left out because one side has no answer.
+    Args:
+        results: The model's own throws, as the table from `curling.run`.
+        pairs: Its picks, as the table that `mathprobe.run` gives for `prediction_items`.
+        reading: "choice" takes the answer to the four-way question, and "noul" the largest of the four nouls.
+
+    Returns:
+        A row per model, variant, probe_variant, method, difficulty and `part`, which is "all" or a switch
+        followed by "on" or "off". The other columns are:
+
+        - `picked`, `won`, `random_win`: the rates of right picks, winning throws and winning random throws.
+        - `recognise`, `produce`: the first two rescaled so that chance is 0 and perfect play is 100, each
+          with a `_low` and a `_high`.
+        - `gap`, `low`, `high`, `p`, `p_holm`: `recognise` minus `produce`, with its interval and test.
+        - `layouts`, `cases`: how many were answered both ways.
+        - `missing`, `incomplete`: how many cases lack one answer, and a note if any does.
+
+    Example:
+        >>> pairs = mathprobe.run(prediction_items(groups="G0"), prediction_baseline("blind"), "runs/pick")
+        >>> recognise_vs_produce(run("baseline/blind", "runs/throw", groups="G0"), pairs)
     """
     if reading not in ("choice", "noul"):
         raise InputError(f"reading must be 'choice' or 'noul', not {reading!r:.40}")
     played = first_attempts(results)
     played["case"] = [case_key(*case_of(row)[:3]) for row in played.itertuples()]
-    played["won"] = played["win"].astype("Float64").astype(float)
-    cases = played.groupby([*PLAYER, "case"], as_index=False)["won"].mean().merge(_picks(pairs, reading))
+    won = played.groupby([*PLAYER, "case"], as_index=False).agg(won=("value", "mean"))
+    cases = won.merge(_picks(pairs, reading))
     if cases.empty:
         raise InputError("no model has a case in both tables: the name, layout, group and rules must match")
     keys, rows = [*PLAYER, *_JUDGE[1:], "difficulty"], []
     for names, own in cases.groupby(keys):
         for part, asked in _parts(own):
             both = asked.dropna(subset=["picked", "won"])
-            counts = {"cases": len(both), "missing": len(asked) - len(both)}
+            counts = {"cases": len(both), **flag([(len(both), len(asked))])}
             rows.append({**dict(zip(keys, names, strict=True)), "part": part, **_skills(both), **counts})
-    figures = "picked won random_win recognise recognise_low recognise_high produce produce_low produce_high"
-    figures += " gap low high"
-    frame = table(rows, f"{' '.join(keys)} part {figures} p p_holm layouts cases missing", figures)
-    frame["p_holm"] = holm(frame["p"])
-    return frame
+    figures = f"picked won random_win {with_interval('recognise', 'produce')} gap low high"
+    return table(rows, f"{' '.join(keys)} part {figures} p p_holm layouts cases", figures)
 
 
 def wins_within(results: pd.DataFrame) -> pd.DataFrame:
-    """The share of cases won within 1, 2… attempts, with feedback and in the control.
+    """Give the share of cases won within one attempt, two and so on, with feedback and in the control.
 
-    Columns: model, variant, attempts; feedback and control, each with _low and _high; gain (feedback
-    minus control, paired by case), low, high, p, p_holm; layouts; cases; and missing, the cases with an
-    unanswered attempt so far. Such a case is taken to fare like the others that got as far (Kaplan-Meier):
-    dropping it would favour early wins. Every case counts alike, so this is not the weighted score.
+    Every case counts alike, so this is not the weighted score. A case whose later reply is missing is taken
+    to fare like the others that got as far (the Kaplan-Meier estimate), since dropping it would favour early
+    wins. Under a release error, a case counts for the chance of its latest throw.
+
+    Args:
+        results: The table from `run` with `attempts` above 1.
+
+    Returns:
+        A row per model, variant and number of `attempts`, with these columns:
+
+        - `feedback`, `control`: the share won in each arm, each with a `_low` and a `_high`.
+        - `gain`, `low`, `high`, `p`, `p_holm`: feedback minus control, paired by case.
+        - `layouts`, `cases`: how many have a first reply.
+        - `missing`, `incomplete`: how many cases have an unanswered attempt so far, and a note if any has.
+
+    Example:
+        >>> wins_within(run("baseline/adjust", "runs/again", groups="G6", attempts=4))
     """
     first = first_attempts(results)
-    later = results[results["attempt"] > 1] if "attempt" in results else first[:0].assign(arm="")
+    later = (
+        valued(results)
+        .query("attempt > 1")
+        .reindex(columns=[*PLAYER, *_CASE, "attempt", "arm", "win", "value"])
+    )
     most, rows = int(later["attempt"].max()) if len(later) else 1, []
     for (model, variant), own in first.groupby(PLAYER):
         retries = later[(later["model"] == model) & (later["variant"] == variant)]
@@ -74,36 +104,31 @@ def wins_within(results: pd.DataFrame) -> pd.DataFrame:
             won, missing = {}, np.zeros(len(own), bool)
             for arm, curve in arms.items():
                 won[arm], unanswered = curve[index] if index < len(curve) else (nothing, False)
-                row |= _named(rate_interval(won[arm], layouts), arm)
+                row |= named(rate_interval(won[arm], layouts), arm)
                 missing |= unanswered
             gain = mean_interval(won["feedback"] - won["control"], layouts, bound=1)
             if index:  # The arms share their first attempt, so there is nothing to test in it.
                 row |= {**points(gain, "gain"), "p": gain.p}
-            answered = own[own["win"].notna()]
+            answered = own[own["value"].notna()]
             counts = {"layouts": answered["layout"].nunique(), "cases": len(answered)}
-            rows.append({**row, **counts, "missing": int(missing.sum())})
-    figures = "feedback feedback_low feedback_high control control_low control_high gain low high"
-    frame = table(rows, f"model variant attempts {figures} p p_holm layouts cases missing", figures)
-    frame["p_holm"] = holm(frame["p"])
-    return frame
+            rows.append({**row, **counts, **flag([(int(np.sum(~missing)), len(own))])})
+    figures = f"{with_interval(*ARMS)} gain low high"
+    return table(rows, f"model variant attempts {figures} p p_holm layouts cases", figures)
 
 
 def _within(first: pd.DataFrame, retries: pd.DataFrame, most: int) -> Iterator[tuple[Array, Any]]:
-    """For each attempt of one arm: whether each case is won by then, and whether it has gone unanswered.
+    """For each attempt of one arm: each case's value by then, and whether the case has gone unanswered.
 
-    With replies missing, the values are no longer 0 and 1: their mean is the Kaplan-Meier estimate and
-    their spread is its error.
+    With replies missing, a value is no longer that case's own. The mean of the values is the Kaplan-Meier
+    estimate, and their spread gives its standard error.
     """
-    cases, won = (
-        pd.MultiIndex.from_frame(first[_CASE]),
-        first["win"].astype("Float64").to_numpy(float, na_value=np.nan),
-    )
-    unwon, missing = 1 - won, np.isnan(won)
-    yield won, missing
-    started = ~missing
+    cases = pd.MultiIndex.from_frame(first[_CASE])
+    won, value = numbers(first, "win"), numbers(first, "value")
+    settled, unwon, missing = won * value, 1 - won, np.isnan(value)
+    yield value, missing
     for attempt in range(2, most + 1):
         due = won == 0
-        made = retries[retries["attempt"] == attempt].set_index(_CASE)["win"]
+        made = retries[retries["attempt"] == attempt].set_index(_CASE)
         if due.any() and made.empty:
             return
         if made.index.has_duplicates or not (cases.isin(made.index) == due).all():
@@ -111,14 +136,19 @@ def _within(first: pd.DataFrame, retries: pd.DataFrame, most: int) -> Iterator[t
                 f"{first['model'].iloc[0]}: not every case that lost attempt {attempt - 1} has one attempt "
                 f"{attempt}. Select the rows of cases that were run with the same number of attempts."
             )
-        won = made.astype("Float64").reindex(cases).to_numpy(float, na_value=np.nan)
-        missing = missing | (due & np.isnan(won))
-        if answered := np.count_nonzero(~np.isnan(won)):
-            rate = np.nanmean(won)
-            unwon = unwon * (1 - rate) - unwon[started].sum() / answered * np.nan_to_num(won - rate)
-        elif due.any():
-            unwon = np.full(len(first), np.nan)
-        yield 1 - unwon, missing
+        won, value = (numbers(made.reindex(cases), name) for name in ("win", "value"))
+        missing = missing | (due & np.isnan(value))
+        if not due.any():
+            yield settled + 0 * unwon, missing
+            continue
+        yield settled + _spread(unwon, value), missing
+        settled, unwon = settled + _spread(unwon, won * value), _spread(unwon, 1 - won)
+
+
+def _spread(unwon: Array, seen: Array) -> Array:
+    """Each case's share of the cases not yet won, times what the answered ones among them got."""
+    mean = known_mean(seen)
+    return unwon * mean + np.nansum(unwon) / max(np.sum(~np.isnan(seen)), 1) * np.nan_to_num(seen - mean)
 
 
 def _picks(pairs: pd.DataFrame, reading: str) -> pd.DataFrame:
@@ -154,11 +184,7 @@ def _skills(cases: pd.DataFrame) -> dict[str, float]:
     layouts, luck = cases["cluster"], cases["random_win"].mean()
     row = {name: 100 * cases[name].mean() for name in ("picked", "won", "random_win")}
     for name, raw, chance in (("recognise", "picked", _GUESS), ("produce", "won", luck)):
-        row |= _named((np.array(rate_interval(cases[raw], layouts)) - chance) / (1 - chance), name)
+        row |= named((np.array(rate_interval(cases[raw], layouts)) - chance) / (1 - chance), name)
     gaps = (cases["picked"] - _GUESS) / (1 - _GUESS) - (cases["won"] - luck) / (1 - luck)
     gap = mean_interval(gaps, layouts, bound=1 / (1 - max(_GUESS, luck)))
     return {**row, **points(gap, "gap"), "p": gap.p, "layouts": gap.n}
-
-
-def _named(estimate: Estimate | Array, name: str) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), points(estimate, name).values(), strict=True))

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curling.game.layouts import Layout, Stone
-from curling.game.physics import score_layout
+from curling.game.physics import EndlessError, score_layout
 from curling.game.rules import Config, Rules
-from curling.sets.solver import NUDGE, NUDGES, Shots, best_throw, survey_throws, winning
+from curling.sets.solver import best_throw
+from curling.sets.throws import NUDGE, NUDGES, Shots, survey_throws, winning
 from labkit.errors import InputError
 
 SLIPS = ("too light", "too heavy", "off line", "wrong timing at the wall")
@@ -40,10 +41,28 @@ class Twin:
 def find_twins(
     layout: Layout, config: Config, rules: Rules, margin: int, rng: np.random.Generator
 ) -> tuple[Shots, list[Twin]]:
-    """Four throws to three decimals, in random order, and the case followed by its three twins.
+    """Search for four throws and three twins of a case.
 
-    A winner wins under all 27 nudges. A miss loses under them at every whole size up to `margin`.
+    Args:
+        layout: The position of the case.
+        config: The switches that are on.
+        rules: The physics and the bounds.
+        margin: A miss must lose under all 27 nudges at every whole size up to this. A winner must win under
+            those of size 1.
+        rng: The source of every random choice.
+
+    Returns:
+        The throws, to three decimals and in random order, and the case followed by its three twins.
     """
+    try:
+        return _find_twins(layout, config, rules, margin, rng)
+    except EndlessError as error:
+        raise InputError(f"no items can be made for {error}") from None
+
+
+def _find_twins(
+    layout: Layout, config: Config, rules: Rules, margin: int, rng: np.random.Generator
+) -> tuple[Shots, list[Twin]]:
     search = _Search(config, rules, margin, rng)
     anchors = search.winners(layout, survey_throws(rules)[-_SURVEYED:], _ROUNDS)
     if not len(anchors) and (solved := best_throw(layout, config, rules)):
@@ -72,9 +91,15 @@ def _ranks(fours: Shots, rules: Rules) -> Indices:
 
 
 def surface_cues(shots: Shots, rules: Rules) -> NDArray[np.float64]:
-    """What can be told of throws (..., 4, 3) without the position, as (..., 4, 4).
+    """Measure what can be told about four throws without seeing the position.
 
-    How far each is from the mean of the four, from draw weight, from their mean line, and from the button's.
+    Args:
+        shots: Sets of four throws, in the shape (..., 4, 3).
+        rules: The physics, which decide draw weight.
+
+    Returns:
+        For each throw, how far it is from the mean of the four, from draw weight, from their mean line and
+        from the line to the button. The shape is (..., 4, 4).
     """
     x, vx, vz = np.moveaxis(shots, -1, 0)
     aim = x - rules.release_line * vx / vz
@@ -90,7 +115,7 @@ class _Search:
     rules: Rules
     margin: int
     rng: np.random.Generator
-    needs_bounce: bool = False  # Every robust win found comes off the bar.
+    needs_bounce: bool = False  # Every robust win found comes off the oscillating wall.
 
     @property
     def unwalled(self) -> "_Search":
@@ -110,7 +135,7 @@ class _Search:
             kept = self.rng.random(len(places)) > boldness - 0.5
             pairs = compress(zip(layout.stones, moved.tolist(), strict=True), kept)
             stones = tuple(Stone(stone.team, place.real, place.imag, stone.mass) for stone, place in pairs)
-            twin = Layout(layout.id, stones, round(phase + np.pi, 2))
+            twin = Layout(layout.id, stones, round(phase + np.pi, 2), needs=layout.needs)
             try:
                 if (score_layout(twin, rules=self.rules)[1] > 0) == behind:
                     yield twin
@@ -185,7 +210,7 @@ class _Search:
         return Twin(layout, winner, {index: SLIPS[slip] for index, slip in zip(losers, slips, strict=True)})
 
     def slips(self, layout: Layout, lost: Shots) -> tuple[Indices, NDArray[np.float64]]:
-        """Each loser's slip, named for the smallest single correction that wins, and that one's size."""
+        """Name each loser's slip after the smallest single correction that wins, and give that size too."""
         heavier = lost / lost[:, 2:] * (0, NUDGE[2], NUDGE[2])
         aside = np.broadcast_to((0, NUDGE[1], 0), heavier.shape)
         ways = np.stack([heavier, -heavier, aside, -aside], axis=1)
@@ -204,7 +229,7 @@ class _Search:
         return slips, sizes.min(axis=1)
 
     def verdicts(self, layout: Layout, shots: Shots) -> NDArray[np.int8]:
-        """A quick look, with four nudges: 1 if a throw is sure to win, 0 if to lose, and 2 if in doubt."""
+        """Judge each throw quickly, by four nudges: 1 for a sure win, 0 for a sure loss, 2 if in doubt."""
         won = self.wins(layout, shots)
         sizes = np.where(won, 1, self.margin)[:, None, None]
         sure = (self.wins(layout, shots[:, None] + NUDGES[:4] * sizes) == won[:, None]).all(axis=1)
