@@ -14,7 +14,7 @@ import nbformat
 from playwright.sync_api import sync_playwright
 
 PATIENCE_MS = 120_000  # Only a failure waits this long.
-LAPTOP = {"width": 1366, "height": 768}
+LAPTOP = {"width": 1280, "height": 720}
 NO_BROWSER = (
     "no Chromium found: put chromium on PATH, set CURLING_CHROMIUM, or run `playwright install chromium`"
 )

@@ -1,7 +1,8 @@
 """The run browser: a model's throw beside its paired case and the solver's throw."""
 
 import html
-from dataclasses import dataclass, replace
+import textwrap
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -9,31 +10,20 @@ import ipywidgets as w
 import pandas as pd
 from matplotlib.figure import Figure
 
-from curling.analysis.diagnosis import loss_cause
-from curling.drawing import scene
-from curling.drawing.sheet import draw_house, draw_sheet, to_png
-from curling.game.layouts import Layout
-from curling.game.physics import Outcome, simulate
-from curling.game.rules import GROUPS, SWITCHES, Config, Rules, Shot
+from curling.analysis.diagnosis import CAUSES
+from curling.drawing.sheet import to_png
+from curling.game.rules import SWITCHES
 from curling.harness.loading import load_results
-from curling.harness.results import case_of
-from curling.sets.solver import best_throw
-from curling.widgets.controls import Clock, box, button, offer
+from curling.harness.results import STATUSES
+from curling.widgets import throws
+from curling.widgets.base import Shown
+from curling.widgets.cases import FLIPS, Cases, described, named
+from curling.widgets.controls import SWITCH_LABELS, Clock, Message, box, button, offer
 from curling.widgets.panel import Playground
-from curling.widgets.views import SheetView, Shown
+from curling.widgets.replays import Replay, replay_row, replay_solver
+from curling.widgets.views import SheetView
 from labkit.errors import InputError
 from labkit.files import StrPath
-
-MAX_WORDS_SHOWN = 20_000  # Characters. The results table holds the rest.
-NO_THROW = {
-    "unreadable": "No throw could be read from the reply",
-    "truncated": "The reply was cut off",
-    "refused": "The model refused",
-    "out_of_bounds": "The throw was out of bounds",
-    "provider_error": "No reply yet",
-}
-_IDENTITY = ("model", "variant", "layout", "group", "repeat", "attempt", "arm")
-_NEEDED = (*_IDENTITY, "x", "vx", "vz", "status", "position", "rules")
 
 
 def browse(
@@ -42,72 +32,85 @@ def browse(
     model: str | None = None,
     layout: str | None = None,
     group: str | None = None,
+    status: str | None = None,
+    cause: str | None = None,
+    flipped: str | None = None,
 ) -> "RunBrowser":
-    """Replay the cases of a run: a table from `run` or `load_results`, or a path that the latter reads.
+    """Replay the cases of a run, each with the model's reply and thinking, its pair and the solver's throw.
 
-    It opens on the first loss among the cases that match `model`, `layout` and `group`.
+    The browser opens on the first loss that matches all the arguments. The last three also set its filters.
+
+    Args:
+        results: A table from `run` or `load_results`, or a path that `load_results` reads.
+        model: The name of the model to open on.
+        layout: The id of the layout to open on.
+        group: The group to open on, such as "G6".
+        status: Show only the cases with this status, such as "unreadable".
+        cause: Show only the cases that `diagnose` gives this cause, such as "hit the wall".
+        flipped: Show only the pairs whose result changes with this switch, such as "oscillating_wall".
+
+    Returns:
+        The browser, which a notebook displays. Its `row` is the chosen row of the results.
+
+    Example:
+        >>> browse("runs/first", flipped="oscillating_wall")
     """
-    table = (results if isinstance(results, pd.DataFrame) else load_results(results)).reset_index(drop=True)
-    if missing := [column for column in _NEEDED if column not in table]:
-        raise InputError(f"the results have no column {', '.join(missing)}; pass whole rows of load_results")
-    if table.empty:
-        raise InputError("the results hold no cases")
-    wanted = table
+    cases = Cases(results if isinstance(results, pd.DataFrame) else load_results(results))
+    wanted = cases.rows
     for column, value in {"model": model, "layout": layout, "group": group}.items():
         if value is not None:
-            if not (found := wanted[column] == value).any():
-                choices = ", ".join(map(str, wanted[column].unique()[:30]))
-                raise InputError(f"no case has the {column} {value!r}; choose from {choices}")
-            wanted = wanted[found]
-    return RunBrowser(table, int((wanted.status != "win").idxmax()))
-
-
-@dataclass(frozen=True)
-class Replay:
-    """One of the three panels. With no `outcome`, `note` says why; otherwise it is the cause of a loss."""
-
-    title: str
-    layout: Layout
-    config: Config
-    rules: Rules
-    outcome: Outcome | None
-    note: str
-    words: str = ""
+            _check_choice(column, value, list(wanted[column].unique()))
+            wanted = wanted[wanted[column] == value]
+    for name, value, choices in (
+        ("status", status, STATUSES),
+        ("cause", cause, CAUSES),
+        ("switch", flipped, SWITCHES),
+    ):
+        if value is not None:
+            _check_choice(name, value, list(choices))
+    switch = flipped or cases.usual_switch()
+    filters = {"status": status, "cause": cause, "flipped": "flipped" if flipped else None}
+    first = None
+    for player in cases.players[wanted.index].unique():
+        found = cases.matching(player, switch, **filters).intersection(wanted.index)
+        if len(losses := found[cases.lost[found]]):
+            return RunBrowser(cases, losses[0], switch, filters)
+        if first is None and len(found):
+            first = found[0]
+    # If nothing matches, the browser says so and its filters can be changed.
+    return RunBrowser(cases, wanted.index[0] if first is None else first, switch, filters)
 
 
 class RunBrowser(Shown):
-    """What `browse()` returns. `row` is the case shown, and `playground` the one last opened, if any."""
+    """What `browse()` returns.
 
-    def __init__(self, results: pd.DataFrame, first: int) -> None:
+    Attributes:
+        replays: The three throws that are shown: the chosen case, its paired case and the solver's.
+        playground: The playground that a case was last opened in, or None.
+    """
+
+    def __init__(self, cases: Cases, first: int, switch: str, filters: dict[str, str | None]) -> None:
         self.playground: Playground | None = None
-        self._results, self._showing = results, False
-        # Never by name alone: a run can hold several variants of a model, and of a layout.
-        self._players = results.groupby(["model", "variant"], sort=False, dropna=False).ngroup()
-        self._positions = results.groupby(["layout", "position"], sort=False, dropna=False).ngroup()
-        self._models, self._layouts = w.Dropdown(description="model"), w.Dropdown(description="layout")
-        self._cases = w.Dropdown(description="case")
-        switches = [(name.replace("_", " "), name) for name in SWITCHES]
-        self._switch = w.Dropdown(options=switches, value=_usual_pairing(results), description="pair by")
-        for menu in (self._models, self._layouts, self._cases, self._switch):
+        self._cases, self._number, self._showing = cases, first, False
+        self._menus = {name: w.Dropdown(description=name) for name in ("model", "layout", "case")}
+        models = named(cases.rows.model, cases.players, cases.rows.variant)
+        offer(self._menus["model"], models, cases.players[first])
+        switches = [(label, name) for name, label in SWITCH_LABELS.items()]
+        self._switch = w.Dropdown(options=switches, value=switch, description="pair by")
+        choices = {"status": ("status", STATUSES), "cause": ("cause", CAUSES), "flipped": ("pairs", FLIPS)}
+        self._filters = {
+            name: w.Dropdown(options=[("all", None), *((c, c) for c in options)], description=label)
+            for name, (label, options) in choices.items()
+        }
+        for name, menu in self._filters.items():
+            menu.label = filters[name] or "all"
+        for menu in (*self._menus.values(), self._switch, *self._filters.values()):
             menu.observe(self._chosen, "value")
-        self._clock = Clock(self._draw)
-        self._panels = [(w.HTML(), SheetView(), w.HTML(_dom_classes=["curling-words"])) for _ in range(3)]
-        columns = [
-            box(
-                "column",
-                title,
-                view,
-                box("row", button("Open in the playground", partial(self._open, i))),
-                words,
-            )
-            for i, (title, view, words) in enumerate(self._panels)
-        ]
-        menus = self._models, self._layouts, self._cases, self._switch, button("Next loss", self._next_loss)
-        self._page = box("row", *menus), self._clock, box("replays", *columns)
-        self._back = box(
-            "row", button("← Back to the run", lambda: setattr(self.widget, "children", self._page))
-        )
-        self.widget = box("app", *self._page)
+        self._message = Message()
+        self._clock = Clock(self._draw, self._message)
+        self._panels = [(w.HTML(), SheetView(), w.HTML()) for _ in range(3)]
+        self._texts = w.HTML(), w.HTML()
+        self.widget = self._arrange()
         self._show(first)
 
     def __repr__(self) -> str:
@@ -116,137 +119,134 @@ class RunBrowser(Shown):
     @property
     def row(self) -> pd.Series:
         """The chosen case's row of the results."""
-        return self._results.loc[self._chosen_row]
+        return self._cases.rows.loc[self._number]
 
     def still(self) -> bytes:
-        """The three throws as a PNG file."""
-        figure = Figure(figsize=(10, 4.6), layout="constrained")
+        """Draw the three throws with matplotlib.
+
+        Returns:
+            A PNG file.
+        """
+        figure = Figure(figsize=(10, 4.8), layout="constrained")
         for (sheet, house), replay in zip(
             figure.subplots(2, 3, height_ratios=(1, 6)).T, self.replays, strict=True
         ):
-            shown: dict[str, Any] = {"outcome": replay.outcome, "rules": replay.rules}
-            draw_sheet(replay.layout, replay.config, ax=sheet, **shown).set_axis_off()
-            draw_house(replay.layout, replay.config, ax=house, guards=False, **shown).set_axis_off()
-            title = f"{replay.title[:48]}\n{scene.verdict(replay.outcome, replay.note)}"
-            sheet.set_title(title, fontsize=9, parse_math=False, usetex=False)
+            throws.draw(sheet, house, replay.layout, replay.config, replay.rules, replay.outcome)
+            lines = [replay.title[-48:], *textwrap.wrap(throws.banner(replay.outcome, replay.note)[0], 48)]
+            sheet.set_title("\n".join(lines), fontsize=9, parse_math=False, usetex=False)
+            sheet.set_axis_off()
+            house.set_axis_off()
+        if not len(self._matches):
+            figure.suptitle("No case passes the filters, not even this one.", fontsize=10)
         return to_png(figure)
+
+    def _arrange(self) -> w.Box:
+        columns = [
+            box(
+                "column",
+                title,
+                view,
+                numbers,
+                box("row", button("Open in the playground", partial(self._open, i))),
+            )
+            for i, (title, view, numbers) in enumerate(self._panels)
+        ]
+        self._steps = (
+            button("Previous", partial(self._step, -1)),
+            button("Next", partial(self._step, 1)),
+            button("Next loss", partial(self._step, 1, losses=True)),
+        )
+        self._case_view = box("column", self._clock, box("replays", *columns), box("texts", *self._texts))
+        self._page = (
+            box("row", *self._menus.values(), *self._steps),
+            box("row", *self._filters.values(), self._switch, self._message),
+            self._case_view,
+        )
+        self._back = box(
+            "row", button("← Back to the run", lambda: setattr(self.widget, "children", self._page))
+        )
+        return box("app", *self._page)
+
+    def _matching(self) -> pd.Index:
+        filters = {name: menu.value for name, menu in self._filters.items()}
+        return self._cases.matching(self._menus["model"].value, self._switch.value, **filters)
 
     def _chosen(self, change: dict[str, Any]) -> None:
         if self._showing:
             return
-        if change["owner"] in (self._cases, self._switch):
-            self._show(self._cases.value)
-            return
-        # Stay on the same case as far as the new model or layout has it.
-        rows = self._results[self._players == self._models.value]
-        likeness = 16 * (self._positions[rows.index] == self._layouts.value)
-        for weight, column in ((8, "group"), (4, "repeat"), (2, "attempt"), (1, "arm")):
-            likeness += weight * (rows[column] == self.row[column])
-        self._show(likeness.idxmax())
+        menu, position = change["owner"], self._cases.positions[self._number]
+        if menu is self._menus["case"]:
+            self._show(menu.value)
+        elif not len(matches := self._matching()):
+            self._show(self._number)
+        else:  # Stay on the same case, as far as the new choice has it.
+            position = menu.value if menu is self._menus["layout"] else position
+            self._show(self._cases.most_like(self._number, matches, position))
 
-    def _next_loss(self) -> None:
-        mine = self._results[self._players == self._models.value]
-        losses = mine.index[~mine.status.isin(("win", "provider_error"))]
-        if len(losses):
-            self._show(next((index for index in losses if index > self._chosen_row), losses[0]))
+    def _step(self, direction: int, *, losses: bool = False) -> None:
+        """Go to the next or the previous case that passes the filters, and wrap around at the end."""
+        numbers = [n for n in self._matches[::direction] if not losses or self._cases.lost[n]]
+        if numbers:
+            self._show(next((n for n in numbers if (n - self._number) * direction > 0), numbers[0]))
 
-    def _show(self, index: int) -> None:
-        self._chosen_row, row = index, self._results.loc[index]
-        mine = self._players == self._players[index]
-        cases = self._results[mine & (self._positions == self._positions[index])]
-        self._showing = True
-        offer(
-            self._models,
-            _options(self._results.model, self._players, self._results.variant),
-            self._players[index],
-        )
-        offer(
-            self._layouts, _options(self._results.layout[mine], self._positions[mine]), self._positions[index]
-        )
-        offer(self._cases, _case_options(cases), index)
-        self._showing = False
-
-        chosen = _replay(row, row.model)
-        switch = self._switch.value
-        other = replace(chosen.config, **{switch: not getattr(chosen.config, switch)})
-        title = f"{switch.replace('_', ' ').capitalize()} {'on' if getattr(other, switch) else 'off'}"
-        # The same attempt, or the last one if the paired case was won sooner.
-        pairs = cases[(cases.group == other.group) & (cases["repeat"] == row["repeat"])]
-        pairs = pairs[(pairs.attempt <= row.attempt) & ((pairs.attempt == 1) | (pairs.arm == row.arm))]
-        if len(pairs):
-            paired = _replay(pairs.loc[pairs.attempt.idxmax()], title)
-        else:
+    def _show(self, number: int) -> None:
+        cases, self._number, self._matches = self._cases, number, self._matching()
+        self._show_menus()
+        chosen, switch = replay_row(self.row, self.row.model), self._switch.value
+        other = throws.flip(chosen.config, switch)
+        title = f"{SWITCH_LABELS[switch].capitalize()} {'on' if getattr(other, switch) else 'off'}"
+        if (pair := cases.pair_of(number, switch)) is None:
             note = "This case is not in the run"
             paired = Replay(f"{title}, {other.group}", chosen.layout, other, chosen.rules, None, note)
-        self.replays = chosen, paired, _solved(chosen)
-        for (heading, _, words), replay in zip(self._panels, self.replays, strict=True):
+        else:
+            paired = replay_row(cases.rows.loc[pair], title)
+        self.replays = chosen, paired, replay_solver(chosen)
+        for (heading, view, numbers), replay in zip(self._panels, self.replays, strict=True):
             heading.value = f"<b>{html.escape(replay.title)}</b>"
-            words.value = html.escape(replay.words)
+            view.banner = throws.banner(replay.outcome, replay.note)
+            numbers.value = throws.numbers(replay.shot) if replay.shot else "No throw"
+        for text, replay in zip(self._texts, self.replays, strict=False):
+            text.value = replay.as_html()
         self._clock.fit(max(replay.outcome.duration if replay.outcome else 0 for replay in self.replays))
         self._draw()
 
+    def _show_menus(self) -> None:
+        cases, matches, found = self._cases, self._matches, self._number in self._matches
+        position = cases.positions[self._number]
+        here = matches[cases.positions[matches] == position]
+        self._showing = True
+        layouts = named(cases.rows.layout[matches], cases.positions[matches])
+        offer(self._menus["layout"], layouts, position if found else None)
+        offer(self._menus["case"], described(cases.rows.loc[here]), self._number if found else None)
+        self._showing = False
+        self._case_view.layout.display = None if found else "none"
+        for step, possible in zip(self._steps, (found, found, cases.lost[matches].any()), strict=True):
+            step.disabled = not possible
+        self._message.say(
+            f"Case {matches.get_loc(self._number) + 1} of {len(matches)}"
+            if found
+            else "No case of this model passes the filters."
+        )
+
     def _draw(self) -> None:
         for (_, view, _), shown in zip(self._panels, self.replays, strict=True):
-            view.show(
-                shown.layout, shown.config, shown.rules, shown.outcome, time=self._clock.time, note=shown.note
-            )
+            view.show(shown.layout, shown.config, shown.rules, shown.outcome, time=self._clock.time)
 
     def _open(self, panel: int) -> None:
         replay = self.replays[panel]
-        shot = replay.outcome.shot if replay.outcome else None
         if self.playground is None:
-            self.playground = Playground([replay.layout], replay.config, shot, replay.rules)
+            self.playground = Playground([replay.layout], replay.config, replay.shot, replay.rules)
         else:
-            self.playground.open(replay.layout, replay.config, shot, replay.rules)
+            self.playground.open(replay.layout, replay.config, replay.shot, replay.rules)
+        if replay.shot is None:
+            self.playground._say(
+                "There is no legal throw to load for this case, so this is a draw to the button."
+            )
         self.widget.children = self._back, self.playground.widget
 
 
-def _replay(row: pd.Series, name: str) -> Replay:
-    layout, config, rules, shot = case_of(row)
-    outcome = simulate(layout, config, shot, rules=rules) if shot else None
-    note = (loss_cause(outcome) or "") if outcome else NO_THROW[row.status]
-    texts = {column: text for column, text in row.items() if isinstance(text, str) and text.strip()}
-    # The raw reply, where there is no tidier account of it.
-    columns = ("strategy", "target", "reasoning") if shot and "reasoning" in texts else ("error", "reply")
-    lines = [f"{column.capitalize()}: {texts[column]}" for column in columns if column in texts]
-    words = "\n".join([_numbers(shot), *lines] if shot else lines)
-    words = words if len(words) <= MAX_WORDS_SHOWN else words[:MAX_WORDS_SHOWN] + " […]"
-    attempt = f", attempt {row.attempt}" if row.attempt > 1 else ""
-    return Replay(f"{name}, {config.group}{attempt}", layout, config, rules, outcome, note, words)
-
-
-def _solved(case: Replay) -> Replay:
-    title = f"The solver, {case.config.group}"
-    if (shot := best_throw(case.layout, case.config, case.rules)) is None:
-        return replace(case, title=title, outcome=None, note="The solver found no winning throw", words="")
-    outcome = simulate(case.layout, case.config, shot, rules=case.rules)
-    return replace(case, title=title, outcome=outcome, note="", words=_numbers(shot))
-
-
-def _numbers(shot: Shot) -> str:
-    return f"x = {shot.x:g}, vx = {shot.vx:g}, vz = {shot.vz:g}"
-
-
-def _usual_pairing(results: pd.DataFrame) -> str:
-    """The switch that the run has both ways, the oscillating wall for choice."""
-    configs = {GROUPS[group] for group in results.group.unique()}
-    paired = [s for s in SWITCHES if any(replace(c, **{s: not getattr(c, s)}) in configs for c in configs)]
-    return "oscillating_wall" if "oscillating_wall" in paired or not paired else paired[0]
-
-
-def _options(names: pd.Series, keys: pd.Series, details: pd.Series | None = None) -> tuple[Any, ...]:
-    """A menu entry for each key. A name that several share is followed by its detail, or by the key."""
-    keys = keys.drop_duplicates()
-    shared = names[keys.index].duplicated(keep=False)
-    details = keys if details is None else details
-    return tuple(
-        (f"{names[i]} ({details[i]})" if shared[i] else str(names[i]), key) for i, key in keys.items()
-    )
-
-
-def _case_options(cases: pd.DataFrame) -> tuple[Any, ...]:
-    varied = [column for column in ("repeat", "attempt", "arm") if cases[column].nunique() > 1]
-    return tuple(
-        (" · ".join([row.group, *(f"{column} {row[column]}" for column in varied), row.status]), index)
-        for index, row in cases.iterrows()
-    )
+def _check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise InputError(
+            f"no case has the {name} {value!r:.60}; choose from {', '.join(map(str, [*choices][:30]))}"
+        )

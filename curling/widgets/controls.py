@@ -1,114 +1,144 @@
-"""The ipywidgets that the playground and the run browser are built from."""
+"""The controls that the playground and the run browser are built from."""
 
+import html
 import math
-from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import ipywidgets as w
+import traitlets
 
-from curling.game.rules import Rules
+from curling.game.rules import SWITCHES
+from curling.widgets.base import GestureWidget, asset
+from labkit.errors import InputError
+from labkit.files import parse_number
 
-TICKS_A_SECOND = 10
-TICK_MS = 30  # So a throw plays at about three times life speed.
-
-# A field of `Rules`: its label, and its slider's low, high and step.
-PHYSICS = {
-    "friction": ("friction", 0.002, 0.02, 0.0001),
-    "restitution": ("stone bounce", 0, 1, 0.01),
-    "stone_radius": ("stone radius", 0.05, 0.3, 0.001),
-    "stone_mass": ("nominal mass", 1, 60, 0.1),
-    "low_wall_max_speed": ("low wall: up to", 0, 4.5, 0.01),
-    "low_wall_restitution": ("low wall bounce", 0.01, 1, 0.01),
-    "wall_z": ("wall z", -20, -6, 0.01),
-    "wall_amplitude": ("wall swing", 0, 2.4, 0.01),
-    "wall_period": ("wall period", 0.5, 15, 0.01),
-    "wall_length": ("wall length", 0, 4, 0.01),
-    "wall_restitution": ("wall bounce", 0, 1, 0.01),
-    "second_delay": ("second stone at", 0.2, 4, 0.01),
-}
+TICKS_PER_SECOND = 10
+TICK_MS = 30  # A throw therefore plays at about three times life speed.
+SWITCH_LABELS = {name: switch.label.removeprefix("the ") for name, switch in SWITCHES.items()}
 
 
-class Slider(w.FloatSlider):
-    """A slider that calls `on_move` when it is moved, and not when `show` sets it."""
+@dataclass(frozen=True)
+class Entry:
+    """The text that a user gave the slider called `name`, by typing it or by moving the handle."""
 
-    value: float
-    min: float
-    max: float
+    name: str
+    text: str
+    gesture: str | None = None
 
-    def __init__(self, label: str, step: float, on_move: Callable[[float], None], *, hint: str = "") -> None:
-        decimals = round(-math.log10(step))
-        super().__init__(description=label, step=step, readout_format=f".{decimals}f", tooltip=hint)
-        self._shown: deque[float] = deque(maxlen=32)
-        self._quiet = False
-        self._on_move = on_move
-        self.observe(self._moved, "value")
+    @property
+    def number(self) -> float:
+        """The text as a number. Anything else raises `InputError`."""
+        return parse_number(self.text.strip(), self.name)
 
-    def _moved(self, change: dict[str, Any]) -> None:
-        if not self._quiet:
-            self._on_move(round(change["new"], 9))
 
-    def show(self, value: float, low: float, high: float) -> None:
-        """Set the value and the range, which widens if it must to hold the value."""
-        low = round(math.floor(min(low, value) / self.step + 1e-6) * self.step, 9)
-        high = max(high, value, low + self.step)
-        if abs(value - self.value) > 1e-9:
-            self._shown.append(value)
-        elif (low, high) == (self.min, self.max):
-            return
-        self._quiet = True
-        # One message each. Sent together, the browser would clamp the value to its old range, and report
-        # that as a move, which undoes any that the user has just made.
-        self.min, self.max = min(low, self.min), max(high, self.max)
-        self.value, self.min, self.max = value, low, high
-        self._quiet = False
+class Slider(GestureWidget):
+    """A slider with a number field. It changes nothing itself: its owner takes an entry and calls `show`.
 
-    def dim(self, dimmed: bool) -> None:
-        """Mark the slider as having no effect under the present switches."""
-        self._dom_classes = ("curling-dim",) if dimmed else ()
+    Setting `value` from Python counts as an entry.
 
-    def set_state(self, sync_data: dict[str, Any]) -> None:
-        # The browser snaps any value it is sent to a notch, and reports that as a move. Taken as one,
-        # it would round a model's throw, or arrive late and pull back a stone that is being dragged.
-        value = sync_data.get("value")
-        # A change in the last digit is no move either, but it is harmless, and the browser awaits its echo.
-        self._quiet = value is not None and abs(value - self.value) < 1e-9
-        if value is not None and not self._quiet:
-            for age, shown in enumerate([*self._shown, self.value], 1):
-                if 0 < abs(value - shown) <= self.step * 0.500001:
-                    self._shown = deque(list(self._shown)[age:], maxlen=self._shown.maxlen)
-                    return
-            self._shown.clear()
-        super().set_state(sync_data)
-        self._quiet = False
+    Args:
+        label: The text beside the slider.
+        step: The distance between two notches, which is a power of ten. Typed values are not rounded to it.
+        on_entry: Called with each `Entry`.
+        name: What messages and screen readers call the slider, if the label is too short for them.
+        hint: The tooltip.
+    """
+
+    _esm = asset("gestures.js", "slider.js")
+
+    description = traitlets.Unicode().tag(sync=True)
+    name = traitlets.Unicode().tag(sync=True)
+    hint = traitlets.Unicode().tag(sync=True)
+    shown = traitlets.Dict().tag(sync=True)
+
+    def __init__(
+        self, label: str, step: float, on_entry: Callable[[Entry], object], *, name: str = "", hint: str = ""
+    ) -> None:
+        super().__init__(
+            lambda report: on_entry(Entry(self.name, report["text"], report["gesture"])),
+            description=label,
+            name=name or label,
+            hint=hint,
+        )
+        self.step, self.min, self.max, self._on_entry = step, 0.0, 0.0, on_entry
+        self.show(0, 0, 0)
+
+    @property
+    def value(self) -> float:
+        """The number that is shown."""
+        return self.shown["value"]
+
+    @value.setter
+    def value(self, value: float) -> None:
+        self._on_entry(Entry(self.name, str(value)))
+
+    def show(
+        self, value: float, low: float, high: float, *, dim: bool = False, disabled: bool = False
+    ) -> None:
+        """Show `value` in full, on a slider from `low` to `high` that widens if it must to hold the value."""
+        # A widened end holds still, or it would close in after every move of the handle.
+        low = min(value, self.min) if value < low else low
+        high = max(value, self.max) if value > high else high
+        self.min, self.max = low, high
+        text = f"{value:.{round(-math.log10(self.step))}f}"
+        self.shown = {
+            "text": "" if disabled else text if float(text) == value else repr(value),
+            "value": value,
+            "low": round(math.ceil(low / self.step - 1e-6) * self.step, 9),  # The notches count from here.
+            "high": high,
+            "step": self.step,
+            "dim": dim or disabled,
+            "disabled": disabled,
+        }
+
+
+class Message(w.HTML):
+    """A line of plain text under a widget."""
+
+    def say(self, text: str, *, refusal: bool = False) -> None:
+        """Show `text`, in red if it is a refusal."""
+        with self.hold_sync():
+            self.value = html.escape(text)
+            self._dom_classes = ("curling-message", "curling-refusal") if refusal else ("curling-message",)
 
 
 class Clock(w.HBox):
     """Plays and scrubs a throw. `time` is in seconds, or None at the end, where the result is shown."""
 
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    def __init__(self, on_change: Callable[[], None], message: Message) -> None:
         self.time: float | None = None
-        self._on_change, self._end = on_change, 1
+        self._on_change, self._message, self._end = on_change, message, 1
         self.play = w.Play(interval=TICK_MS, show_repeat=False)
-        self.slider = Slider("time", 0.01, self._scrubbed, hint="Seconds since the release")
+        self.slider = Slider("time", 0.01, self._entered, hint="Seconds since the release")
         super().__init__([self.play, self.slider], _dom_classes=["curling-clock"])
         self.play.observe(self._ticked, "value")
 
     def fit(self, duration: float) -> None:
-        """Span a throw of this length, keeping the moment shown."""
+        """Span a throw of this length, and keep the moment that is shown."""
         self._end = max(math.ceil(duration), 1)
         if self.time is not None and self.time >= self._end:
-            self._scrubbed(self._end)
+            self._go_to(self._end)
         else:
             self._follow(play=True)
 
-    def _scrubbed(self, time: float, *, play: bool = True) -> None:
+    def _entered(self, entry: Entry) -> None:
+        try:
+            if not 0 <= entry.number <= self._end:
+                raise InputError(f"time must be from 0 to {self._end} s, when the throw is over")
+        except InputError as error:
+            self._message.say(f"Not done: {error}", refusal=True)
+        else:
+            self._go_to(entry.number)
+
+    def _ticked(self, change: dict[str, Any]) -> None:
+        self._go_to(change["new"] / TICKS_PER_SECOND, play=False)
+
+    def _go_to(self, time: float, *, play: bool = True) -> None:
         self.time = time if time < self._end else None
         self._follow(play=play)
         self._on_change()
-
-    def _ticked(self, change: dict[str, Any]) -> None:
-        self._scrubbed(change["new"] / TICKS_A_SECOND, play=False)
 
     def _follow(self, *, play: bool) -> None:
         time = self._end if self.time is None else self.time
@@ -116,29 +146,19 @@ class Clock(w.HBox):
         if play:
             self.play.unobserve(self._ticked, "value")
             with self.play.hold_sync():
-                self.play.max, self.play.value = self._end * TICKS_A_SECOND, round(time * TICKS_A_SECOND)
+                self.play.max, self.play.value = self._end * TICKS_PER_SECOND, round(time * TICKS_PER_SECOND)
             self.play.observe(self._ticked, "value")
 
 
-def physics_sliders(on_move: Callable[[str, float], None]) -> dict[str, Slider]:
-    """A slider for each field in `PHYSICS`, with the field's description as its tooltip."""
-
-    def slider(name: str, label: str, step: float) -> Slider:
-        hint = f"{name}: {Rules.model_fields[name].description}"
-        return Slider(label, step, lambda value: on_move(name, value), hint=hint)
-
-    return {name: slider(name, label, step) for name, (label, _, _, step) in PHYSICS.items()}
-
-
 def button(label: str, action: Callable[[], object], hint: str = "") -> w.Button:
-    """A button as wide as its label."""
+    """Make a button that calls `action`, with `hint` as its tooltip."""
     made = w.Button(description=label, tooltip=hint)
     made.on_click(lambda _: action())
     return made
 
 
 def box(name: str, *children: w.Widget) -> w.Box:
-    """A container that widgets.css arranges, by the class `curling-<name>`."""
+    """Make a container that widgets.css arranges, by the class `curling-<name>`."""
     return w.Box(children, _dom_classes=[f"curling-{name}"])
 
 
@@ -148,3 +168,4 @@ def offer(menu: w.Dropdown, options: tuple[Any, ...], value: Any) -> None:
         if menu.options != options:
             menu.options = options
         menu.value = value
+        menu.disabled = not options

@@ -1,4 +1,4 @@
-// Draws the scene that the kernel sends, and reports the pointer in sheet metres. No physics here.
+// Draws the scene that the kernel sends, and reports the pointer in sheet metres. It knows no physics.
 
 const GRAB_PIXELS = 9;
 
@@ -61,7 +61,7 @@ class Pane {
     this.ice.replaceChildren(...shapes.map((shape) => this.shape(shape)), ...ticks);
   }
 
-  stone({ x, z, label, fill, ink, note }, radius, kind) {
+  stone({ x, z, label, fill, ink }, radius, kind) {
     const [u, v] = this.project(x, z);
     const r = radius * this.scale;
     const group = node("g", { class: kind, "data-label": label, "data-x": x, "data-z": z });
@@ -69,21 +69,23 @@ class Pane {
     if (!this.sideways) {
       const size = Math.min(r * 1.1, (r * 2.5) / label.length);
       group.append(node("text", { x: u, y: v, fill: ink, "font-size": size }, label));
-      if (note) group.append(node("text", { x: u, y: v + r + 7, class: "curling-note" }, note));
     }
     return group;
   }
 
-  drawScene({ radius, paths, contacts, exits, ghosts, stones, bar, rings }) {
-    const drawn = paths.map(({ colour, points }) =>
-      node("polyline", {
-        class: "curling-path", stroke: colour, points: points.map((p) => this.project(...p)).join(" "),
-      }),
+  line(points, colour, kind) {
+    return node("polyline", { class: kind, stroke: colour, points: points.map((p) => this.project(...p)).join(" ") });
+  }
+
+  drawScene({ radius, fan, paths, contacts, exits, ghosts, stones, masses, wall, rings }) {
+    const drawn = Object.entries(fan).flatMap(([colour, lines]) =>
+      lines.map((points) => this.line(points, colour, "curling-fan")),
     );
-    if (bar) {
-      const [u] = this.project(0, bar.z);
-      drawn.push(this.shape(bar));
-      if (this.sideways) drawn.push(node("text", { x: u - 44, y: 13, class: "curling-tick" }, bar.note));
+    drawn.push(...paths.map(({ colour, points }) => this.line(points, colour, "curling-path")));
+    if (wall) {
+      const [u] = this.project(0, wall.z);
+      drawn.push(this.shape(wall));
+      if (this.sideways) drawn.push(node("text", { x: u - 44, y: 13, class: "curling-tick" }, wall.note));
     }
     drawn.push(...ghosts.map((stone) => this.stone(stone, radius, "curling-ghost")));
     drawn.push(...stones.map((stone) => this.stone(stone, radius, "curling-stone")));
@@ -97,7 +99,14 @@ class Pane {
     for (const [u, v] of exits.map((p) => this.project(...p))) {
       drawn.push(node("path", { d: `M${u - 4} ${v - 4}l8 8m0 -8l-8 8`, class: "curling-exit" }));
     }
-    // One synchronous swap, so no frame is ever painted empty.
+    if (!this.sideways && masses.length) {
+      drawn.push(node("text", { x: this.width - 52, y: 9, class: "curling-tick" }, "masses in kg"));
+      for (const { x, z, text } of masses) {
+        const [u, v] = this.project(x, z);
+        drawn.push(node("text", { x: u, y: v, class: "curling-mass" }, text));
+      }
+    }
+    // The swap is one synchronous step, so no frame is ever painted empty.
     this.play.replaceChildren(...drawn);
   }
 }
@@ -111,17 +120,12 @@ function listen(pane, model) {
     const reach = Math.max(radius, GRAB_PIXELS / pane.scale);
     return handles.filter((handle) => distance(handle) <= reach).sort((a, b) => distance(a) - distance(b))[0];
   };
-  // A trait, not a message: while the kernel is busy, ipywidgets keeps only a trait's latest value.
-  const report = (drag) => {
-    model.set("drag", { ...drag, stamp: performance.now() });
-    model.save_changes();
-  };
   pane.svg.addEventListener("pointerdown", (event) => {
     const handle = event.button === 0 && handleAt(event);
     if (!handle) return;
-    held = { ...handle, from: pane.locate(event), pixel: [event.clientX, event.clientY], moved: false };
+    held = { ...handle, from: pane.locate(event), pixel: [event.clientX, event.clientY], gesture: new Gesture(model) };
     pane.svg.setPointerCapture(event.pointerId);
-    report({ index: held.index });
+    held.gesture.move({ index: held.index });
   });
   pane.svg.addEventListener("pointermove", (event) => {
     pane.svg.style.cursor = held ? "grabbing" : handleAt(event) ? "grab" : "";
@@ -130,12 +134,17 @@ function listen(pane, model) {
     held.moved ||= Math.hypot(event.clientX - held.pixel[0], event.clientY - held.pixel[1]) > 3;
     if (!held.moved) return;
     const at = pane.locate(event);
-    report({ index: held.index, x: held.start[0] + at.x - held.from.x, z: held.start[1] + at.z - held.from.z });
+    const [x, z] = [held.start[0] + at.x - held.from.x, held.start[1] + at.z - held.from.z];
+    held.gesture.move({ index: held.index, x, z });
   });
-  pane.svg.addEventListener("lostpointercapture", () => (held = null));
+  pane.svg.addEventListener("lostpointercapture", () => {
+    held?.gesture.end();
+    held = null;
+  });
   pane.svg.addEventListener("dblclick", (event) => {
     const handle = handleAt(event);
-    model.send(handle ? { remove: handle.index } : { add: pane.locate(event), red: event.shiftKey });
+    const team = event.shiftKey ? "red" : "yellow";
+    new Gesture(model).end(handle ? { index: handle.index, remove: true } : { team, ...pane.locate(event) });
   });
 }
 
@@ -146,11 +155,10 @@ function render({ model, el }) {
   el.classList.add("curling-view");
   el.append(verdict, ...panes.map((pane) => pane.svg));
 
-  const drawScene = () => {
-    const scene = model.get("scene");
-    panes.forEach((pane) => pane.drawScene(scene));
-    verdict.textContent = scene.verdict;
-    verdict.className = `curling-verdict curling-${scene.state}`;
+  const drawScene = () => panes.forEach((pane) => pane.drawScene(model.get("scene")));
+  const drawBanner = () => {
+    const [text, kind] = model.get("banner");
+    Object.assign(verdict, { textContent: text, title: text, className: `curling-verdict curling-${kind}` });
   };
   const drawAll = () => {
     panes.forEach((pane) => pane.drawIce(model.get("ice")));
@@ -158,7 +166,9 @@ function render({ model, el }) {
   };
   model.on("change:scene", drawScene);
   model.on("change:ice", drawAll);
+  model.on("change:banner", drawBanner);
   drawAll();
+  drawBanner();
   if (model.get("editable")) panes.forEach((pane) => listen(pane, model));
 }
 

@@ -1,42 +1,38 @@
 // Paints the win map that the kernel computes, and reports which cell was clicked.
 
-// A sweep costs far more than one throw, so it is asked for once the hand pauses, or now and then if it never does.
+// A map costs far more than one throw, so it is asked for once the hand pauses, or now and then if it never does.
 const PAUSE_MS = 120;
 const LONGEST_WAIT_MS = 600;
-
-function add(parent, tag, name, text = "") {
-  const made = parent.appendChild(document.createElement(tag));
-  made.className = `curling-map-${name}`;
-  made.textContent = text;
-  return made;
-}
 
 const percent = (fraction) => `${100 * fraction}%`;
 
 function render({ model, el }) {
   el.classList.add("curling-map");
-  const title = add(el, "div", "title");
-  const plot = add(el, "div", "plot");
-  const canvas = add(plot, "canvas", "cells");
-  const ticks = add(plot, "div", "ticks");
-  const marker = add(plot, "div", "marker");
-  add(plot, "div", "weight", "weight: vz (m/s)");
-  add(el, "div", "aim", "aim: x at the tee line (m)");
-  const legend = add(el, "div", "legend");
+  const title = add(el, "div", "map-title");
+  const plot = add(el, "div", "map-plot");
+  const canvas = add(plot, "canvas", "map-cells");
+  const ticks = add(plot, "div", "map-ticks");
+  const marker = add(plot, "div", "map-marker");
+  const problem = add(plot, "div", "map-problem");
+  add(plot, "div", "map-weight", "weight: vz (m/s)");
+  add(el, "div", "map-aim", "aim: x at the tee line (m)");
+  const legend = add(el, "div", "map-legend");
 
   const paint = () => {
     const map = model.get("map");
     const picture = new ImageData(map.columns, map.rows);
-    for (let i = 0; i < map.cells.length; i++) picture.data.set(map.colours[map.cells[i]], 4 * i);
+    picture.data.fill(255);
+    for (let i = 0; i < map.pixels.byteLength; i++) picture.data[i + Math.floor(i / 3)] = map.pixels.getUint8(i);
     Object.assign(canvas, { width: map.columns, height: map.rows });
     canvas.getContext("2d").putImageData(picture, 0, 0);
     title.textContent = map.title;
+    problem.textContent = map.problem;
     ticks.replaceChildren();
-    for (const [at, text] of map.aim_ticks) add(ticks, "span", "aim-tick", text).style.left = percent(at);
-    for (const [at, text] of map.weight_ticks) add(ticks, "span", "weight-tick", text).style.bottom = percent(at);
+    for (const [at, text] of map.aim_ticks) add(ticks, "span", "map-aim-tick", text).style.left = percent(at);
+    for (const [at, text] of map.weight_ticks) add(ticks, "span", "map-weight-tick", text).style.bottom = percent(at);
     legend.replaceChildren();
-    for (const [code, text] of map.legend) {
-      add(legend, "span", "key", text).style.setProperty("--key", `rgb(${map.colours[code].slice(0, 3)})`);
+    for (const [colour, text] of map.legend) {
+      add(legend, "span", "map-key", text).style.setProperty("--key", `rgb(${colour})`);
     }
   };
 
@@ -56,21 +52,29 @@ function render({ model, el }) {
     if (!stale) return;
     const ask = () => {
       staleSince = null;
-      model.set("asked", model.get("revision"));
+      model.set("asked", model.get("asked") + 1);
       model.save_changes();
+      refresh(); // The map may not be ready yet, so keep asking until it comes.
     };
     timer = setTimeout(ask, performance.now() - staleSince > LONGEST_WAIT_MS ? 0 : PAUSE_MS);
   };
 
+  let gesture = null;
   const pick = (event) => {
-    if (event.buttons !== 1) return;
     const box = canvas.getBoundingClientRect();
-    const [across, up] = [(event.clientX - box.left) / box.width, (box.bottom - event.clientY) / box.height];
-    model.set("picked", { across, up, stamp: performance.now() });
-    model.save_changes();
+    gesture?.move({ across: (event.clientX - box.left) / box.width, up: (box.bottom - event.clientY) / box.height });
   };
-  canvas.addEventListener("pointerdown", pick);
+  canvas.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0) return;
+    gesture = new Gesture(model);
+    canvas.setPointerCapture(event.pointerId);
+    pick(event);
+  });
   canvas.addEventListener("pointermove", pick);
+  canvas.addEventListener("lostpointercapture", () => {
+    gesture?.end();
+    gesture = null;
+  });
 
   model.on("change:map", paint);
   model.on("change:map", refresh);

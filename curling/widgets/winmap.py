@@ -1,167 +1,150 @@
-"""The win map: which aims and weights win from one release position."""
+"""The win map: which aims and weights win from one release position, and how often."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-import anywidget
 import numpy as np
 import pandas as pd
-import traitlets
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from curling.game.layouts import Layout
-from curling.game.physics import sweep
+from curling.game.physics import DRAWS, win_chance
 from curling.game.rules import Config, Rules, Shot
-from curling.widgets.views import asset
+from curling.sets.solver import has_error
+from curling.widgets.controls import SWITCH_LABELS
+from curling.widgets.grids import Grid, cells
+from curling.widgets.throws import flip
 
-ROWS, COLUMNS = 200, 161  # An odd number of columns puts one on the centre line.
-MISS, GAINED, LOST, WIN, ILLEGAL = range(5)  # The first four are: wins now + 2 × won before.
-COLOURS = [(247, 251, 255), (86, 180, 233), (240, 150, 20), (0, 90, 70), (215, 220, 226)]
+MISS, ILLEGAL = (247, 251, 255), (215, 220, 226)
+COLOURS = {"kept": (0, 90, 70), "gained": (86, 180, 233), "lost": (240, 150, 20)}
+# Under a release error, every cell is tried with the first few errors. The cells that win at all, and their
+# neighbours, then share a budget of throws, but each of them gets at least `LEAST_DRAWS` errors.
+FIRST_DRAWS, LEAST_DRAWS, THROW_BUDGET = 8, 64, 300_000
+
+Chances = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class WinMap:
-    """A grid of throws from `x`, lightest row first. `flipped` names a switch to compare across."""
+    """A grid of throws from `x`. `flipped` names a switch to compare across."""
 
     layout: Layout
     config: Config
-    rules: Rules
+    grid: Grid
     x: float
     flipped: str | None = None
 
-    def cells(self) -> NDArray[np.int64]:
-        """MISS, GAINED, LOST, WIN or ILLEGAL for each throw."""
-        before = self.config
-        if self.flipped:
-            before = replace(before, **{self.flipped: not getattr(before, self.flipped)})
-        now, then = (_wins(self.layout, config, self.rules, self.x) for config in (self.config, before))
-        return np.where(_grid(self.rules, self.x)[2], now + 2 * then, ILLEGAL)
+    @property
+    def case(self) -> tuple[Layout, Config, Rules]:
+        """The layout, the switches and the rules."""
+        return self.layout, self.config, self.grid.rules
+
+    def chances(self) -> tuple[Chances, Chances]:
+        """Return each cell's chance of winning now, and its chance before the switch was flipped."""
+        configs = (self.config, flip(self.config, self.flipped)) if self.flipped else (self.config,)
+        chances = _chances(self.layout, configs, self.grid, self.x)
+        return chances[0], chances[-1]
+
+    def pixels(self) -> NDArray[np.uint8]:
+        """Return each cell's colour, with the lightest row first."""
+        legal = cells(self.grid, self.x).legal
+        return np.where(legal[..., None], _mix(self._shares()), ILLEGAL).astype(np.uint8)
 
     def table(self) -> pd.DataFrame:
-        """A row a legal throw: aim, x, vx, vz, win, and won_before (the same unless a switch was flipped)."""
-        aims, shots, legal = _grid(self.rules, self.x)
-        cells = self.cells()[legal]
-        table = pd.DataFrame(shots[legal], columns=["x", "vx", "vz"])
-        table.insert(0, "aim", aims[legal])
-        return table.assign(win=np.isin(cells, (GAINED, WIN)), won_before=np.isin(cells, (LOST, WIN)))
+        """Return one row per legal throw, with its aim, x, vx and vz.
+
+        `win` says whether the throw wins if it is made exactly, and `win_chance` how often it wins under the
+        release error. `won_before` and `chance_before` say the same of the time before the last flip.
+        """
+        aims, shots, legal = cells(self.grid, self.x)
+        win, won = replace(self, layout=replace(self.layout, release_error=None)).chances()
+        now, before = self.chances()
+        columns: dict[str, NDArray[Any]] = {
+            "aim": aims,
+            "x": shots[..., 0],
+            "vx": shots[..., 1],
+            "vz": shots[..., 2],
+        }
+        columns |= {"win": win > 0, "won_before": won > 0, "win_chance": now, "chance_before": before}
+        return pd.DataFrame({name: values[legal] for name, values in columns.items()})
 
     def shot_at(self, across: float, up: float) -> Shot | None:
-        """The very throw that was simulated for the cell at these shares of the width and the height."""
-        _, shots, legal = _grid(self.rules, self.x)
-        cell = int(np.clip(up * ROWS, 0, ROWS - 1)), int(np.clip(across * COLUMNS, 0, COLUMNS - 1))
+        """Return the very throw of the cell at these shares of the width and the height, if it is legal."""
+        _, shots, legal = cells(self.grid, self.x)
+        rows, columns = legal.shape
+        cell = int(np.clip(up * rows, 0, rows - 1)), int(np.clip(across * columns, 0, columns - 1))
         return Shot(*shots[cell]) if legal[cell] else None
 
-    def legend(self) -> list[tuple[int, str]]:
-        """Each kind of cell, with its share of the legal cells."""
-        counts = np.bincount(self.cells().ravel(), minlength=5)
-        kinds = {WIN: "kept", GAINED: "gained", LOST: "lost"} if self.flipped else {WIN: "wins"}
-        legal = max(counts[:ILLEGAL].sum(), 1)
-        entries = [(code, f"{name} {counts[code] / legal:.1%}") for code, name in kinds.items()]
-        return entries + ([(ILLEGAL, "illegal")] if counts[ILLEGAL] else [])
+    def legend(self) -> list[tuple[tuple[int, ...], str]]:
+        """Return colours with their labels: a scale of chances, or else shares of the legal cells."""
+        legal = cells(self.grid, self.x).legal
+        means = self._shares().sum(axis=(0, 1)) / max(legal.sum(), 1)
+        entries: list[tuple[tuple[int, ...], str]]
+        if self.flipped:
+            kinds = zip(COLOURS.items(), means, strict=True)
+            entries = [(colour, f"{name} {mean:.1%}") for (name, colour), mean in kinds]
+        elif has_error(self.layout):
+            scale = 0.1, 0.25, 0.5, 1
+            entries = [(tuple(_mix(np.array([chance, 0, 0])).tolist()), f"{chance:.0%}") for chance in scale]
+        else:
+            entries = [(COLOURS["kept"], f"wins {means[0]:.1%}")]
+        return entries if legal.all() else [*entries, (ILLEGAL, "illegal")]
 
     def title(self) -> str:
-        """Where the throws start, and what was flipped."""
-        title = f"Wins from x = {self.x:.3f}"
+        """Return a title that says where the throws start and what was flipped."""
+        title = f"{'Chance of winning' if has_error(self.layout) else 'Wins'} from x = {self.x:g}"
         if not self.flipped:
             return title
         state = "on" if getattr(self.config, self.flipped) else "off"
-        return f"{title}, {self.flipped.replace('_', ' ')} {state}"
+        return f"{title}, {SWITCH_LABELS[self.flipped]} {state}"
 
     def draw(self, ax: Axes, shot: Shot) -> None:
         """Draw the map with matplotlib, with a ring on `shot`."""
-        colours = np.array(COLOURS) / 255
-        ax.imshow(colours[self.cells()], origin="lower", extent=(0, 1, 0, 1), aspect="auto")
-        ax.plot(*place(shot, self.rules), marker="o", mfc="none", color="#b91c2c", scalex=False, scaley=False)
-        aims, weights = _ticks(self.rules)
+        ax.imshow(self.pixels(), origin="lower", extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
+        ax.plot(*self.grid.place(shot), marker="o", mfc="none", color="#b91c2c", scalex=False, scaley=False)
+        aims, weights = self.grid.ticks()
         ax.set_xticks([at for at, _ in aims], [text for _, text in aims])
         ax.set_yticks([at for at, _ in weights], [text for _, text in weights])
         ax.set(xlabel="aim: x at the tee line (m)", ylabel="weight: vz (m/s)")
         ax.set_title(self.title(), fontsize=10)
         ax.grid(False)
-        ax.legend(
-            handles=[Patch(color=colours[code], label=text) for code, text in self.legend()], fontsize=8
-        )
+        keys = [Patch(color=f"#{bytes(colour).hex()}", label=text) for colour, text in self.legend()]
+        ax.legend(handles=keys, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+    def _shares(self) -> Chances:
+        """The parts of each cell's chance that were kept, gained and lost, along a last axis."""
+        now, before = self.chances()
+        kept = np.minimum(now, before)
+        return np.stack([kept, now - kept, before - kept], axis=-1)
 
 
-class WinMapView(anywidget.AnyWidget):
-    """winmap.js paints `map`. While `revision` is ahead of it, it waits for a pause and sets `asked`."""
-
-    _esm = asset("winmap.js")
-
-    map = traitlets.Dict().tag(sync=True)
-    revision = traitlets.Int(0).tag(sync=True)
-    marker = traitlets.List([0.5, 0.5]).tag(sync=True)
-    asked = traitlets.Int(0).tag(sync=True, echo_update=False)
-    picked = traitlets.Dict().tag(sync=True, echo_update=False)
-
-    def show(self, win_map: WinMap, *, blank: bool = False) -> None:
-        """Send a map, or only its axes while the position is impossible."""
-        aims, weights = _ticks(win_map.rules)
-        cells = np.full((ROWS, COLUMNS), ILLEGAL) if blank else win_map.cells()
-        self.map = {
-            "revision": self.revision,
-            "cells": (cells[::-1] + ord("0")).astype(np.uint8).tobytes().decode(),
-            "rows": ROWS,
-            "columns": COLUMNS,
-            "colours": [(*colour, 255) for colour in COLOURS],
-            "title": "No map until the position is possible" if blank else win_map.title(),
-            "legend": [] if blank else win_map.legend(),
-            "aim_ticks": aims,
-            "weight_ticks": weights,
-        }
-
-
-def place(shot: Shot, rules: Rules) -> list[float]:
-    """Where a throw lies on the map, as shares of its width and its height."""
-    aim = shot.x - rules.release_line * shot.vx / shot.vz
-    shares, weights = _weight_scale(rules)
-    return [0.5 + aim / (2 * rules.side_line), float(np.interp(shot.vz, weights, shares))]
-
-
-def _weight_scale(rules: Rules) -> tuple[list[float], list[float]]:
-    """Draw weights are a sliver of the legal range and hold most of the detail, so they get half the axis."""
-    stops = (rules.hog_line, 4 * rules.house_radius)
-    light, heavy = (math.sqrt(2 * rules.deceleration * (stop - rules.release_line)) for stop in stops)
-    if not rules.vz_min < light < heavy < rules.vz_max:
-        return [0, 1], [rules.vz_min, rules.vz_max]
-    return [0, 0.06, 0.52, 1], [rules.vz_min, light, heavy, rules.vz_max]
-
-
-def _ticks(rules: Rules) -> tuple[list[tuple[float, str]], list[tuple[float, str]]]:
-    side = rules.side_line
-    step = math.ceil(side / 3)
-    aims = [
-        (0.5 + aim / (2 * side), f"{aim}") for aim in range(-3 * step, 4 * step, step) if abs(aim) <= side
-    ]
-    shares, weights = _weight_scale(rules)
-    ticks: list[tuple[float, str]] = []
-    # Round numbers first; then tenths, wherever there is room.
-    for tenths in sorted(
-        range(math.ceil(10 * rules.vz_min), int(10 * rules.vz_max) + 1), key=lambda t: t % 5 > 0
-    ):
-        at = float(np.interp(tenths / 10, weights, shares))
-        if all(abs(at - other) > 0.06 for other, _ in ticks):
-            ticks.append((at, f"{tenths / 10:.1f}"))
-    return aims, ticks
-
-
-@lru_cache(maxsize=4)
-def _grid(rules: Rules, x: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """Each cell's aim, throw and legality. Throws are on the sliders' notches, so a click loses nothing."""
-    weights = np.interp((np.arange(ROWS) + 0.5) / ROWS, *_weight_scale(rules)).round(3)
-    across = (2 * (np.arange(COLUMNS) + 0.5) / COLUMNS - 1) * rules.side_line
-    aims, vz = np.meshgrid(across, weights.clip(rules.vz_min, rules.vz_max))
-    vx = ((aims - x) / -rules.release_line * vz).round(4)
-    return aims, np.stack([np.full_like(vx, x), vx, vz], axis=-1), np.abs(vx) <= rules.vx_max
+def _mix(shares: Chances) -> NDArray[np.int64]:
+    """Blend the colours by their shares. The depth is the root of their sum, so that small chances show."""
+    depth = np.sqrt(shares.sum(axis=-1, keepdims=True))
+    return (
+        (MISS + shares / np.maximum(depth, 1e-9) @ np.subtract([*COLOURS.values()], MISS)).round().astype(int)
+    )
 
 
 @lru_cache(maxsize=32)
-def _wins(layout: Layout, config: Config, rules: Rules, x: float) -> NDArray[np.bool_]:
-    _, shots, legal = _grid(rules, x)
-    wins = np.zeros_like(legal)
-    wins[legal] = sweep(layout, config, shots[legal], rules=rules) > 0
-    return wins
+def _chances(layout: Layout, configs: tuple[Config, ...], grid: Grid, x: float) -> Chances:
+    """One map per config. All use the same errors, so they differ only where the switch makes them differ."""
+    _, shots, legal = cells(grid, x)
+    chances = np.zeros((len(configs), *legal.shape))
+
+    def fill(chosen: NDArray[np.bool_], draws: int) -> None:
+        for layer, config in zip(chances, configs, strict=True):
+            # One thread leaves the other cores to the sliders and the browser.
+            layer[chosen] = win_chance(
+                layout, config, shots[chosen], rules=grid.rules, threads=1, draws=draws
+            )
+
+    fill(legal, FIRST_DRAWS)
+    if has_error(layout) and chances.any():
+        near = sliding_window_view(np.pad(chances.any(axis=0), 1), (3, 3)).any(axis=(2, 3)) & legal
+        fill(near, int(np.clip(THROW_BUDGET // near.sum(), LEAST_DRAWS, DRAWS)))
+    return chances

@@ -1,217 +1,229 @@
-"""The playground's state and all that can be done to it. widgets.py gives it its controls."""
+"""All that can be done to the playground's state from Python. panel.py gives it its controls."""
 
 import math
-import re
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from curling.game.layouts import MAX_NAME_LENGTH, MAX_STONES, Layout, Stone, Team, load_layouts, save_layouts
-from curling.game.physics import Outcome, simulate
-from curling.game.rules import SWITCHES, Config, Rules, Shot
+from curling.game.layouts import MAX_STONES, SHIPPED, Layout, Stone, Team, save_layouts
+from curling.game.rules import Config, Rules, Shot
 from curling.harness.prompts import Case, Prompt
-from curling.sets.solver import Certificate, Solution, certify, solve
+from curling.sets.solver import Certificate, Solution, best_known, certify, solve
+from curling.widgets import throws
+from curling.widgets.grids import Grid, whole_grid
+from curling.widgets.shelf import copy_id, fits, read_layouts, shelve
+from curling.widgets.state import History, State, nearest_legal
 from curling.widgets.winmap import WinMap
 from labkit.errors import InputError
 from labkit.files import StrPath
 
 
-class Workbench:
-    """A layout, switches, a throw and rules, any of which may be assigned, and what comes of them.
-
-    While the position is impossible, `outcome` is None and `problem` says why.
-    """
-
-    outcome: Outcome | None
-    problem: str | None
+class Workbench(History):
+    """The playground without its controls. It takes the arguments of `open`, but with several layouts."""
 
     def __init__(self, layouts: Iterable[Layout], config: Config, shot: Shot | None, rules: Rules) -> None:
-        self.layouts = {layout.id: layout for layout in layouts}
-        self._prompt = Prompt()
-        self._edits: set[str] = set()
+        menu, _ = shelve({}, layouts)
+        super().__init__(
+            State(next(iter(menu.values())), config, _opening(shot, rules), rules, Prompt(), menu)
+        )
         self._saved: set[Layout] = set()
-        self._selected = 0
-        self.open(next(iter(self.layouts.values())), config, shot, rules)
-
-    def open(self, layout: Layout, config: Config, shot: Shot | None, rules: Rules) -> None:
-        """Show another case. With no `shot`, the throw is a draw to the button."""
-        draw_weight = round(math.sqrt(-2 * rules.deceleration * rules.release_line), 3)
-        rules.check_shot(shot := shot or _nearest_legal(Shot(0, 0, draw_weight), rules))
-        self._config, self._shot, self._rules = config, shot, rules
-        self._flipped: str | None = None
-        self.layout = layout
-
-    @property
-    def layout(self) -> Layout:
-        """The position as it is shown, with every edit."""
-        return self._layout
-
-    @layout.setter
-    def layout(self, layout: Layout) -> None:
-        self.layouts[_expect(layout, Layout).id] = self._layout = layout
-        self._play()
-
-    @property
-    def config(self) -> Config:
-        """The four switches."""
-        return self._config
-
-    @config.setter
-    def config(self, config: Config) -> None:
-        _expect(config, Config)
-        flipped = [name for name in SWITCHES if getattr(config, name) != getattr(self._config, name)]
-        self._config, self._flipped = config, flipped[0] if len(flipped) == 1 else None
-        self._play()
-
-    @property
-    def shot(self) -> Shot:
-        """The throw."""
-        return self._shot
-
-    @shot.setter
-    def shot(self, shot: Shot) -> None:
-        self._rules.check_shot(_expect(shot, Shot))
-        self._shot = shot
-        self._play()
-
-    @property
-    def rules(self) -> Rules:
-        """The physics. New bounds pull the throw inside them."""
-        return self._rules
-
-    @rules.setter
-    def rules(self, rules: Rules) -> None:
-        self._shot, self._rules = _nearest_legal(self._shot, _expect(rules, Rules)), rules
-        self._play()
-
-    @property
-    def prompt(self) -> Prompt:
-        """The template and inputs for `case` and `run`."""
-        return self._prompt
-
-    @prompt.setter
-    def prompt(self, prompt: Prompt) -> None:
-        self._prompt = _expect(prompt, Prompt)
+        self._close_up: Grid | None = None
         self._play()
 
     @property
     def case(self) -> Case:
         """What a model would be sent for this position, through `prompt`."""
-        return Case(self._layout, self._config, self._rules, self.prompt)
+        return Case(self.layout, self.config, self.rules, self.prompt)
+
+    @property
+    def win_chance(self) -> float:
+        """The throw's chance of winning. It is 0 or 1 without a release error, and NaN without a result."""
+        return throws.chance(self.outcome) if self.outcome else math.nan
+
+    @property
+    def best_chance(self) -> float:
+        """The highest chance of winning that the solver knows of for this case."""
+        return best_known(self.layout, self.config, self.rules).chance
 
     @property
     def win_map(self) -> pd.DataFrame:
-        """The win map, a row a throw: aim, x, vx, vz, win, and won_before the last switch was flipped."""
+        """The win map, with one row per legal throw. `WinMap.table` explains the columns."""
         return self._map().table()
 
+    def open(self, layout: Layout, config: Config, shot: Shot | None, rules: Rules) -> None:
+        """Show another case.
+
+        Args:
+            layout: The position. It joins the menu.
+            config: The switches that are on.
+            shot: The throw, or None for a draw to the button.
+            rules: The physics.
+        """
+        case = {"config": config, "shot": _opening(shot, rules), "rules": rules, "flipped": None}
+        self._adopt([layout], f"Opened {layout.id}.", **case)
+
     def add_stone(self, team: Team, *, at: tuple[float, float] | None = None) -> None:
-        """Add a stone at (x, z), or on a free spot in front of the button."""
-        if len(self._layout.stones) >= MAX_STONES:
+        """Add a stone of the nominal mass.
+
+        Args:
+            team: "red" or "yellow".
+            at: Its (x, z). By default it goes on a free spot in front of the button.
+        """
+        if len(stones := self.layout.stones) >= MAX_STONES:
             raise InputError(f"a layout holds at most {MAX_STONES} stones")
-        stone = Stone(team, *(at or self._free_spot()), self._rules.stone_mass)
-        self._selected = len(self._layout.stones)
-        self._edit(stones=(*self._layout.stones, stone))
+        x, z = self._free_spot() if at is None else at
+        self._edit(len(stones), stones=(*stones, Stone(team, x, z, self.rules.stone_mass)))
 
     def change_stone(self, label: str, **changes: Any) -> None:
-        """Change a stone's x, z, mass or team, as in `change_stone("Y1", x=0.3)`."""
-        stones = list(self._layout.stones)
-        self._selected = index = self._index(label)
+        """Change a stone, as in `change_stone("Y1", x=0.3)`.
+
+        Args:
+            label: The name that the sheet shows on the stone.
+            **changes: New values for any of x, z, mass and team.
+        """
+        index, stones = self._index(label), list(self.layout.stones)
         stones[index] = replace(stones[index], **changes)
-        self._edit(stones=tuple(stones))
+        self._edit(index, stones=tuple(stones))
 
     def remove_stone(self, label: str) -> None:
-        """Remove a stone. Later stones of its team are renumbered."""
-        index, stones = self._index(label), self._layout.stones
+        """Remove a stone. The later stones of its team are renumbered.
+
+        Args:
+            label: The name that the sheet shows on the stone.
+        """
+        index, stones = self._index(label), self.layout.stones
         self._edit(stones=stones[:index] + stones[index + 1 :])
 
     def solve(self) -> Solution:
-        """Ask the solver, and load its throw if it finds one."""
-        solution = solve(self._layout, self._config, rules=self._rules)
+        """Ask the solver, and load its throw if it finds one.
+
+        Returns:
+            What `curling.solve` finds for this case.
+        """
+        solution = solve(self.layout, self.config, rules=self.rules)
         if solution.shot:
             self.shot = solution.shot
         return solution
 
     def certify(self) -> Certificate:
-        """Check that the layout is fit for a benchmark under these rules."""
-        return certify(self._layout, rules=self._rules)
+        """Check that the layout is fit for a benchmark under these rules.
+
+        Returns:
+            What `curling.certify` finds for this layout.
+        """
+        return certify(self.layout, rules=self.rules)
 
     def save(self, path: StrPath) -> None:
-        """Add the layout to a layout file, or update it if it was saved there from here.
+        """Add the layout to a layout file, or update it there if this playground saved it before.
 
-        Nothing else in the file is replaced: if its id is taken, the layout gets another.
+        Nothing else in the file is replaced. If the layout's id is taken, it gets another.
+
+        Args:
+            path: The file, which is created if it does not exist.
         """
-        self._layout.check(self._rules)
-        # A Path, so that a file named "hard" is not taken for the shipped set.
-        stored = load_layouts(Path(path), rules=self._rules) if Path(path).exists() else []
-        held = {layout.id: layout for layout in stored}
-        if held.get(self._layout.id, self._layout) not in (self._layout, *self._saved):
-            self.layout = replace(self._layout, id=self._new_id(held))
-        save_layouts((held | {self._layout.id: self._layout}).values(), path)
-        self._saved.add(self._layout)
+        (layout := self.layout).check(self.rules)
+        file = Path(path).expanduser()  # As a Path, "hard" names a file and not the shipped set.
+        held = {each.id: each for each in read_layouts(file)} if file.exists() else {}
+        if held.get(layout.id, layout) not in (layout, *self._saved):
+            layout = replace(layout, id=self._new_id(held))
+        save_layouts((held | {layout.id: layout}).values(), file)
+        self._saved.add(layout)
+        message = f"Saved {layout.id} in {path}."
+        if layout != self.layout:
+            message += f" The file has another layout named {self.layout.id}."
+            # The new id is not a step of its own, so that undo still takes back the last edit.
+            self._state = replace(self._state, **self._as_copy(layout))
+            self._play()
+        self._say(message)
 
     def load(self, source: StrPath) -> None:
-        """Add the layouts of a file, or of the "standard" or "hard" set, to the menu, and show the first."""
-        loaded = {layout.id: layout for layout in load_layouts(source, rules=self._rules)}
-        self.layouts |= loaded
-        self._edits -= loaded.keys()
-        self.layout = next(iter(loaded.values()))
+        """Add layouts to the menu, and show the first of them.
+
+        A different layout in the menu that has one of their ids is kept under a new id.
+
+        Args:
+            source: A layout file or, if there is no file of that name, a shipped set such as "hard".
+        """
+        file = Path(source).expanduser()
+        shipped = source in SHIPPED and not file.is_file()
+        loaded = read_layouts(source if shipped else file, self.rules)
+        what = loaded[0].id if len(loaded) == 1 else f"{len(loaded)} layouts"
+        message = f"Loaded {what} from the {'shipped set' if shipped else 'file'} {source}."
+        if misfit := next((layout for layout in loaded if not fits(layout, self.rules)), None):
+            message += f" {misfit.id} is impossible under the present physics, which a file does not hold."
+        self._adopt(loaded, message)
 
     def run(self, models: Any, *, out: StrPath, **options: Any) -> pd.DataFrame:
-        """`curling.run` on this layout alone, with these rules and this prompt."""
+        """Run models on this layout alone, with these rules and this prompt.
+
+        Args:
+            models: The players, as for `curling.run`.
+            out: The run folder.
+            **options: Any other arguments of `curling.run`.
+
+        Returns:
+            The results table.
+        """
         from curling.harness.benchmark import run
 
-        self._layout.check(self._rules)
-        options = {"rules": self._rules, "prompt": self.prompt, **options}
-        return run(models, out=out, layouts=[self._layout], **options)
+        self.layout.check(self.rules)
+        options = {"rules": self.rules, "prompt": self.prompt, **options}
+        return run(models, out=out, layouts=[self.layout], **options)
 
-    def _play(self) -> None:
-        self._selected = max(min(self._selected, len(self._layout.stones) - 1), 0)
-        try:
-            self.outcome = simulate(self._layout, self._config, self._shot, rules=self._rules)
-            self.problem = None
-        except (InputError, RuntimeError) as error:
-            self.outcome, self.problem = None, str(error).removeprefix(f"layout {self._layout.id}: ")
+    def _say(self, message: str) -> None:
+        """Tell the user what was done. Only the controls have a place to show it."""
 
     def _map(self) -> WinMap:
-        return WinMap(self._layout, self._config, self._rules, self._shot.x, self._flipped)
-
-    def _edit(self, **changes: Any) -> None:
-        """Edit a copy with an id of its own, so that no result is ever credited to the original."""
-        name = self._layout.id if self._layout.id in self._edits else self._new_id()
-        self.layout = replace(self._layout, id=name, family=None, **changes)
-
-    def _new_id(self, taken: Container[str] = ()) -> str:
-        stem = re.sub(r"-edit[0-9]+$", "", self._layout.id)[: MAX_NAME_LENGTH - 12]
-        names = (f"{stem}-edit{number}" for number in count(1))
-        self._edits.add(
-            name := next(name for name in names if name not in self.layouts and name not in taken)
+        flipped = self._state.flipped if self._state.comparing else None
+        return WinMap(
+            self.layout, self.config, self._close_up or whole_grid(self.rules), self.shot.x, flipped
         )
-        return name
+
+    def _adopt(self, layouts: list[Layout], message: str, **changes: Any) -> None:
+        """Add layouts to the menu, show the first, and tell the user which others made way."""
+        menu, renamed = shelve(self.layouts, layouts)
+        copies = self._state.copies - {layout.id for layout in layouts}
+        self._change(layout=layouts[0], layouts=menu, copies=copies, **changes)
+        self._say(" ".join([message, *(f"Your {old} is kept as {new}." for old, new in renamed.items())]))
+
+    def _edit(self, selected: int | None = None, **changes: Any) -> None:
+        """Edit a copy with an id of its own, so that no result is ever credited to the original."""
+        selected = self._state.selected if selected is None else selected
+        if (edited := replace(self.layout, **changes)) == self.layout:
+            self._change(selected=selected)
+            return
+        name = edited.id if edited.id in self._state.copies else self._new_id()
+        self._change(selected=selected, **self._as_copy(replace(edited, id=name, family=None)))
+
+    def _as_copy(self, layout: Layout) -> dict[str, Any]:
+        copies = self._state.copies | {layout.id}
+        return {"layout": layout, "layouts": self.layouts | {layout.id: layout}, "copies": copies}
+
+    def _new_id(self, also_taken: Iterable[str] = ()) -> str:
+        # Undo can take a saved copy off the menu. A new copy with its id would replace it in the file.
+        return copy_id(self.layout.id, {*self.layouts, *also_taken, *(layout.id for layout in self._saved)})
 
     def _index(self, label: str) -> int:
-        if label not in (labels := self._layout.labels):
-            raise InputError(f"there is no stone {label!r:.40}; the stones are {', '.join(labels) or 'none'}")
+        if not (labels := self.layout.labels):
+            raise InputError("the layout has no stones")
+        if label not in labels:
+            raise InputError(f"there is no stone {label!r:.40}; the stones are {', '.join(labels)}")
         return labels.index(label)
 
     def _free_spot(self) -> tuple[float, float]:
-        gap = 2.5 * self._rules.stone_radius
+        gap = 2.5 * self.rules.stone_radius
         spots = [
             (round(gap * i, 3), round(-gap * j, 3)) for j in range(3, 17) for i in (0, 1, -1, 2, -2, 3, -3)
         ]
-        stones = self._layout.stones
+        stones = self.layout.stones
         return next((p for p in spots if all(math.dist(p, (s.x, s.z)) >= gap for s in stones)), spots[0])
 
 
-def _expect(value: Any, kind: type) -> Any:
-    if not isinstance(value, kind):
-        raise InputError(f"expected a curling.{kind.__name__}, not {value!r:.40}")
-    return value
-
-
-def _nearest_legal(shot: Shot, rules: Rules) -> Shot:
-    return Shot(*np.clip(tuple(shot), *np.array(rules.bounds).T))
+def _opening(shot: Shot | None, rules: Rules) -> Shot:
+    """The throw after a check of its bounds or, if there is none, a draw to the button."""
+    draw_weight = round(math.sqrt(-2 * rules.deceleration * rules.release_line), 3)
+    rules.check_shot(shot := shot or nearest_legal(Shot(0, 0, draw_weight), rules))
+    return shot
