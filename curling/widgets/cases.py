@@ -4,12 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from curling.analysis.diagnosis import _causes as causes_of
+from curling.analysis.diagnosis import causes_of
+from curling.analysis.effects import FLIP
+from curling.analysis.grid import valued
 from curling.game.rules import GROUPS, SWITCHES
 from curling.widgets.throws import flip
 from labkit.errors import InputError
 
-FLIP = 0.05
 # How a pair can flip, with the signs that its value with the switch on minus its value with it off may have.
 FLIPS = {"flipped": (-1, 1), "worse with it on": (-1,), "better with it on": (1,)}
 _IDENTITY = ("model", "variant", "layout", "group", "repeat", "attempt", "arm")
@@ -33,9 +34,11 @@ class Cases:
         self.rows = rows = results.reset_index(drop=True)
         self.players = rows.groupby(["model", "variant"], sort=False, dropna=False).ngroup()
         self.positions = rows.groupby(["layout", "position"], sort=False, dropna=False).ngroup()
-        self.lost = ~rows.status.isin(("win", "provider_error"))
-        exact = (rows.status == "win").astype(float).where(rows.status != "provider_error")
-        self._values = rows.get("win_chance", exact).astype(float).fillna(exact).tolist()
+        # The browser replays the throws, so it goes by their status even if `win` has been rescored.
+        win = (rows.status == "win").astype(float).where(rows.status != "provider_error")
+        self._played = valued(rows.filter([*_NEEDED, "win_chance"]).assign(win=win))
+        self._values = self._played.value.tolist()
+        self.lost = (win == 0) | (self._played.value < 0.5)
         columns = self.players, self.positions, rows["repeat"], rows.group, rows.arm, rows.attempt
         self._keys = list(zip(*columns, strict=True))
         self._numbers = {key: number for number, key in enumerate(self._keys)}
@@ -57,10 +60,9 @@ class Cases:
         """Return a player's cases that pass the filters. `flipped` is a key of `FLIPS`; None passes all."""
         rows = self.rows[self.players == player]
         if cause:
-            if (
-                player not in self._causes
-            ):  # Finding a cause replays the throw, so it waits until it is needed.
-                self._causes[player] = pd.Series(causes_of(rows[list(_NEEDED)]), rows.index)
+            # Finding a cause replays the throw, so it waits until it is needed.
+            if player not in self._causes:
+                self._causes[player] = pd.Series(causes_of(self._played.loc[rows.index]), rows.index)
             rows = rows[self._causes[player] == cause]
         if status:
             rows = rows[rows.status == status]

@@ -42,10 +42,11 @@ def play(layout: Layout, config: Config, shot: Shot, rules: Rules) -> tuple[Outc
         return None, str(error).removeprefix(f"layout {layout.id}: ")
     except EndlessError:
         return None, ENDLESS
-    try:
-        return outcome, loss_cause(outcome) or ""
-    except EndlessError:  # Finding the cause replays the throw with a switch off.
-        return outcome, ""
+    cause = loss_cause(outcome) or ""
+    # The wall is not blamed for a throw that loses without it too, but the picture shows it being hit.
+    if cause not in ("", "hit the wall") and any(event.kind == "bar" for event in outcome.events):
+        cause += " (it also hit the wall)"
+    return outcome, cause
 
 
 @lru_cache(maxsize=16)
