@@ -1,4 +1,4 @@
-"""Who is asked (`Model`), what is asked (`Request`) and what comes back (`Reply`), as plain records."""
+"""Who is asked (`Model`) and what is asked (`Request`), as plain records."""
 
 import functools
 import gc
@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Literal
@@ -22,6 +23,19 @@ from labkit.secrets import CREDENTIAL, SECRET_NAME, secret_values
 BASELINE_PREFIX = "baseline/"
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
 _NOT_SETTINGS = {"model", "messages", "state", "questions", "stream", "api_base", "base_url", "timeout"}
+# Settings that a provider would ignore or that would be overridden, by the right way to do the same.
+_INSTEAD = {
+    "Give it to the prompt, as in curling.Prompt(system=...), or in an agent's messages": (
+        "system system_prompt system_message system_instruction instructions developer"
+    ),
+    "Give it to the prompt, as in curling.Prompt(template=..., inputs=...)": "prompt template inputs",
+    "Use Model(..., stream=False) to turn streaming off": "stream stream_options",
+    "Use Model(..., retries=...)": "retries num_retries max_retries",
+    "Use Model(..., api_base=...)": "api_base base_url endpoint",
+    "Use Model(..., {name}=...)": "timeout price version player same_as",
+    "Use run(..., {name}=...)": "max_cost concurrency repeats attempts",
+    "Use the setting max_tokens": "max_token max_new_tokens max_output_tokens maxTokens",
+}
 
 
 def digest(value: Any) -> str:
@@ -31,12 +45,30 @@ def digest(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Model:
-    """A litellm model id with its endpoint and settings, or a Python function under a name.
+    """A language model with its endpoint and settings, or a Python function under a name.
 
-    `settings` go to litellm as they are, for example `{"reasoning_effort": "high"}`; nothing else is sent.
-    `price` is dollars a million tokens, in and out, for a model that litellm cannot price.
-    `version` is any label: change it to have everything asked afresh. A function's default is a
-    digest of its code, so that an edited function does not inherit the old one's replies.
+    Args:
+        name: A litellm model id such as "openai/gpt-5.5", or any name for a function.
+        api_base: The endpoint, for a local or self-hosted server.
+        api_key: The key, if it is not in the provider's usual environment variable.
+        settings: What litellm is given besides the messages, such as `{"reasoning_effort": "high"}`.
+        function: A Python function that answers in place of a language model.
+        price: Dollars per million tokens, in and out. A cost that the provider reports wins over it.
+        version: Any label. Change it to have everything asked afresh. For a function or an agent the
+            default is a digest of its code, so that an edited one does not inherit the old one's replies.
+        timeout: Seconds that one reply may take, from the request to its last byte.
+        retries: How many times a request is sent again after a passing fault.
+        player: An agent, `agent(turn, ask)`, which returns the answer. `ask(messages, **settings)` puts
+            messages to this model and returns the assistant's message as a dict.
+        same_as: The endpoint that this model had in earlier runs, so that their replies are kept after
+            its server has moved. "default" stands for the provider's own endpoint.
+        stream: Whether to ask for replies as streams, where the provider's API allows it.
+
+    Example:
+        >>> def think_twice(turn, ask):
+        ...     first = ask(turn.messages)
+        ...     return ask([*turn.messages, first, {"role": "user", "content": "Check, then answer again."}])
+        >>> model = Model("openai/gpt-5.5", settings={"reasoning_effort": "low"}, player=think_twice)
     """
 
     name: str
@@ -51,6 +83,7 @@ class Model:
     retries: int = 6
     player: Callable[[Any, Any], Any] | None = field(default=None, repr=False, compare=False)
     same_as: str | None = field(default=None, repr=False, compare=False)
+    stream: bool = field(default=True, repr=False, compare=False)
 
     FORMAT_1: ClassVar = (
         "name",
@@ -68,19 +101,31 @@ class Model:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"a model needs a name, not {self.name!r}")
-        if reserved := sorted(_NOT_SETTINGS & set(self.settings)):
-            raise InputError(f"{self.name}: {reserved[0]!r} cannot be given as a setting")
+        for name in self.settings:
+            # A function is sent nothing, so its settings are only labels.
+            advice = "".join(f". {way}" for way, names in _INSTEAD.items() if name in names.split())
+            if name in _NOT_SETTINGS or (advice and not self.function):
+                raise InputError(
+                    f"{self.name}: {name!r} cannot be given as a setting{advice.format(name=name)}"
+                )
         if self.price is not None and not (
             len(self.price) == 2 and all(0 <= p < math.inf for p in self.price)
         ):
-            raise InputError(f"{self.name}: price must be two numbers, dollars a million tokens in and out")
-        if self.api_base is not None and not _URL.fullmatch(self.api_base):
-            raise InputError(f"{self.name}: api_base must be a URL that starts with http:// or https://")
+            raise InputError(f"{self.name}: price must be two numbers, dollars per million tokens in and out")
+        for name, url in {"api_base": self.api_base, "same_as": self.same_as}.items():
+            if url is not None and not _URL.fullmatch(url) and (name, url) != ("same_as", "default"):
+                raise InputError(f"{self.name}: {name} must be a URL that starts with http:// or https://")
         if not self.timeout > 0 or self.retries < 0:
             raise InputError(f"{self.name}: timeout must be above 0, and retries 0 or more")
         for name in ("max_tokens", "max_completion_tokens"):
             check_count(f"{self.name}: {name}", self.settings.get(name, 1), least=-math.inf)
-        if inspect.iscoroutinefunction(self.function):
+        if self.player is not None and (self.function or self.name.startswith(BASELINE_PREFIX)):
+            raise InputError(
+                f"{self.name}: a player needs a language model to ask, not a function or baseline"
+            )
+        if self.player is not None and not callable(self.player):
+            raise InputError(f"{self.name}: player must be a function, agent(turn, ask)")
+        if inspect.iscoroutinefunction(self.function or self.player):
             raise InputError(f"{self.name}: give a plain function, not an async one; it is run in threads")
 
     @functools.cached_property
@@ -92,17 +137,20 @@ class Model:
             raise InputError(f"{self.name}: settings must be plain data ({error})") from None
         # A temperature of 0.0 is a temperature of 0.
         settings = json.loads(text, parse_float=lambda n: float(n) if float(n) % 1 else int(float(n)))
-        url = urlsplit(self.same_as or self.api_base or "")
+        url = urlsplit("" if self.same_as == "default" else self.same_as or self.api_base or "")
         query = urlencode([pair for pair in parse_qsl(url.query) if "version" in pair[0]])
         url = url._replace(netloc=url.netloc.rpartition("@")[2], path=url.path.rstrip("/"), query=query)
-        version = self.version or (self.function and digest(fingerprint.describe(self.function))[:8])
+        code = self.function or self.player
+        version = self.version or (code and digest(fingerprint.describe(code))[:8])
         first = {
             "name": self.name,
             "endpoint": url.geturl() or None,
             "settings": settings,
             "version": version,
         }
-        return first | _public(later_fields(self))
+        return (
+            first | ({"player": _name_of(self.player)} if self.player else {}) | _public(later_fields(self))
+        )
 
     def redact(self, text: str) -> str:
         """The text without any key of this model or of the environment: providers echo them in errors."""
@@ -113,6 +161,10 @@ class Model:
             if secret and len(secret) >= 8:
                 text = text.replace(secret, "[redacted]")
         return text
+
+    def describe(self, error: BaseException) -> str:
+        """An exception as one short line that holds no key."""
+        return self.redact(" ".join(f"{type(error).__name__}: {error}".split()))[:500]
 
 
 ModelLike = str | Model | Callable[[Any], Any]
@@ -130,11 +182,19 @@ def as_models(models: ModelLike | Iterable[ModelLike], *, api_base: str | None =
             model = replace(model, price=(0.0, 0.0))
         elif model.function is None and model.api_base is None:
             model = replace(model, api_base=api_base or _endpoint_from_environment(model.name))
-        if found.setdefault(digest(model.identity), model).function != model.function:
+        first = found.setdefault(digest(model.identity), model)
+        if first.function != model.function:
             raise InputError(f"two functions named {model.name!r} cannot be told apart: use Model(name, ...)")
+        if first.player != model.player:
+            raise InputError(f"two agents of {model.name!r} cannot be told apart: use Model(..., version=)")
     if not found:
         raise InputError("no model was given")
     return list(found.values())
+
+
+def _name_of(agent: Any) -> str:
+    agent = agent.func if isinstance(agent, functools.partial) else agent
+    return getattr(agent, "__name__", type(agent).__name__)
 
 
 def _endpoint_from_environment(name: str) -> str | None:
@@ -153,13 +213,17 @@ def load_litellm() -> Any:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     collecting = gc.isenabled()
-    gc.disable()  # Collecting garbage during this import finds none, and slows it.
+    # Its many objects live as long as the process. Searching them for garbage would cost seconds.
+    gc.disable()
     try:
         import litellm
+
+        gc.freeze()
     finally:
         if collecting:
             gc.enable()
     litellm.suppress_debug_info = True
+    warnings.filterwarnings("ignore", message=".*`ReadOnly` qualifier")  # About litellm's own types.
     return litellm
 
 
@@ -193,11 +257,19 @@ def _public(value: Any, *, headers: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Request:
-    """One call. `content` is logged and keyed, and is what litellm gets unless `render` makes that.
+    """One call that a job makes.
 
-    `part` tells a job's requests apart. A function model is called with `subject`. `check` raises
-    ValueError for a reply that answers nothing: it stays in the log, marked failed, and a rerun asks again.
-    `pictures` and `output_tokens` only feed the cost estimate.
+    Args:
+        part: Tells a job's requests apart.
+        content: What is logged and keyed. litellm is given the same, unless there is a `render`.
+        kind: The protocol.
+        render: Makes what litellm is given, when that holds more than `content`, such as pictures.
+        subject: What a function or an agent is called with.
+        check: Raises ValueError for a reply that answers nothing. That reply stays in the log, marked as
+            failed, and a rerun asks again.
+        pictures: How many pictures the model must be shown.
+        output_tokens: How long a reply is expected to be, for the estimate.
+        settings: An agent's settings for this request, which override the model's.
     """
 
     part: str
@@ -209,3 +281,4 @@ class Request:
     check: Callable[[Reply], object] | None = None
     pictures: int = 0
     output_tokens: int = 1000
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)

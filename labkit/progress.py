@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -23,7 +23,8 @@ def say(message: str) -> None:
     if in_notebook():  # Jupyter shows standard error in red.
         print(printable(message), flush=True)
     else:
-        tqdm.write(printable(message), file=sys.stderr)
+        with suppress(OSError):  # The terminal may have been closed while replies are still in flight.
+            tqdm.write(printable(message), file=sys.stderr)
 
 
 @contextmanager

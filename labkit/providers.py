@@ -1,175 +1,180 @@
-"""One call to one model, through litellm or a Python function, and what a failure calls for."""
+"""One call to one model, through litellm or a Python function."""
 
 import dataclasses
 import json
+import math
 import os
 import re
 import time
-from email.utils import parsedate_to_datetime
 from typing import Any
 
-from labkit.models import Json, Model, Reply, Request, load_litellm
+from labkit import prices
+from labkit.errors import InputError
+from labkit.failures import CallError, FatalError, TransientError, classify
+from labkit.models import Model, Request, load_litellm
+from labkit.replies import THINKING_FIELDS, Json, Reply, plain
+from labkit.wire import Wire
 
-_BYTES_PER_TOKEN = 3
-_TOKENS_PER_PICTURE = 1100
-_BAD_KEY = re.compile(r"missing credentials|api[ _]key[ _](client option|not valid|invalid)", re.I)
-_NO_CREDIT = re.compile(r"insufficient[ _](quota|credit|balance|funds)|current quota|credit balance", re.I)
-_NO_MODEL = re.compile(
-    r"provider not provided|not a valid model|(invalid|unknown) model|model_not_found"
-    r"|model\b.{0,100}(not found|does not exist)",
-    re.I,
-)
-_MODERATED = re.compile(r"moderation|flagged", re.I)
+_NAMES_THINKING = re.compile("|".join(THINKING_FIELDS))
 
 
-class CallError(Exception):
-    """A call that brought no answer, and that asking again at once would not mend."""
+def call(model: Model, request: Request, payload: Json, ways: list[str]) -> Reply:
+    """Ask once.
 
-    def __init__(self, message: str, *, reply: Reply | None = None, retry_after: float = 0.0) -> None:
-        super().__init__(message)
-        self.reply = reply
-        self.retry_after = retry_after
+    Args:
+        model: Who is asked.
+        request: What is asked.
+        payload: The request as litellm takes it.
+        ways: The model's ways to ask, as `Wire` takes them.
 
+    Returns:
+        The reply, with its cost and duration.
 
-class TransientError(CallError):
-    """Worth asking again after a wait."""
-
-
-class FatalError(CallError):
-    """Every other request to this model would fail the same way."""
-
-
-def price_of(model: Model) -> tuple[float, float] | None:
-    """Dollars a million tokens, in and out. litellm's $0 means that it does not know."""
-    if model.price is not None or model.function is not None:
-        return model.price
-    prices = load_litellm().model_cost
-    provider, _, bare = model.name.partition("/")
-    entry = prices.get(model.name) or prices.get(bare, {})
-    if model.name not in prices and not entry.get("litellm_provider", "").startswith(provider):
-        return None
-    price = (1e6 * (entry.get("input_cost_per_token") or 0), 1e6 * (entry.get("output_cost_per_token") or 0))
-    return price if any(price) else None
-
-
-def expected_tokens(model: Model, request: Request) -> tuple[int, int]:
-    """A rough count, in and out. A reasoning model can write many times more."""
-    size = len(json.dumps(request.content, ensure_ascii=False).encode(errors="replace"))
-    limit = model.settings.get("max_tokens") or model.settings.get("max_completion_tokens")
-    return size // _BYTES_PER_TOKEN + request.pictures * _TOKENS_PER_PICTURE, limit or request.output_tokens
-
-
-def cost_of(model: Model, tokens_in: int, tokens_out: int) -> float | None:
-    price = price_of(model)
-    return None if price is None else (price[0] * tokens_in + price[1] * tokens_out) / 1e6
-
-
-def call(model: Model, request: Request) -> Reply:
-    """Ask once. Raises a `CallError`, whose message holds no key."""
-    payload = request.render() if request.render and not model.function else request.content
+    Raises:
+        CallError: If there is no answer.
+        InputError: If the model cannot be given this request as it stands.
+    """
     start = time.monotonic()
-    try:
-        if model.function:
-            body, cost = (
-                {"value": json.loads(json.dumps(model.function(request.subject), default=_plain))},
-                None,
-            )
-        else:
-            body, cost = _call_litellm(model, request, payload)
-    except Exception as error:
-        message = model.redact(" ".join(f"{type(error).__name__}: {error}".split()))[:500]
-        raise (CallError(message) if model.function else _classify(error, message)) from None
-    reply = Reply(json.loads(model.redact(json.dumps(body))), seconds=round(time.monotonic() - start, 3))
-    if model.price == (0, 0):
-        cost = 0.0
-    elif reply.input_tokens and (model.price or not cost):
-        cost = cost_of(model, reply.input_tokens, reply.output_tokens or 0)
-    reply = dataclasses.replace(reply, cost=cost)
+    reply = _call_function(model, request) if model.function else _call_litellm(model, request, payload, ways)
+    reply = dataclasses.replace(reply, seconds=round(time.monotonic() - start, 3))
     if request.kind == "chat" and not model.function and (reply.error or _is_blank(reply)):
         raise TransientError(reply.error or "the provider sent no completion", reply=reply)
+    check(request, reply)
+    return reply
+
+
+def check(request: Request, reply: Reply) -> None:
+    """Raise `CallError` if the study finds that a reply answers nothing."""
     if request.check:
         try:
             request.check(reply)
         except ValueError as error:
             raise CallError(f"invalid answer: {error}", reply=reply) from None
-    return reply
 
 
 def _is_blank(reply: Reply) -> bool:
     """No completion at all. A model that spent tokens and said nothing has answered, badly."""
-    said = reply.text or reply.output_tokens or reply.refused or reply.truncated
-    return not (reply.choice and said)
+    said = reply.text or reply.thinking or reply.tool_calls
+    return not (reply.choice and (said or reply.output_tokens or reply.refused or reply.truncated))
 
 
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    if hasattr(value, "to_dict"):
-        return value.to_dict()
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+def _call_function(model: Model, request: Request) -> Reply:
+    assert model.function
+    try:
+        return _reply(model, {"value": plain(model.function(request.subject))})
+    except Exception as error:
+        raise CallError(model.describe(error)) from None
 
 
-def _call_litellm(model: Model, request: Request, payload: Json) -> tuple[Json, float | None]:
-    litellm = load_litellm()
+def _call_litellm(model: Model, request: Request, payload: Json, ways: list[str]) -> Reply:
+    litellm, options = load_litellm(), _options(model, request, payload)
+    wire = Wire(model.timeout, ways, pictures=request.pictures > 0)
+    try:
+        with wire.attached():
+            route = litellm.systemone if request.kind == "decision" else litellm.completion
+            response = route(model=model.name, **options)
+        body = response.model_dump(mode="json", exclude_none=True, warnings=False)
+        listed_cost = response._hidden_params.get("response_cost")
+    except Exception as error:
+        body, listed_cost = _completion_in(wire.received), None
+        if body is None:
+            if (bare := _without_refused_thinking(payload, wire)) != payload:
+                return _call_litellm(model, request, bare, ways)
+            raise _failure(model, error, wire) from None
+    reply = _reply(model, _restored(body, wire.received), listed_cost)
+    limit = None if prices.output_limit(options) else prices.output_limit(wire.sent)
+    imposed = limit and limit < prices.listing(model).get("max_output_tokens", math.inf)
+    if limit and imposed and reply.truncated and (reply.output_tokens or limit) >= limit:
+        raise FatalError(
+            f"the reply was cut off at {limit:,} tokens, a limit that litellm chose. Set max_tokens.",
+            reply=reply,
+        )
+    return reply
+
+
+def _options(model: Model, request: Request, payload: Json) -> Json:
     options: Json = {"api_base": model.api_base, "api_key": model.api_key, "timeout": model.timeout}
     if model.api_base and model.name.startswith("openai/") and not os.getenv("OPENAI_API_KEY"):
         options["api_key"] = model.api_key or "none"  # A local server wants no key, but the client does.
-    options = {**options, **payload, **model.settings}
+    options |= {**payload, **model.settings, **request.settings}
     if request.kind == "decision":
-        response = litellm.systemone(model=model.name, **options)
-    else:
-        seen: list[Any] = []
-        options |= {"num_retries": 0, "max_retries": 0}
-        options["logger_fn"] = lambda details: seen.append(details.get("original_response"))
-        try:
-            response = litellm.completion(model=model.name, **options)
-        except Exception:
-            if body := next(filter(None, map(_completion_in, seen)), None):
-                return body, None
-            raise
-    body = response.model_dump(mode="json", exclude_none=True, warnings=False)
-    return body, response._hidden_params.get("response_cost") or (body.get("usage") or {}).get("cost")
+        return options
+    # Left to itself, litellm gives a thinking Claude only 4,096 tokens beyond its thinking budget.
+    thinking = options.keys() & {"reasoning_effort", "thinking"} and not prices.output_limit(options)
+    claude = "claude" in model.name and not model.name.startswith(("openai/", "openrouter/"))
+    if thinking and claude and (most := prices.listing(model).get("max_output_tokens")):
+        options["max_tokens"] = most
+    return options | {"num_retries": 0, "max_retries": 0}
 
 
-def _completion_in(original: Any) -> Json | None:
+def _reply(model: Model, body: Json, listed_cost: float | None = None) -> Reply:
+    """The cost is the provider's own if it reports one, else by the user's price, else by litellm's."""
+    reply = Reply(json.loads(model.redact(json.dumps(body))))
+    if reply.cost is not None:
+        return reply
+    if model.price == (0, 0):
+        listed_cost = 0.0
+    elif reply.input_tokens and (model.price or not listed_cost):
+        listed_cost = prices.cost_of(model, reply.input_tokens, reply.output_tokens or 0)
+    elif not reply.input_tokens:
+        listed_cost = listed_cost or None
+    return dataclasses.replace(reply, cost=listed_cost)
+
+
+def _completion_in(received: Json) -> Json | None:
     """A paid reply that arrived whole, though litellm could not fit it to its own types."""
-    try:
-        body = json.loads(original) if isinstance(original, str) else original
-        return json.loads(json.dumps(body)) if body["choices"][0]["message"]["content"] else None
-    except (ValueError, LookupError, TypeError):
-        return None
+    reply = Reply(received)
+    if reply.choice and (reply.error or not _is_blank(reply)):
+        return received
+    # OpenAI's Responses API, when the model stopped before it had finished thinking.
+    items = received.get("output") if received.get("status") in ("completed", "incomplete") else None
+    if items and all(item.get("type") == "reasoning" for item in items):
+        choice = {"finish_reason": "length", "message": {"role": "assistant", "reasoning_items": items}}
+        return {name: received.get(name) for name in ("id", "model", "usage")} | {"choices": [choice]}
+    return None
 
 
-def _classify(error: Exception, message: str) -> CallError:
-    status = getattr(error, "status_code", None)
-    retry_after = _retry_after(error)
-    # Some providers word a per-minute limit like spent credit, but then say when to come back.
-    per_minute = status == 429 and re.search(r"retry ?(in|delay)|per ?minute", message, re.I)
-    if status == 402 or (_NO_CREDIT.search(message) and not per_minute):
-        return FatalError(f"the account is out of credit. {message}")
-    if status == 403 and _MODERATED.search(message):  # This request is barred, not the key.
-        return CallError(message)
-    if status in (401, 403) or _BAD_KEY.search(message):
-        return FatalError(f"the API key is missing or was refused. {message}")
-    if status == 404 or (status == 400 and _NO_MODEL.search(message)):
-        return FatalError(f"the model or endpoint is unknown. {message}")
-    if status is None or isinstance(error, load_litellm().UnsupportedParamsError):
-        return FatalError(f"the request could not be made. {message}")
-    if status in (200, 408, 429) or status >= 500:
-        return TransientError(message, retry_after=retry_after)
-    return CallError(message)
+def _restored(body: Json, received: Json) -> Json:
+    """litellm's body, with what it leaves out of the provider's: the host, the bill and Ollama's reason."""
+    if isinstance(received.get("provider"), str):
+        body["provider"] = received["provider"]
+    if isinstance(usage := received.get("usage"), dict):
+        bill = {name: value for name, value in usage.items() if "cost" in name or name == "is_byok"}
+        body["usage"] = (body.get("usage") or {}) | bill
+    if received.get("done_reason") == "length":
+        body["choices"][0]["finish_reason"] = "length"
+    return body
 
 
-def _retry_after(error: Exception) -> float:
-    """Seconds to wait, from a header that holds either seconds or a date."""
-    headers = getattr(error, "litellm_response_headers", None)
-    headers = headers or getattr(getattr(error, "response", None), "headers", {})
-    value = {name.lower(): value for name, value in headers.items()}.get("retry-after", "0")
-    try:
-        return (
-            float(value)
-            if re.fullmatch(r"[0-9.]+", value)
-            else parsedate_to_datetime(value).timestamp() - time.time()
-        )
-    except ValueError:
-        return 0.0
+def _without_refused_thinking(payload: Json, wire: Wire) -> Json:
+    """Some providers require a model's earlier thinking to be sent back, and others refuse it."""
+    refused = wire.response and wire.response.status_code in (400, 422)
+    if not (refused and wire.response and _NAMES_THINKING.search(wire.response.text)):
+        return payload
+    messages = payload.get("messages", [])
+    return payload | {
+        "messages": [{k: v for k, v in m.items() if k not in THINKING_FIELDS} for m in messages]
+    }
+
+
+def _failure(model: Model, error: Exception, wire: Wire) -> Exception:
+    if isinstance(wire.failure, InputError):
+        return InputError(f"{model.name}: {wire.failure}")
+    status: Any = getattr(error, "status_code", None)
+    if isinstance(wire.failure, CallError):
+        failure = wire.failure
+        failure.args = (model.redact(str(failure)),)
+    elif wire.response is None:
+        unsupported = isinstance(error, load_litellm().UnsupportedParamsError)
+        failure = classify(None if unsupported else status, str(error), {}, model.describe(error))
+    else:
+        # The response itself is trusted over litellm, which rewords some errors and renumbers others.
+        status = (status or 200) if wire.response.is_success else wire.response.status_code
+        text = f"{model.name} {error} {wire.response.text[:100_000]}"
+        failure = classify(status, text, wire.response.headers, model.describe(error))
+    if paid := wire.partial or (wire.received.get("usage") and wire.received):
+        reply = _reply(model, paid)
+        # Anthropic counts its output only at the end, so the usage of a broken stream gives no cost.
+        counted = not wire.partial or "completion_tokens" in (paid.get("usage") or {})
+        failure.reply = reply if counted else dataclasses.replace(reply, cost=None)
+    return failure

@@ -1,5 +1,6 @@
 """What came back from one request, read from the body that the run log keeps."""
 
+import dataclasses
 import json
 import re
 import warnings
@@ -24,12 +25,25 @@ _LIMIT = re.compile(r"length|max_(\w+_)?tokens|token_limit|error_limit", re.IGNO
 # JSON can carry NUL and half a surrogate pair, which CSV readers, Arrow and notebooks cannot.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Where providers put the thinking that they want back: DeepSeek, Anthropic, OpenAI and OpenRouter.
-_THINKING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
+THINKING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
 
 
 def storable(text: str) -> str:
     """The text with a question mark for each NUL and each lone surrogate."""
     return _UNSTORABLE.sub("?", text)
+
+
+def plain(value: Any) -> Any:
+    """What a player returned, as data that the log can hold."""
+
+    def convert(inner: Any) -> Any:
+        if dataclasses.is_dataclass(inner) and not isinstance(inner, type):
+            return dataclasses.asdict(inner)
+        if hasattr(inner, "to_dict"):
+            return inner.to_dict()
+        return inner.tolist() if hasattr(inner, "tolist") else str(inner)
+
+    return json.loads(json.dumps(value, default=convert))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +55,7 @@ class Reply:
     Args:
         body: The provider's response as a chat completion. A function's value is in `body["value"]`.
         error: Why this is no answer. It is filled in when the body shows a provider's fault.
-        cost: Dollars paid, or None if that is unknown.
+        cost: Dollars paid, or None if that is unknown. A cost that the body reports takes its place.
         seconds: How long the request took.
         time: When the reply arrived, in UTC.
     """
@@ -57,6 +71,8 @@ class Reply:
         fault = next(filter(_FAULT.search, self._finish_reasons), None) or self.choice.get("error")
         if error := self.error or (fault and f"the provider broke off its reply ({fault!s:.300})"):
             object.__setattr__(self, "error", storable(error))
+        if (reported := self.reported_cost) is not None:
+            object.__setattr__(self, "cost", reported)
 
     @property
     def choice(self) -> Json:
@@ -75,7 +91,7 @@ class Reply:
     @property
     def thinking(self) -> str:
         """The thinking that the provider sent apart from the text, or "" if it sent none."""
-        sources = [self._said(name) for name in ("reasoning", *_THINKING_FIELDS)]
+        sources = [self._said(name) for name in ("reasoning", *THINKING_FIELDS)]
         sources.append([part for part in _dicts(self._said("content")) if _is_thought(part)])
         return storable(next(filter(None, map(_words, sources)), ""))
 
@@ -91,14 +107,18 @@ class Reply:
             text = arguments if isinstance(arguments, str) else json.dumps(arguments)
             return {"name": _at(function, "name"), "arguments": storable(text)}
 
-        return [call | {"function": spelled_out(call.get("function"))} for call in calls]
+        # The index only orders the pieces of a stream, and some providers refuse it.
+        kept = ({name: value for name, value in call.items() if name != "index"} for call in calls)
+        return [call | {"function": spelled_out(call.get("function"))} for call in kept]
 
     @property
     def message(self) -> Json:
         """The message to send back in a later turn, with its tool calls and the provider's thinking."""
-        extras = {name: self._said(name) for name in _THINKING_FIELDS} | {"tool_calls": self.tool_calls}
+        extras = {name: self._said(name) for name in THINKING_FIELDS} | {"tool_calls": self.tool_calls}
         if signatures := self._said("thought_signatures"):  # Gemini's, where litellm looks for them.
             extras["provider_specific_fields"] = {"thought_signatures": signatures}
+        if isinstance(thinking := extras["reasoning_content"], str):
+            extras["reasoning_content"] = storable(thinking)
         return {"role": "assistant", "content": self.text} | {k: v for k, v in extras.items() if v}
 
     @property
@@ -142,6 +162,28 @@ class Reply:
         return next((count for count in counts if count is not None), None)
 
     @property
+    def reported_cost(self) -> float | None:
+        """The dollars that the provider says it charged, if it does."""
+        usage = _at(self.body, "usage")
+        if (ticks := _amount(_at(usage, "cost_in_usd_ticks"))) is not None:  # xAI
+            return ticks / 1e10
+        places = [("cost",), ("cost", "total_cost"), ("estimated_cost",)]
+        cost = next((found for place in places if (found := _amount(_at(usage, *place))) is not None), None)
+        # With the user's own key, OpenRouter's cost is only its fee. Otherwise it includes the upstream cost.
+        upstream, own_key = (
+            _amount(_at(usage, "cost_details", "upstream_inference_cost")),
+            _at(usage, "is_byok"),
+        )
+        if own_key or (own_key is None and upstream and upstream > (cost or 0)):
+            return None if upstream is None else (cost or 0) + upstream
+        return cost
+
+    @property
+    def asks(self) -> int:
+        """How many requests this reply took: one, unless it is an agent's."""
+        return count if isinstance(count := _at(self.body, "asks"), int) else 1
+
+    @property
     def _finish_reasons(self) -> list[str]:
         """litellm turns a reason that OpenAI lacks into "stop", and keeps the provider's word beside it."""
         places = [self.choice, self.choice.get("provider_specific_fields")]
@@ -156,8 +198,8 @@ class Reply:
         return storable(name) if isinstance(name := _at(self.body, key), str) else None
 
     def _usage(self, *path: str) -> int | None:
-        count = _at(self.body, "usage", *path)
-        return int(count) if isinstance(count, int | float) and 0 <= count < 1e15 else None
+        count = _amount(_at(self.body, "usage", *path))
+        return None if count is None else int(count)
 
 
 def warn_of_mixed_versions(table: "pd.DataFrame", by: Sequence[str]) -> None:
@@ -178,6 +220,10 @@ def _at(value: Any, *path: str) -> Any:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def _amount(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e18 else None
 
 
 def _dicts(value: Any) -> list[Json]:

@@ -12,13 +12,41 @@ THROW = '{"strategy": "draw", "x": 0.0, "vx": 0.0, "vz": 2.11}'
 
 @dataclass
 class Response:
-    """`body` is JSON unless it is a string. `drop` closes the connection unanswered."""
+    """`body` is JSON unless it is a string. `drop` closes the connection unanswered.
+
+    A chat completion is streamed if the request asks for that, unless `stream` is False. `pieces` are sent
+    in place of any body, one by one, `gap` seconds apart.
+    """
 
     body: object = ""
     status: int = 200
     headers: dict = field(default_factory=dict)
     delay: float = 0.0
     drop: bool = False
+    stream: bool = True
+    pieces: object = None
+    gap: float = 0.0
+
+
+def events(*values):
+    """Server-sent events."""
+    return [f"data: {v if isinstance(v, str) else json.dumps(v)}\n\n".encode() for v in values]
+
+
+def chunks(body, *, usage=True):
+    """A chat completion as the events of a stream, with each text in two halves."""
+    head = {name: value for name, value in body.items() if name not in ("choices", "usage")}
+    head["object"] = "chat.completion.chunk"
+    choice = dict(body["choices"][0])
+    first, second = dict(choice.pop("message")), {}
+    for name in ("content", "reasoning", "reasoning_content"):
+        if isinstance(text := first.get(name), str):
+            first[name], second[name] = text[: len(text) // 2], text[len(text) // 2 :]
+    if calls := first.get("tool_calls"):
+        first["tool_calls"] = [{"index": index, **call} for index, call in enumerate(calls)]
+    choices = [{"index": 0, "delta": first}, {"index": 0, "delta": second}, {**choice, "delta": {}}]
+    last = [{**head, "choices": [], "usage": body["usage"]}] if usage and "usage" in body else []
+    return events(*({**head, "choices": [one]} for one in choices), *last, "[DONE]")
 
 
 def chat(text=THROW, *, finish_reason="stop", model="loop-1", logprobs=None, **message):
@@ -119,7 +147,18 @@ class Handler(BaseHTTPRequestHandler):
         response = response if isinstance(response, Response) else Response(response)
         if server.closing.wait(response.delay) or response.drop:
             return
-        is_text = isinstance(response.body, str)
+        is_text, pieces = isinstance(response.body, str), response.pieces
+        if request.get("stream") and response.stream and not is_text and response.body.get("choices"):
+            pieces = chunks(response.body, usage="stream_options" in request)
+        if pieces is not None:
+            self.send_response(response.status)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for piece in pieces:
+                self.wfile.write(piece)
+                if server.closing.wait(response.gap):
+                    break
+            return
         body = (response.body if is_text else json.dumps(response.body)).encode()
         self.send_response(response.status)
         kind = "text/html" if is_text else "application/json"

@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 import zlib
 from collections import Counter
@@ -173,6 +174,56 @@ def test_an_interrupted_cell_keeps_even_the_replies_in_flight(study, server, tmp
         signal.signal(signal.SIGINT, previous)
     assert len(logged(tmp_path / "run")) == len(server.requests) < CASES
     finish()
+
+
+def held_back(request, release):
+    """A reply that is sent only once `release` is set."""
+
+    def pieces():
+        release.wait(120)
+        yield json.dumps(answer(request)).encode()
+
+    return Response(pieces=pieces())
+
+
+@pytest.mark.parametrize(("study", "name"), [("curling", "SIGTERM"), ("mathprobe", "SIGHUP")])
+def test_a_signal_to_stop_waits_for_the_replies_in_flight(server, tmp_path, start, finish, name):
+    release = threading.Event()
+    server.respond = lambda request: held_back(request, release)
+    process = start(f"import signal; signal.signal(signal.{name}, signal.SIG_DFL)")
+    wait_for(lambda: len(server.requests) == CONCURRENCY)
+    process.send_signal(getattr(signal, name))
+    assert any(f"Waiting for {CONCURRENCY} replies" in line for line in process.stderr)
+    process.stderr.close()  # As when the terminal has gone.
+    release.set()
+    assert process.wait() != 0 and len(logged(tmp_path / "run")) == len(server.requests) == CONCURRENCY
+    finish()
+
+
+@pytest.mark.parametrize("study", ["mathprobe"])
+def test_a_second_interrupt_gives_up_but_a_notebook_still_logs_what_arrives(
+    study, server, tmp_path, finish, monkeypatch
+):
+    release = threading.Event()
+
+    def respond(request):
+        if len(server.requests) == CONCURRENCY:
+            os.kill(os.getpid(), signal.SIGINT)
+        return held_back(request, release)
+
+    server.respond = respond
+    monkeypatch.setattr("labkit.runner.say", lambda message: os.kill(os.getpid(), signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt, match=f"Gave up waiting for {CONCURRENCY}"):
+            run(study, server.url, tmp_path / "run")
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    server.respond = answer
+    threading.Timer(0.5, release.set).start()
+    run(study, server.url, tmp_path / "run")
+    assert len(server.requests) == CASES
 
 
 FULL_DISK = """

@@ -1,40 +1,14 @@
-import json
-import math
-import os
-import signal
 import time
 from email.utils import formatdate
 
 import pytest
 from loopback import Response, chat, error, text_of
+from plain_jobs import jobs_for, reply_of, run, twice
 
 from labkit.errors import InputError
-from labkit.models import Model, Request, as_models
-from labkit.runlog import Job, RunLog
-from labkit.runner import estimate_jobs, run_jobs
-
-
-def say(part, text):
-    return Request(part, {"messages": [{"role": "user", "content": text}]}, subject=text, output_tokens=100)
-
-
-def once(job, ask):
-    ask(say("only", job.case["text"]))
-
-
-def twice(job, ask):
-    first = ask(say("first", job.case["text"]))
-    ask(say("second", f"You said {first.text}"))
-
-
-def jobs_for(model, n=3, repeat=1):
-    return [Job(model, {"text": f"case {i}"}, repeat) for i in range(n)]
-
-
-def run(jobs, folder, play=once, **options):
-    run_jobs(jobs, play, RunLog(folder, "test"), **{"progress": False, **options})
-    log = RunLog(folder, "test")
-    return [log.replies(job.id) for job in jobs]
+from labkit.failures import classify
+from labkit.models import Model, as_models
+from labkit.runlog import Job
 
 
 @pytest.fixture
@@ -49,7 +23,7 @@ def test_a_reply_is_logged_with_its_time_and_version_and_not_asked_again(server,
     reply = replies[0]["only"]
     assert (reply.served_by, reply.input_tokens, reply.cost) == ("loop-1", 1000, None)
     assert reply.time.endswith("+00:00")
-    assert set(server.requests[0]) == {"model", "messages"}
+    assert set(server.requests[0]) == {"model", "messages", "stream", "stream_options"}
 
 
 def test_a_job_of_two_requests_resumes_at_the_second(server, model, tmp_path):
@@ -75,7 +49,8 @@ def test_any_change_of_identity_asks_afresh_but_a_new_key_does_not(server, model
         *jobs_for(model, 1, repeat=2),
         Job(model, {"text": "case 0", "physics": 2}),
     ]
-    run(changed, tmp_path)
+    with pytest.warns(UserWarning, match="counts as another model"):
+        run(changed, tmp_path)
     assert len(server.requests) == 8
     assert sum("temperature" in request for request in server.requests) == 1
 
@@ -83,27 +58,6 @@ def test_any_change_of_identity_asks_afresh_but_a_new_key_does_not(server, model
 def test_an_endpoint_from_the_environment_is_part_of_the_identity(monkeypatch):
     monkeypatch.setenv("OPENAI_API_BASE", "http://user:hunter2hunter2@127.0.0.1:1/v1?key=abc")
     assert as_models("openai/x")[0].identity["endpoint"] == "http://127.0.0.1:1/v1"
-
-
-def test_a_function_is_known_by_its_code_and_constants_but_not_by_its_counters():
-    def player(weight):
-        calls = 0
-
-        def play(case):
-            nonlocal calls
-            calls += 1
-            return weight
-
-        return play
-
-    def version(function):
-        return as_models(function)[0].identity["version"]
-
-    used = player(2.1)
-    used(None)
-    assert version(used) == version(player(2.1)) != version(player(2.2))
-    first, second = (lambda case: 1), (lambda case: 2)
-    assert version(first) != version(second)
 
 
 def test_a_function_that_raises_is_a_failure_to_ask_again(tmp_path, capsys):
@@ -169,76 +123,6 @@ def test_keys_reach_neither_log_nor_screen(server, tmp_path, capsys, monkeypatch
     assert server.headers[0]["X-Auth"] == "Bearer sk-in-a-header"
 
 
-def test_the_cap_holds_with_many_requests_in_flight(server, tmp_path, capsys):
-    server.respond = lambda request: Response(chat(), delay=0.05)
-    model = Model("openai/loop", api_base=server.url, price=(10, 100))  # $0.02 a reply
-    replies = run(jobs_for(model, 30), tmp_path, concurrency=16, max_cost=0.11)
-    assert [r["only"].cost for r in replies if r] == [pytest.approx(0.02)] * 5
-    assert len(server.requests) == 5
-    assert "spending cap" in capsys.readouterr().err
-
-
-def test_a_cap_without_a_price_is_refused_before_any_request(server, model, tmp_path):
-    with pytest.raises(InputError, match="openai/loop has no known price"):
-        run(jobs_for(model), tmp_path, max_cost=1)
-    assert not server.requests
-
-
-def test_the_estimate_counts_only_what_is_missing(server, model, tmp_path):
-    priced = Model("openai/gpt-4o", api_base=server.url)
-    server.respond = lambda request: chat(model="gpt-4o-2024-08-06")
-    [replies] = run(jobs_for(priced, 1), tmp_path, twice)
-    assert replies["first"].cost == pytest.approx(0.0035)
-    table = estimate_jobs(jobs_for(priced) + jobs_for(model), twice, RunLog(tmp_path, "test"))
-    assert list(table.requests) == [4, 6]
-    assert table.cost[0] > 0 and math.isnan(table.cost[1])
-
-
-@pytest.mark.parametrize(("cut", "asked_again"), [(1, 0), (40, 1)])
-def test_a_torn_last_line_costs_at_most_that_reply(server, model, tmp_path, cut, asked_again, recwarn):
-    run(jobs_for(model), tmp_path)
-    path = tmp_path / "replies.jsonl"
-    path.write_bytes(path.read_bytes()[:-cut])
-    assert all(run(jobs_for(model, 4), tmp_path))
-    assert len(server.requests) == 4 + asked_again
-    assert not [warning for warning in recwarn if "damaged" in str(warning.message)]
-
-
-def test_a_damaged_line_is_named_and_the_rest_are_kept(model, tmp_path):
-    run(jobs := jobs_for(model), tmp_path)
-    path = tmp_path / "replies.jsonl"
-    path.write_bytes(b"garbage" + path.read_bytes())
-    with pytest.warns(UserWarning, match="line 1 is damaged"):
-        log = RunLog(tmp_path, "test")
-    assert sum(bool(log.replies(job.id)) for job in jobs) == 2
-
-
-def test_a_newer_format_or_another_study_is_refused(model, tmp_path):
-    run(jobs_for(model), tmp_path)
-    with pytest.raises(InputError, match="holds a test run"):
-        RunLog(tmp_path, "other").plans()
-    (tmp_path / "replies.jsonl").write_text(json.dumps({"format": 2}) + "\n")
-    with pytest.raises(InputError, match="line 1: format 2"):
-        RunLog(tmp_path, "test")
-
-
-def test_an_object_is_known_by_its_attributes_and_look_alikes_are_refused():
-    class Player:
-        def __init__(self, weight):
-            self.weight, self.calls = weight, 0
-
-        def __call__(self, case):
-            self.calls += 1
-            return self.weight
-
-    used = Player(2.0)
-    used(None)
-    assert as_models(used)[0].identity == as_models(Player(2.0))[0].identity
-    assert len(as_models([Player(2.0), Player(3.0)])) == 2
-    with pytest.raises(InputError, match="cannot be told apart"):
-        as_models([Player([2.0]), Player([3.0])])
-
-
 def test_a_bare_name_gets_its_own_providers_endpoint(monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
     assert [model.api_base for model in as_models(["gpt-4o", "claude-sonnet-5"])] == [
@@ -264,23 +148,6 @@ def test_a_generation_that_the_server_broke_off_is_asked_again(server, model, tm
     assert replies["only"].text == "whole"
 
 
-def test_a_rerun_waits_for_the_slow_replies_of_an_interrupted_cell(server, model, tmp_path, monkeypatch):
-    def respond(request):
-        if len(server.requests) == 3:
-            os.kill(os.getpid(), signal.SIGINT)
-        return Response(chat(), delay=1.5)
-
-    server.respond = respond
-    monkeypatch.setattr("labkit.runner._GRACE_SECONDS", 0.05)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            run(jobs_for(model), tmp_path)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert all(run(jobs_for(model), tmp_path)) and len(server.requests) == 3
-
-
 def test_a_setting_that_only_looks_secret_tells_runs_apart_and_stays_out_of_the_log(server, tmp_path):
     for value in ("first-value", "second-value", "first-value"):
         model = Model("openai/loop", api_base=server.url, settings={"extra_body": {"eos_token": value}})
@@ -303,15 +170,61 @@ def test_an_empty_reply_is_asked_again_unless_the_model_spent_tokens(server, mod
     assert (len(server.requests), replies["only"].text) == (asked, "" if tokens else "late")
 
 
-def test_reasoning_that_is_counted_only_in_the_total_is_paid_for(server, tmp_path):
-    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 9100}
-    server.respond = lambda request: chat() | {"usage": usage}
-    [replies] = run(jobs_for(Model("openai/loop", api_base=server.url, price=(1, 10)), 1), tmp_path)
-    assert (replies["only"].output_tokens, replies["only"].cost) == (8100, pytest.approx(0.082))
-
-
 def test_one_request_barred_by_moderation_does_not_stop_the_model(server, model, tmp_path):
     barred = error(403, "Your input was flagged by moderation")
     server.respond = lambda request: barred if text_of(request) == "case 0" else chat()
     replies = run(jobs_for(model), tmp_path, concurrency=1)
     assert [bool(reply["only"].error) for reply in replies] == [True, False, False]
+
+
+GEMINI_LIMIT = {
+    "code": 429,
+    "message": "You exceeded your current quota, please check your plan and billing details. " + "x " * 400,
+    "details": [{"quotaId": "GenerateRequestsPerMinutePerProjectPerModel"}, {"retryDelay": "1s"}],
+}
+DASHSCOPE_LIMIT = {
+    "code": "insufficient_quota",
+    "message": "You exceeded your current quota. See https://help.aliyun.com/zh/error-code#token-limit",
+}
+CREDIT_IN_FLIGHT = {"code": 402, "message": "This would exceed your credits given your in-flight requests."}
+
+
+@pytest.mark.parametrize(
+    ("status", "body"), [(429, GEMINI_LIMIT), (429, DASHSCOPE_LIMIT), (402, CREDIT_IN_FLIGHT)]
+)
+def test_a_passing_limit_is_waited_out_beyond_the_retries(server, tmp_path, status, body):
+    limit = Response({"error": body}, status)
+    server.respond = lambda request: limit if len(server.requests) <= 2 else chat()
+    assert not reply_of(Model("openai/loop", api_base=server.url, retries=1), tmp_path).error
+    assert body is not GEMINI_LIMIT or server.times[1] - server.times[0] >= 0.95
+
+
+def test_a_limit_that_never_passes_is_given_up(server, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("labkit.caller._PATIENCE_PER_RETRY", 0.1)
+    server.respond = lambda request: error(429, "slow down")
+    assert "slow down" in reply_of(model, tmp_path).error
+
+
+def test_a_daily_quota_stops_the_model(server, model, tmp_path, capsys):
+    details = [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}, {"retryDelay": "36s"}]
+    server.respond = lambda request: Response({"error": GEMINI_LIMIT | {"details": details}}, 429)
+    run(jobs_for(model), tmp_path, concurrency=1)
+    assert len(server.requests) == 1 and "daily quota" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"),
+    [("Please retry in 36.5s.", 36.5), ("try again in 1m30s", 90), ("again in 20ms", 0.02)],
+)
+def test_a_wait_is_read_from_the_words_of_an_error(words, seconds):
+    assert classify(429, words, {}, words).retry_after == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    ("setting", "advice"),
+    [("system", r"Prompt\(system="), ("num_retries", "retries="), ("max_new_tokens", "max_tokens")],
+)
+def test_a_setting_that_would_be_ignored_is_refused_with_the_right_way(setting, advice):
+    with pytest.raises(InputError, match=advice):
+        Model("openai/m", settings={setting: 1})
+    assert Model("mine", function=len, settings={setting: 1}).settings

@@ -1,0 +1,190 @@
+import json
+import shutil
+import warnings
+from dataclasses import replace
+
+import pytest
+from loopback import chat, error, text_of
+from plain_jobs import jobs_for, once, reply_of, run
+
+from labkit.errors import InputError
+from labkit.models import Model, Request
+from labkit.replies import Reply
+from labkit.runlog import RunLog
+from labkit.runner import estimate_jobs, run_jobs
+
+
+@pytest.fixture
+def model(server):
+    return Model("openai/loop", api_base=server.url, retries=2)
+
+
+@pytest.mark.parametrize(("cut", "asked_again"), [(1, 0), (40, 1)])
+def test_a_torn_last_line_costs_at_most_that_reply(server, model, tmp_path, cut, asked_again, recwarn):
+    run(jobs_for(model), tmp_path)
+    path = tmp_path / "replies.jsonl"
+    path.write_bytes(path.read_bytes()[:-cut])
+    assert all(run(jobs_for(model, 4), tmp_path))
+    assert len(server.requests) == 4 + asked_again
+    assert not [warning for warning in recwarn if "damaged" in str(warning.message)]
+
+
+def test_a_damaged_line_is_named_and_the_rest_are_kept(model, tmp_path):
+    run(jobs := jobs_for(model), tmp_path)
+    path = tmp_path / "replies.jsonl"
+    path.write_bytes(b"garbage" + path.read_bytes())
+    with pytest.warns(UserWarning, match="line 1 is damaged"):
+        log = RunLog(tmp_path, "test")
+    assert sum(bool(log.replies(job.id)) for job in jobs) == 2
+
+
+def test_a_newer_format_or_another_study_is_refused(model, tmp_path):
+    run(jobs_for(model), tmp_path)
+    with pytest.raises(InputError, match="holds a test run"):
+        RunLog(tmp_path, "other").plans()
+    (tmp_path / "replies.jsonl").write_text(json.dumps({"format": 2}) + "\n")
+    with pytest.raises(InputError, match="line 1: format 2"):
+        RunLog(tmp_path, "test")
+
+
+def planned(folder):
+    return [job.model["name"] for plan in RunLog(folder, "test").plans() for job in plan]
+
+
+@pytest.fixture
+def two(tmp_path):
+    """Two folders, each with two replies of its own model."""
+    for name in "ab":
+        run(jobs_for(Model(name, function=str.upper, version="1"), 2), tmp_path / name)
+    return tmp_path / "a", tmp_path / "b"
+
+
+def as_first_released(folder):
+    return next(folder.glob("plans/*.json")).rename(folder / "plans/0001.json")
+
+
+def join_logs(a, b):
+    (a / "replies.jsonl").write_bytes((a / "replies.jsonl").read_bytes() + (b / "replies.jsonl").read_bytes())
+
+
+def answered(folder):
+    log = RunLog(folder, "test")
+    return sum(bool(log.replies(job.id)) for plan in log.plans() for job in plan)
+
+
+@pytest.mark.filterwarnings("error")
+def test_plans_do_not_clash_when_folders_are_copied_together(two):
+    a, b = two
+    shutil.copytree(b / "plans", a / "plans", dirs_exist_ok=True)
+    join_logs(a, b)
+    assert answered(a) == 4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("copy", ["0001 (2).json", "0001 copy.json", "0001.json~theirs"])
+def test_numbered_plans_and_logs_that_were_both_kept_are_read(two, copy):
+    a, b = two
+    as_first_released(a)
+    as_first_released(b).rename(a / "plans" / copy)
+    (b / "replies.jsonl").rename(a / "replies (2).jsonl")
+    assert answered(a) == 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_folder_with_the_conflict_markers_of_git_is_read(two):
+    a, b = two
+    as_first_released(a), as_first_released(b)
+    for name in ("plans/0001.json", "replies.jsonl"):
+        ours, theirs = ((folder / name).read_text().strip() for folder in two)
+        (a / name).write_text(f"<<<<<<< HEAD\n{ours}\n=======\n{theirs}\n>>>>>>> b\n")
+    assert answered(a) == 4
+
+
+def test_replies_whose_plan_was_overwritten_are_announced_and_come_back_unpaid(two):
+    a, b = two
+    as_first_released(a)
+    join_logs(a, b)
+    with pytest.warns(UserWarning, match="2 replies of 'b' belong to no plan"):
+        assert planned(a) == ["a", "a"]
+    run(jobs_for(Model("b", function=lambda _: 1 / 0, version="1"), 2), a)
+    assert planned(a) == ["a", "a", "b", "b"]
+    assert len((a / "replies.jsonl").read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize("content", [b"", b"\0" * 50, b'{"format": 1, "stu', b"\xff\xfe\xfd", b"{}"])
+def test_an_empty_or_damaged_plan_does_not_block_the_folder(two, content):
+    a, _ = two
+    (a / "plans" / f"{10**25}.json").write_bytes(content)
+    assert answered(a) == 2
+    run(jobs_for(Model("c", function=str.upper, version="1"), 1), a)
+    assert planned(a) == ["a", "a", "c"]
+
+
+def test_a_folder_whose_only_plan_is_empty_says_how_to_get_its_replies_back(two):
+    as_first_released(two[0]).write_text("")
+    with pytest.raises(InputError, match=r"0001\.json is empty or damaged\. Repeat the run"):
+        planned(two[0])
+
+
+def test_a_log_joined_to_a_torn_one_keeps_its_first_reply(two):
+    a, b = two
+    (a / "replies.jsonl").write_bytes((a / "replies.jsonl").read_bytes()[:-30])
+    shutil.copytree(b / "plans", a / "plans", dirs_exist_ok=True)
+    join_logs(a, b)
+    assert answered(a) == 3
+
+
+@pytest.mark.parametrize("kept", [5, 120])
+def test_the_warning_of_a_damaged_line_ends_once_it_has_been_asked_again(two, kept):
+    path = two[0] / "replies.jsonl"
+    first, second = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(first[:kept] + b"\n" + second)
+    with pytest.warns(UserWarning, match="line 1 is damaged"):
+        RunLog(two[0], "test")
+    with warnings.catch_warnings(action="ignore"):
+        log = RunLog(two[0], "test")
+        run_jobs(jobs_for(Model("a", function=str.upper, version="1"), 2), once, log, progress=False)
+    with warnings.catch_warnings(action="error"):
+        assert answered(two[0]) == 2
+
+
+def test_a_moved_endpoint_is_announced_before_asking_and_its_replies_can_be_kept(server, model, tmp_path):
+    run(jobs_for(model), tmp_path)
+    moved = replace(model, api_base=server.url.replace("127.0.0.1", "localhost"))
+    with warnings.catch_warnings(action="error"):
+        with pytest.raises(UserWarning, match=f"same_as='{server.url}'"):
+            run(jobs_for(moved), tmp_path)
+        with pytest.raises(UserWarning, match="3 cases are asked afresh"):
+            estimate_jobs(jobs_for(moved), once, RunLog(tmp_path, "test"))
+        assert len(server.requests) == 3
+        assert all(run(jobs_for(replace(moved, same_as=server.url), 4), tmp_path))
+    assert [headers["Host"].split(":")[0] for headers in server.headers[3:]] == ["localhost"]
+
+
+def test_a_fault_that_was_logged_as_an_answer_is_missing_and_asked_again(server, model, tmp_path):
+    run(jobs := jobs_for(model, 1), tmp_path)
+    record = json.loads((tmp_path / "replies.jsonl").read_text())
+    record["reply"]["body"]["choices"][0]["provider_specific_fields"] = {
+        "native_finish_reason": "network_error"
+    }
+    (tmp_path / "replies.jsonl").write_text(json.dumps(record) + "\n")
+    assert "network_error" in RunLog(tmp_path, "test").replies(jobs[0].id)["only"].error
+    assert not reply_of(model, tmp_path).error and len(server.requests) == 2
+
+
+def test_a_dialogue_that_was_logged_with_a_nul_is_still_known(model, tmp_path):
+    [job] = jobs_for(model, 1)
+    with RunLog(tmp_path, "test").writing() as log:
+        log.append(job, Request("again", {"dialogue": [{"content": "a\0b"}]}), Reply({"value": 1}))
+    assert RunLog(tmp_path, "test").answer(job, Request("again", {"dialogue": [{"content": "a?b"}]}))
+
+
+def test_nul_and_lone_surrogates_never_leave_a_reply(server, model, tmp_path):
+    odd = "a\0b\ud83d"
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": odd}}
+    body = chat(odd, reasoning_content=odd, tool_calls=[call], model=odd) | {"provider": odd}
+    server.respond = lambda request: body if text_of(request) == "case 0" else error(400, odd)
+    good, bad = (replies["only"] for replies in run(jobs_for(model, 2), tmp_path))
+    texts = [good.text, good.thinking, good.served_by, good.host, good.tool_calls[0]["function"]["arguments"]]
+    assert texts == ["a?b?"] * 5
+    assert bad.error.isprintable() and Reply(None, error=odd).error == "a?b?"

@@ -1,0 +1,329 @@
+"""Each API through real litellm: streamed, whole, refused and cut off."""
+
+import itertools
+import json
+from dataclasses import replace
+
+import pytest
+from loopback import Response, chat, chunks, error, events
+from plain_jobs import jobs_for, reply_of, run
+
+from labkit.errors import InputError
+from labkit.models import Model, Request
+
+CLAUDE = "anthropic/claude-sonnet-4-5"
+PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "iVBORw0KGgoA" * 40}}
+
+
+def route(server, name, **more):
+    base = server.root if name.startswith(("anthropic", "ollama")) else server.url
+    return Model(name, api_base=base, api_key="k", **{"retries": 1, **more})
+
+
+def anthropic(stop="end_turn", tokens=100):
+    """The same reply as a stream and whole."""
+    head = {"id": "m", "type": "message", "role": "assistant", "model": "served-1", "stop_sequence": None}
+    blocks = [{"type": "thinking", "thinking": "hm", "signature": "sig"}, {"type": "text", "text": "hi"}]
+    deltas = [
+        (0, "thinking", "h"),
+        (0, "thinking", "m"),
+        (0, "signature", "sig"),
+        (1, "text", "h"),
+        (1, "text", "i"),
+    ]
+    stream = events(
+        {
+            "type": "message_start",
+            "message": head | {"content": [], "usage": {"input_tokens": 1000, "output_tokens": 1}},
+        },
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
+        {"type": "ping"},
+        {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": ""}},
+        *(
+            {"type": "content_block_delta", "index": i, "delta": {"type": f"{k}_delta", k: v}}
+            for i, k, v in deltas
+        ),
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": tokens}},
+    )
+    usage = {"input_tokens": 1000, "output_tokens": tokens}
+    return [b"event: e\n" + e for e in stream], head | {
+        "content": blocks,
+        "stop_reason": stop,
+        "usage": usage,
+    }
+
+
+def gemini():
+    def body(*parts, **more):
+        return {
+            "candidates": [{"content": {"role": "model", "parts": list(parts)}, **more}],
+            "modelVersion": "served-1",
+        }
+
+    usage = {
+        "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100, "totalTokenCount": 1100}
+    }
+    thought = {"text": "hm", "thought": True}
+    stream = events(body(thought), body({"text": "h"}), body({"text": "i"}, finishReason="STOP") | usage)
+    return stream, body(thought, {"text": "hi"}, finishReason="STOP") | usage
+
+
+def responses(answers=True):
+    items = [{"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "hm"}]}]
+    text = {"type": "output_text", "text": "hi", "annotations": []}
+    items += [
+        {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [text]}
+    ] * answers
+    usage = {"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100}
+    whole = {"id": "r", "object": "response", "created_at": 1, "model": "served-1", "status": "completed"}
+    whole |= {"output": items, "usage": usage | {"output_tokens_details": {"reasoning_tokens": 90}}}
+    begun = {
+        "type": "response.created",
+        "response": whole | {"status": "in_progress", "output": [], "usage": None},
+    }
+    return events(begun, {"type": "response.completed", "response": whole}), whole
+
+
+def ollama(chat_route, reason="stop"):
+    def body(text, thinking, **more):
+        said = {"message": {"role": "assistant", "content": text, "thinking": thinking}}
+        return {
+            "model": "served-1",
+            **(said if chat_route else {"response": text, "thinking": thinking}),
+            **more,
+        }
+
+    end = {"done": True, "done_reason": reason, "prompt_eval_count": 1000, "eval_count": 100}
+    lines = [body("", "hm", done=False), body("h", "", done=False), body("i", "", **end)]
+    return [json.dumps(line).encode() + b"\n" for line in lines], body("hi", "hm", **end)
+
+
+def openai():
+    whole = chat("hi", reasoning_content="hm", model="served-1")
+    return chunks(whole), whole
+
+
+ROUTES = {
+    "openai/loop": openai(),
+    "deepseek/loop": openai(),
+    "openrouter/loop": openai(),
+    "azure/loop": openai(),
+    CLAUDE: anthropic(),
+    "gemini/gemini-2.5-flash": gemini(),
+    "openai/responses/gpt-5": responses(),
+    "ollama_chat/loop": ollama(True),
+    "ollama/loop": ollama(False),
+}
+
+
+def asks_for_stream(server):
+    return bool(server.requests[-1].get("stream") or "streamGenerateContent" in server.paths[-1])
+
+
+def facts(reply):
+    return (
+        reply.error,
+        reply.text,
+        reply.thinking,
+        reply.input_tokens,
+        reply.output_tokens,
+        reply.cost,
+        reply.served_by,
+    )
+
+
+def serve(server, respond):
+    """litellm also asks Ollama about the model, which is no request for a reply."""
+
+    def for_replies(request):
+        if server.paths[-1].endswith("/api/show"):
+            server.requests.pop()
+            return {}
+        return respond(request)
+
+    server.respond = for_replies
+
+
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_stream_gives_the_same_reply_as_a_server_that_ignores_or_is_not_asked_for_one(
+    server, tmp_path, name
+):
+    (stream, whole), model = ROUTES[name], route(server, name, price=(1, 10))
+    serve(server, lambda _: Response(pieces=stream) if asks_for_stream(server) else error(400, "no"))
+    streamed = reply_of(model, tmp_path / "streamed")
+    serve(server, lambda _: Response(whole, stream=False))
+    ignored = reply_of(model, tmp_path / "ignored")
+    plain = reply_of(replace(model, stream=False), tmp_path / "plain")
+    assert not asks_for_stream(server) and len(server.requests) == 3
+    assert facts(streamed) == facts(ignored) == facts(plain)
+    assert facts(streamed)[:6] == (None, "hi", "hm", 1000, 100, pytest.approx(0.002))
+
+
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_stream_that_is_cut_off_is_logged_as_a_failure_and_asked_again(server, tmp_path, name):
+    stream, _ = ROUTES[name]
+    cut = stream[: 2 if len(stream) > 2 else 1]
+    serve(server, lambda _: Response(pieces=cut if len(server.requests) == 1 else stream))
+    assert reply_of(route(server, name), tmp_path).text == "hi" and len(server.requests) == 2
+    assert (
+        "broke off" in json.loads((tmp_path / "replies.jsonl").read_text().splitlines()[0])["reply"]["error"]
+    )
+
+
+def test_a_stream_that_is_cut_off_after_the_model_has_finished_is_kept(server, tmp_path):
+    server.respond = lambda _: Response(pieces=[*chunks(chat("hi"))[:3], b'data: {"usa'])
+    assert reply_of(route(server, "openai/loop"), tmp_path).text == "hi" and len(server.requests) == 1
+
+
+def test_an_error_inside_a_stream_is_no_answer(server, tmp_path):
+    broken = [
+        *chunks(chat("hi"))[:2],
+        *events({"error": {"code": 502, "message": "host fell over"}}, "[DONE]"),
+    ]
+    server.respond = lambda _: Response(pieces=broken)
+    assert "host fell over" in reply_of(route(server, "openrouter/loop"), tmp_path).error
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("refuses", "words", "refusals"),
+    [
+        (lambda request: request.get("stream"), "You must be verified to stream this model", 1),
+        (lambda request: "stream_options" in request, "Unknown field: stream_options", 1),
+        (lambda request: not request.get("stream"), "This model only supports stream mode", 0),
+        (lambda request: "stream_options" in request or not request.get("stream"), "Bad stream setting", 2),
+    ],
+)
+def test_a_server_that_refuses_one_way_of_asking_is_asked_another_way_from_then_on(
+    server, tmp_path, refuses, words, refusals
+):
+    server.respond = lambda request: error(400, words) if refuses(request) else chat("hi")
+    replies = run(jobs_for(route(server, "openai/loop", retries=0)), tmp_path, concurrency=1)
+    assert [reply["only"].text for reply in replies] == ["hi"] * 3 and len(server.requests) == 3 + refusals
+
+
+def test_a_server_whose_streams_hold_no_usage_gets_no_invented_one_and_is_then_asked_whole(server, tmp_path):
+    server.respond = lambda r: Response(pieces=chunks(chat(), usage=False)) if r.get("stream") else chat()
+    replies = run(jobs_for(route(server, "openai/gpt-4o"), 2), tmp_path, concurrency=1)
+    assert [(r["only"].input_tokens, bool(r["only"].cost)) for r in replies] == [(None, False), (1000, True)]
+    assert replies[0]["only"].cost is None
+
+
+@pytest.mark.parametrize("piece", [b": still here\n\n", b" ", chunks(chat("on and on"))[1]])
+def test_a_trickle_meets_the_timeout(server, tmp_path, piece):
+    server.respond = lambda _: Response(pieces=itertools.repeat(piece), gap=0.05)
+    assert "Timeout" in reply_of(route(server, "openai/loop", timeout=0.5, retries=0), tmp_path).error
+
+
+def test_a_trickle_of_a_decision_meets_the_timeout(server, tmp_path):
+    server.respond = lambda _: Response(pieces=itertools.repeat(b" "), gap=0.05)
+    request = Request(
+        "only", {"state": "s", "questions": {"q": {"type": "noul", "instructions": "?"}}}, kind="decision"
+    )
+    model = route(server, "hosted_vllm/loop", timeout=0.5, retries=0)
+    assert "no whole reply" in reply_of(model, tmp_path, play=lambda job, ask: ask(request)).error
+
+
+def test_pieces_of_logprobs_tool_calls_and_characters_are_joined(server, tmp_path):
+    def piece(delta, token=None, **more):
+        logprobs = token and {"content": [{"token": token, "logprob": -1, "bytes": None, "top_logprobs": []}]}
+        return {
+            "id": "c",
+            "model": "m",
+            "choices": [{"index": 0, "delta": delta, "logprobs": logprobs, **more}],
+        }
+
+    def call(index, arguments, **more):
+        function = {"arguments": arguments} | ({"name": "f"} if more else {})
+        return piece({"tool_calls": [{"index": index, "function": function, **more}]})
+
+    stream = events(
+        *[piece({"role": "assistant", "content": "the same "}, "a")] * 150,
+        json.dumps(piece({"content": "壶\u2028"}, "b"), ensure_ascii=False),
+        *(call(0, '{"x"', id="1", type="function"), call(1, "{}", id="2", type="function"), call(0, ": 1}")),
+        piece({}, finish_reason="length"),
+    )
+    sent = b"".join(stream).replace(b"\n", b"\r\n")
+    middle = sent.index("壶".encode()) + 1
+    server.respond = lambda _: Response(pieces=[sent[:middle], sent[middle:]], gap=0.05)
+    reply = reply_of(route(server, "openai/loop"), tmp_path)
+    assert reply.text == "the same " * 150 + "壶\u2028" and reply.truncated
+    assert [token["token"] for token in reply.choice["logprobs"]["content"]] == ["a"] * 150 + ["b"]
+    assert [one["function"]["arguments"] for one in reply.tool_calls] == ['{"x": 1}', "{}"]
+
+
+@pytest.mark.parametrize("name", ["openai/loop", "openrouter/loop", "zai/loop"])
+@pytest.mark.parametrize("reason", ["network_error", "error", "insufficient_system_resource"])
+def test_a_providers_fault_is_no_answer(server, tmp_path, name, reason):
+    server.respond = lambda _: chat("half", finish_reason=reason)
+    reply = reply_of(route(server, name, retries=0, price=(1, 10)), tmp_path)
+    assert reason in reply.error and reply.cost == pytest.approx(0.002)
+
+
+@pytest.mark.parametrize("name", ["ollama/loop", "ollama_chat/loop"])
+def test_ollama_keeps_its_token_limit(server, tmp_path, name):
+    serve(server, lambda _: Response(pieces=ollama("chat" in name, "length")[0]))
+    assert reply_of(route(server, name), tmp_path).truncated
+
+
+def test_a_response_that_holds_only_reasoning_is_truncated_and_paid_for_once(server, tmp_path):
+    server.respond = lambda _: Response(pieces=responses(answers=False)[0])
+    reply = reply_of(route(server, "openai/responses/gpt-5"), tmp_path)
+    assert (reply.error, reply.truncated, reply.thinking, reply.reasoning_tokens) == (None, True, "hm", 90)
+    assert reply.cost > 0 and len(server.requests) == 1
+
+
+def test_openrouters_host_thinking_and_reasoning_tokens_are_kept(server, tmp_path):
+    details = [{"type": "reasoning.text", "text": "hm", "signature": "sig", "index": 0}]
+    body = chat("hi", reasoning="hm", reasoning_details=details) | {"provider": "Novita"}
+    body["usage"]["completion_tokens_details"] = {"reasoning_tokens": 90}
+    server.respond = lambda _: body
+    reply = reply_of(route(server, "openrouter/loop"), tmp_path)
+    assert (reply.host, reply.thinking, reply.reasoning_tokens) == ("Novita", "hm", 90)
+    assert reply.message["reasoning_details"] == details
+
+
+def with_picture(job, ask):
+    ask(
+        Request(
+            "only",
+            {"messages": [{"role": "user", "content": [{"type": "text", "text": "Look"}, PICTURE]}]},
+            pictures=1,
+        )
+    )
+
+
+def test_a_model_whose_pictures_would_be_dropped_is_refused_before_it_is_asked(server, tmp_path):
+    with pytest.raises(InputError, match=r'deepseek/deepseek-chat.*inputs="text"'):
+        run(jobs_for(route(server, "deepseek/deepseek-chat")), tmp_path, with_picture)
+    assert not server.requests
+    assert not reply_of(route(server, "openai/loop"), tmp_path, play=with_picture).error
+
+
+def test_a_thinking_claude_keeps_its_own_limit_and_gets_its_thinking_back(server, tmp_path):
+    def again(job, ask):
+        first = ask(Request("first", {"messages": (messages := [{"role": "user", "content": "?"}])}))
+        ask(Request("second", {"messages": [*messages, first.message, *messages]}))
+
+    server.respond = lambda _: Response(pieces=anthropic()[0])
+    run(jobs_for(route(server, CLAUDE, settings={"reasoning_effort": "high"}), 1), tmp_path, again)
+    assert server.requests[0]["max_tokens"] == 64_000
+    assert server.requests[1]["messages"][1]["content"] == anthropic()[1]["content"]
+
+
+def test_a_limit_that_litellm_chose_is_not_the_models_own_truncation(server, tmp_path):
+    server.respond = lambda request: Response(pieces=anthropic("max_tokens", request["max_tokens"])[0])
+    assert "Set max_tokens" in reply_of(route(server, "anthropic/unlisted"), tmp_path).error
+    chosen = reply_of(route(server, "anthropic/unlisted", settings={"max_tokens": 50}), tmp_path)
+    assert chosen.truncated and not chosen.error
+
+
+def test_thinking_is_left_out_for_a_provider_that_refuses_it(server, tmp_path):
+    messages = [
+        {"role": "assistant", "content": "a", "reasoning_content": "hm"},
+        {"role": "user", "content": "?"},
+    ]
+    refusal = error(400, "property 'reasoning_content' is unsupported")
+    server.respond = lambda request: refusal if "reasoning_content" in request["messages"][0] else chat("hi")
+    play = lambda job, ask: ask(Request("only", {"messages": messages}))  # noqa: E731
+    assert reply_of(route(server, "openai/loop", retries=0), tmp_path, play=play).text == "hi"
