@@ -30,7 +30,7 @@ THINKING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "r
 
 def storable(text: str) -> str:
     """The text with a question mark for each NUL and each lone surrogate."""
-    return _UNSTORABLE.sub("?", text)
+    return text.replace("\0", "?") if text.isascii() else _UNSTORABLE.sub("?", text)
 
 
 def plain(value: Any) -> Any:
@@ -66,18 +66,16 @@ class Reply:
     cost: float | None = None
     seconds: float | None = None
     time: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    # The first choice of a chat completion, or an empty dict.
+    choice: Json = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "choice", next(iter(_dicts(_at(self.body, "choices"))), {}))
         fault = next(filter(_FAULT.search, self._finish_reasons), None) or self.choice.get("error")
         if error := self.error or (fault and f"the provider broke off its reply ({fault!s:.300})"):
             object.__setattr__(self, "error", storable(error))
         if (reported := self.reported_cost) is not None:
             object.__setattr__(self, "cost", reported)
-
-    @property
-    def choice(self) -> Json:
-        """The first choice of a chat completion, or an empty dict."""
-        return next(iter(_dicts(_at(self.body, "choices"))), {})
 
     @property
     def text(self) -> str:
@@ -91,7 +89,7 @@ class Reply:
     @property
     def thinking(self) -> str:
         """The thinking that the provider sent apart from the text, or "" if it sent none."""
-        sources = [self._said(name) for name in ("reasoning", *THINKING_FIELDS)]
+        sources = [said for name in ("reasoning", *THINKING_FIELDS) if (said := self._said(name))]
         sources.append([part for part in _dicts(self._said("content")) if _is_thought(part)])
         return storable(next(filter(None, map(_words, sources)), ""))
 
@@ -164,7 +162,8 @@ class Reply:
     @property
     def reported_cost(self) -> float | None:
         """The dollars that the provider says it charged, if it does."""
-        usage = _at(self.body, "usage")
+        if not isinstance(usage := _at(self.body, "usage"), dict) or "cost" not in "".join(usage):
+            return None
         if (ticks := _amount(_at(usage, "cost_in_usd_ticks"))) is not None:  # xAI
             return ticks / 1e10
         places = [("cost",), ("cost", "total_cost"), ("estimated_cost",)]
@@ -191,8 +190,9 @@ class Reply:
         return [reason for reason in reasons if isinstance(reason, str)]
 
     def _said(self, name: str) -> Any:
-        message = self.choice.get("message")
-        return _at(message, name) or _at(message, "provider_specific_fields", name)
+        if not isinstance(message := self.choice.get("message"), dict):
+            return None
+        return message.get(name) or _at(message.get("provider_specific_fields"), name)
 
     def _name(self, key: str) -> str | None:
         return storable(name) if isinstance(name := _at(self.body, key), str) else None
@@ -218,7 +218,9 @@ def warn_of_mixed_versions(table: "pd.DataFrame", by: Sequence[str]) -> None:
 
 def _at(value: Any, *path: str) -> Any:
     for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 

@@ -121,7 +121,8 @@ class RunLog:
         """Put a reply on the disk itself before returning."""
         head = {"format": FORMAT, "job": job.id, "part": request.part, "model": job.model.name}
         record = head | {"asked": digest(request.content), "request": request.content}
-        text = json.dumps(record | {"reply": dataclasses.asdict(reply)}, ensure_ascii=False)
+        kept = {one.name: getattr(reply, one.name) for one in dataclasses.fields(reply) if one.init}
+        text = json.dumps(record | {"reply": kept}, ensure_ascii=False)
         line = text.encode(errors="backslashreplace") + b"\n"
         with self._append_lock, open(self._path, "a+b") as file:
             if file.seek(0, os.SEEK_END):
@@ -205,7 +206,7 @@ class RunLog:
 
     def _remember(self, record: Json, reply: Reply) -> None:
         key, digests = (record["job"], record["part"]), [record["asked"]]
-        if "\\u0000" in (text := json.dumps(record["request"].get("dialogue"))):
+        if (dialogue := record["request"].get("dialogue")) and "\\u0000" in (text := json.dumps(dialogue)):
             # An earlier reply was once quoted back with its NULs, which `Reply.text` replaces.
             cleaned = json.loads(re.sub(r"(?<!\\)\\u0000", "?", text))
             digests.append(digest(record["request"] | {"dialogue": cleaned}))
