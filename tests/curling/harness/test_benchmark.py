@@ -37,6 +37,7 @@ def test_what_is_sent_is_what_the_case_shows(run, server):
     row = run().iloc[0]
     assert server.requests == [
         {"model": "loop", "messages": curling.Case(OPEN, curling.GROUPS["G0"]).messages}
+        | {"stream": True, "stream_options": {"include_usage": True}}
     ]
     assert (row.status, row.vz, row.strategy, row.reply, row.served_by) == (
         "win",
