@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curling.analysis.groups import Array
-from curling.game.layouts import SHIPPED, Layout
+from curling.game.layouts import Layout
 from curling.game.physics import sweep
 from curling.game.rules import DEFAULT_RULES, Config, Rules
-from curling.harness.results import position_json, shipped_positions
+from curling.harness.variants import position_json, shipped_set
 from curling.sets.solver import best_throw
 from curling.sets.throws import NUDGE, first_win
 
@@ -29,7 +29,7 @@ def repairs(layout: Layout, config: Config, rules: Rules, shots: Array) -> Array
     slope = shots[:, 1] / shots[:, 2]
     by_weight = search.scan(2, np.column_stack([0 * slope, slope, np.ones_like(slope)]))
     by_line = search.scan(1, np.tile((0.0, 1.0, 0.0), (len(shots), 1)))
-    shipped = rules == DEFAULT_RULES and any(position_json(layout) in shipped_positions(s) for s in SHIPPED)
+    shipped = rules == DEFAULT_RULES and shipped_set({position_json(layout)})
     if known := (best_throw if shipped else first_win)(layout, config, rules):
         search.improve((tuple(known) - shots[:, None]) / _STEP)
     cloud, ball = _scatter()
