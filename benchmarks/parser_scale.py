@@ -1,6 +1,7 @@
-"""The reply parser on its worst inputs: ten times the text should take ten times as long."""
+"""Time the reply reader on its worst inputs. Ten times the text should take ten times the CPU time."""
 
 import contextlib
+import time
 import timeit
 
 from curling.harness.replies import ReplyError, parse_reply
@@ -24,7 +25,7 @@ def seconds(text: str) -> float:
         with contextlib.suppress(ReplyError):
             parse_reply(text)
 
-    return min(timeit.repeat(parse, number=1, repeat=3))
+    return min(timeit.repeat(parse, timer=time.process_time, number=1, repeat=3))
 
 
 if __name__ == "__main__":

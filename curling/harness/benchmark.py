@@ -131,6 +131,8 @@ def estimate_cost(
     """
     plan = _plan(models, layouts, only, groups, repeats, attempts, control, prompt, rules, api_base)
     log = None if out is None else RunLog(out, "curling")
+    # This gives the run's warning early. Only exact cases are quick to search.
+    _find_best_chances([x for x in plan.cases if not release_error_of(x.case.layout)], log, progress=False)
     return estimate_jobs(plan.jobs, plan.play(log), log)
 
 
@@ -233,7 +235,7 @@ def _plan(
     return _Plan(planned, jobs)
 
 
-def _find_best_chances(cases: list[_PlannedCase], log: RunLog, *, progress: bool) -> None:
+def _find_best_chances(cases: list[_PlannedCase], log: RunLog | None, *, progress: bool) -> None:
     """Note the best chance of each case that no certificate covers, and warn of those with no known win.
 
     The plan keeps the notes, so that neither loading nor a rerun has to search again.
@@ -246,7 +248,8 @@ def _find_best_chances(cases: list[_PlannedCase], log: RunLog, *, progress: bool
         return
     stored = {}
     with contextlib.suppress(InputError):  # A new folder has no plans.
-        noted = {id(job.case): job for plan in log.plans() for job in plan if "best_chance" in job.notes}
+        plans = log.plans() if log else []
+        noted = {id(job.case): job for plan in plans for job in plan if "best_chance" in job.notes}
         stored = {position(job.case): job.notes["best_chance"] for job in noted.values()}
     slow = sum(
         bool(release_error_of(each.case.layout)) and position(each.key) not in stored for each in cases

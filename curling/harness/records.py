@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from curling.game.layouts import SHIPPED, Layout, load_layouts
 from curling.game.rules import DEFAULT_RULES, GROUPS, Rules, Shot
+from curling.harness.prompts import release_error_of
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, read_shot, written
 from curling.harness.results import PLAYED, STATUSES, TOKENS, group_named
 from curling.harness.scoring import rules_json, score_reading
@@ -19,6 +20,7 @@ from curling.harness.variants import Batch, position_json, shipped_set, source_o
 from labkit.errors import InputError, explain
 from labkit.files import check_depth, parse_number
 from labkit.models import Model, variant_label
+from labkit.progress import track
 from labkit.replies import Json, Reply, storable
 
 CSV_VERSION = 1
@@ -50,8 +52,8 @@ def record_batches(
     known = {layout.id: layout for layout in layouts or (x for name in SHIPPED for x in load_layouts(name))}
     places: dict[tuple[object, ...], str] = {}
     parts: dict[tuple[str, ...], list[Json]] = defaultdict(list)
-    blank = []
-    for place, record in records.items():
+    blank, searching = [], any(map(release_error_of, layouts or ()))
+    for place, record in track(records.items(), len(records), "row", show=searching):
         try:
             row = _row(cells := _cells(record), record, known, rules, own_layouts=layouts is not None)
         except ValueError as error:
@@ -188,10 +190,9 @@ def _reply(cells: Cells, record: Mapping[str, Any], status: str) -> Reply:
     said = next((value for name, value in record.items() if name.strip().lower() == "reply"), "")
     if isinstance(said, list) and said and isinstance(said[-1], dict) and "role" in said[-1]:
         said = said[-1]
-    is_message = isinstance(said, dict) and bool(said.keys() & {"content", "tool_calls"})
-    message = {"reasoning_content": cells.get("thinking")} | (
-        said if is_message else {"content": cells.get("reply")}
-    )
+    message: Json = {"content": cells.get("reply"), "reasoning_content": cells.get("thinking")}
+    if isinstance(said, dict) and said.keys() & {"content", "tool_calls"}:
+        message |= {"content": None} | said
     choice = {"message": message, "finish_reason": _FINISH_REASONS.get(status) or cells.get("finish_reason")}
     silent = not (
         cells.get("reply") or cells.get("thinking") or choice["finish_reason"] or status in STATUSES

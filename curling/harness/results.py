@@ -109,9 +109,11 @@ def _agree(first: Json, second: Json) -> bool:
     """Whether two rows of one case can stand for the same reply. A script's reply is the same every time."""
     if first["win"] is None or second["win"] is None:
         return True
-    stamps = () if first["model"].startswith(BASELINE_PREFIX) else ("time", "seconds")
-    stamped = [name for name in stamps if None not in (first.get(name), second.get(name))]
-    return all(first.get(name) == second.get(name) for name in ("status", *NUMBERS, *stamped))
+    stamps = () if first["model"].startswith(BASELINE_PREFIX) else ("time", "seconds", "reply")
+    # A file may leave a stamp out, and saving text in one changes its blank space.
+    stamped = [(first[name], second[name]) for name in stamps if first.get(name) and second.get(name)]
+    same_throw = all(first.get(name) == second.get(name) for name in ("status", *NUMBERS))
+    return same_throw and all(a == b or str(a).split() == str(b).split() for a, b in stamped)
 
 
 def _numbered(cases: Iterable[list[_Dialogue]]) -> Iterator[Json]:

@@ -33,12 +33,13 @@ class PromptNames:
         if wording not in wordings:
             wordings.append(wording)
         template, system = parts["template"], parts.get("system")
-        return parts | {
+        parts |= {
             "template": None if template == KEYED_TEMPLATE else self._name("template", template, file_name),
             "inputs": None if parts["inputs"] == "both" else parts["inputs"],
             "system": system and self._name("system", system, None),
             "wording": wordings.index(wording) + 1 if wording != wordings[0] else None,
         }
+        return {name: value for name, value in parts.items() if value is not None}
 
     def _name(self, kind: str, text: str, file_name: str | None) -> str:
         names = self._names[kind]

@@ -57,6 +57,12 @@ def test_different_replies_to_one_case_become_repeats(run, server, tmp_path):
     assert list(zip(joined.repeat, joined.status, strict=True)) == [(1, "win"), (2, "win"), (3, "unreadable")]
 
 
+def test_two_files_with_the_same_throw_in_other_words_are_both_kept(tmp_path):
+    files = [write(tmp_path / f"{word}.jsonl", [{"reply": f"{word}: {THROW}"}]) for word in ("So", "Thus")]
+    with pytest.warns(UserWarning, match="further repeats"):
+        assert curling.load_results(files, layouts=OPEN).repeat.tolist() == [1, 2]
+
+
 def test_unrelated_custom_sets_stay_apart_in_folders_and_in_files(run, tmp_path):
     a, b = run("a", "baseline/draw", layouts=A), run("b", "baseline/draw", layouts=B)
     run("a", "baseline/draw", layouts=C)
@@ -116,7 +122,9 @@ def test_a_throw_with_no_result_is_missing_and_is_not_asked_again(run, server, t
 
 def test_half_a_surrogate_and_nul_never_reach_the_table(run, server, tmp_path):
     note = json.dumps({"strategy": "a\0b\ud83d", **vars(DRAW)})
-    server.respond = lambda request: error(400, "\0\ud83d") if "second red" in str(request) else chat(note + "\0")
+    server.respond = lambda request: (
+        error(400, "\0\ud83d") if "second red" in str(request) else chat(note + "\0")
+    )
     results = run("a", groups="G0,G1")
     assert results.strategy[0] == "a?b?" and b"\0" not in results.to_csv().encode()
 

@@ -109,6 +109,8 @@ def test_rules_that_leave_no_win_are_announced_before_any_request(server, tmp_pa
     options = {"rules": Rules(vz_max=1.8), "api_base": server.url, "layouts": OPEN}
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match=r"No win.* open in G0"):
         run("openai/loop", tmp_path, **options)
+    with pytest.warns(UserWarning, match="No winning throw"):
+        curling.estimate_cost("openai/loop", groups="G0", **options)
     assert not server.requests
     with pytest.warns(UserWarning, match="No winning throw"):
         assert run("openai/loop", tmp_path, **options).best_chance[0] == 0
