@@ -1,4 +1,6 @@
 from . import plots as plots
+from .adapters.training import case_table as case_table
+from .adapters.training import reward as reward
 from .analysis.calibration import confidence as confidence
 from .analysis.comparisons import compare_runs as compare_runs
 from .analysis.comparisons import model_differences as model_differences

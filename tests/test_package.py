@@ -56,6 +56,7 @@ adaptation
 beaten_certificates
 breakdown
 browse
+case_table
 certify
 certify_layouts
 compare_runs
@@ -81,6 +82,7 @@ prediction_items
 rank_ranges
 recognise_vs_produce
 rescore_with_noise
+reward
 run
 sample_size
 save_layouts
