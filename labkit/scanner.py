@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from labkit.replies import Reply
 
 MAX_LENGTH = 1 << 20
+MAX_DEPTH = 100
 
 PUNCTUATION = str.maketrans(
     "｛｝［］：，＂＇−‐‑‒–－＋．％０１２３４５６７８９", "{}[]:,\"'------+.%0123456789"
@@ -264,6 +265,8 @@ def _objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
                 if not as_value and _OBJECT.match(plain, token.start()):
                     position = token.start()  # The draft was abandoned, and the answer starts here.
                     break
+                if len(stack) == MAX_DEPTH:
+                    raise ReplyError(f"the reply has an object that is nested more than {MAX_DEPTH} deep")
                 top._words.append(None)
                 stack.append(Found(_folded(stack[0]._key or ""), is_list=token[0] == "["))
             else:

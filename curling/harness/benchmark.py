@@ -1,6 +1,5 @@
 """Put cases to models. What comes back is logged raw, and scored from the log."""
 
-import contextlib
 import os
 import warnings
 from collections.abc import Iterable
@@ -246,11 +245,9 @@ def _find_best_chances(cases: list[_PlannedCase], log: RunLog | None, *, progres
 
     if not (cases := [each for each in cases if not is_shipped(each.case.layout, each.case.rules)]):
         return
-    stored = {}
-    with contextlib.suppress(InputError):  # A new folder has no plans.
-        plans = log.plans() if log else []
-        noted = {id(job.case): job for plan in plans for job in plan if "best_chance" in job.notes}
-        stored = {position(job.case): job.notes["best_chance"] for job in noted.values()}
+    plans = log.plans(required=False) if log else []
+    noted = {id(job.case): job for plan in plans for job in plan if "best_chance" in job.notes}
+    stored = {position(job.case): job.notes["best_chance"] for job in noted.values()}
     slow = sum(
         bool(release_error_of(each.case.layout)) and position(each.key) not in stored for each in cases
     )

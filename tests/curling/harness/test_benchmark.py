@@ -179,3 +179,35 @@ def test_bad_arguments_are_refused_before_any_request(run, server, options, mess
 def test_text_only_sends_no_picture(run, server):
     run(prompt=Prompt(inputs="text"))
     assert server.requests[0]["messages"][0]["content"] == text_of(server.requests[0])
+
+
+def test_a_system_prompt_is_sent_first_and_is_a_variant(run, server):
+    run()
+    results = run(prompt=Prompt(system="Be brief."))
+    assert server.requests[1]["messages"] == [
+        {"role": "system", "content": "Be brief."},
+        *server.requests[0]["messages"],
+    ]
+    assert 'system="Be brief."' in results.variant[0]
+
+
+def test_the_table_keeps_the_thinking_its_tokens_and_the_host(run, server):
+    body = chat(reasoning_content="The lane is open.") | {"provider": "SomeHost"}
+    body["usage"]["completion_tokens_details"] = {"reasoning_tokens": 60}
+    server.respond = lambda request: body
+    row = run().iloc[0]
+    assert (row.thinking, row.reasoning_tokens, row.host) == ("The lane is open.", 60, "SomeHost")
+
+
+def test_an_agent_plays_each_attempt_and_its_requests_are_summed(run, server):
+    def second_opinion(turn, ask):
+        first = ask(turn.messages)
+        return ask([*turn.messages, first, {"role": "user", "content": "Are you sure?"}])
+
+    server.respond = lambda request: chat() if len(request["messages"]) > 3 else chat("No idea.")
+    model = Model("openai/loop", player=second_opinion, price=(1, 10))
+    for _ in range(2):
+        results = run(model, attempts=2, control=False)
+    assert (results.status.tolist(), len(server.requests)) == (["unreadable", "win"], 4)
+    assert results.input_tokens.tolist() == [2000, 2000]
+    assert results.cost.tolist() == pytest.approx([0.004, 0.004])

@@ -94,6 +94,7 @@ def test_more_ways_to_write_a_throw(text):
         ('{"x": 0, "vx": 0, "vz": [2.1, 2.2]}', "unreadable"),
         ('{"x": 0, "vx": 0, "vz": 1e999}', "unreadable"),
         ("<think>" + DRAFT + "</think>", "unreadable"),
+        (DRAFT + '{"x": ' + "[" * 100, "unreadable"),
         (THROW + " " * MAX_LENGTH, "unreadable"),
     ],
     ids=lambda value: value[:50],
