@@ -11,7 +11,7 @@ def pairs_of(choice, noul, answers, templates=30):
     """Pairs from a row of probabilities for each problem, and the index of each right option."""
     choice, noul = np.asarray(choice), np.asarray(noul)
     problem, option = np.indices(choice.shape).reshape(2, -1)
-    items, keys = [f"p{number:05}" for number in problem], np.array(list("ABCD"))[option]
+    items, keys = [f"p{number:05}" for number in problem], np.array(list("ABCDEFGHIJ"))[option]
     table = pd.DataFrame({"item": items, "base": items, "option": keys, "origin": keys, "text": keys})
     table = table.assign(
         model="simulated",

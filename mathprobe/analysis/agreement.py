@@ -1,30 +1,33 @@
-"""What the two readings say: accuracy, agreement, lift, the sum of the nouls, and what it all cost.
-
-Every table has a row for each `model`, `variant`, `method`, `language` and `form`, which are never pooled,
-and for each value of the columns in `by`. `low` and `high` bound a 95% interval whose unit is the template.
-`problems` and `clusters` count what a row rests on, and `note` says when that is too little.
-"""
+"""What the answers say: accuracy, the lift of nouls over choices, the nouls' sums, and scores."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from mathprobe.analysis.grouping import PROBLEM, By, Row, answered, mean, rate, summarise, support
-from mathprobe.harness.pairs import model_versions
+from mathprobe.analysis.grouping import TIE, By, Row, answered, mean, rate, summarise, support
+from mathprobe.harness.pairs import PROBLEM
 
-TIE = 1e-9
-SPENT = ["input_tokens", "output_tokens", "cost"]
+DIRECTIONS = ["pairs", "above", "equal", "below", "from_zero"]
 
 
 def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
-    """A row for each answered choice question, with the columns of `pairs` that describe the problem.
+    """Sum up each answered choice question in one row, for an analysis of your own.
 
-    `choice_accuracy`, `noul_accuracy`: 1 if the stated choice, or the largest noul, is right. A tie shares
-    the credit, and a problem with no right option has none. `agreement`: the chance that the two pick the
-    same option. `choice`: the option picked, by its `origin`, or those in a tie as "A, C". `top_choice`,
-    `top_noul`: the largest probabilities. `noul_sum`, `noul_right`, `noul_wrong`: the nouls' sum, and their
-    means over the right option and the distractors. `chance`: 1 over the number of options.
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+
+    Returns:
+        The columns of `pairs` that describe the problem, and these:
+
+        - `choice_accuracy` and `noul_accuracy` are 1 if the stated choice, or the largest noul, is right. A
+          tie shares the credit. They are missing if no option is known to be right.
+        - `agreement` is the chance that the two pick the same option.
+        - `choice` is the option picked, by its `origin`. Those in a tie are listed, as in "A, C".
+        - `top_choice` and `top_noul` are the largest probabilities.
+        - `noul_sum` is the nouls' sum. `noul_right` and `noul_wrong` are their means over the right option
+          and over the distractors.
+        - `chance` is 1 over the number of options.
     """
     pairs = answered(pairs).dropna(subset="question")
     problem = pairs.groupby(PROBLEM, dropna=False, sort=False).ngroup()
@@ -39,8 +42,9 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
         return values.groupby(problem).sum(min_count=1).round(12)
 
     has_answer = total(correct) > 0
+    picked = pairs["origin"][chosen > 0].sort_values().astype(object) + ", "
     measures = {
-        "choice": pairs["origin"][chosen > 0].sort_values().groupby(problem).agg(", ".join),
+        "choice": picked.groupby(problem).sum().astype(str).str[:-2],
         "choice_accuracy": total(by_choice * correct).where(has_answer),
         "noul_accuracy": total(by_noul * correct).where(has_answer),
         "agreement": total(by_choice * by_noul),
@@ -52,35 +56,62 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
         "chance": 1 / problem.groupby(problem).size(),
     }
     of_option = ["option", "origin", "position", "text", "correct", "slip", "chosen", "p_choice", "p_noul"]
+    of_score = ["stated_score", "reference_score", "score_levels"]
     first = pairs[~problem.duplicated()].set_axis(problem.drop_duplicates())
-    table = first.drop(columns=[*of_option, "noul_mass"], errors="ignore").assign(**measures)
+    table = first.drop(columns=[*of_option, *of_score, "noul_mass"], errors="ignore").assign(**measures)
     return table.reset_index(drop=True)
 
 
 def accuracy(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
-    """How often each reading is right, and how often they agree, among the answered problems.
+    """How often each reading is right, and how often the two agree, among the answered problems.
 
-    Columns: `measure` ("choice", "noul" or "agreement"), `value`, `low`, `high`, and `chance`, which is
-    what guessing gives. `usage` counts the problems that went unanswered.
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by, such as "topic" or "level".
+
+    Returns:
+        A row per `measure`: "choice", "noul" (the largest of a problem's nouls), "agreement", and "lone noul"
+        (nouls that are not part of a full set, which are right if on the right side of 1/2). Each has its
+        `value`, `low` and `high`, and the `chance` that guessing gives. Items with an unreadable or missing
+        reply are not in `value`. `left_out` is their share, and `if_wrong` and `if_right` are what the value
+        would be if all of them had been wrong, or right.
+
+    Example:
+        >>> mathprobe.accuracy(mathprobe.published_results())
     """
     columns = {"choice": "choice_accuracy", "noul": "noul_accuracy", "agreement": "agreement"}
+    columns["lone noul"] = "lone_accuracy"
+    problems = per_problem(pairs).assign(lone_accuracy=np.nan)
+    if len(lone := _lone_nouls(pairs)):
+        problems = pd.concat([problems, lone.filter(problems.columns)], ignore_index=True)
 
-    def rows(problems: pd.DataFrame) -> Iterator[Row]:
+    def rows(group: pd.DataFrame) -> Iterator[Row]:
         for measure, column in columns.items():
-            if len(known := problems.dropna(subset=column)):
+            if len(known := group.dropna(subset=column)):
                 estimate = rate(known[column], known["cluster"], "value")
                 yield {"measure": measure, **estimate, "chance": known["chance"].mean(), **support(known)}
 
-    return summarise(per_problem(pairs), by, rows, ["measure", "value", "low", "high", "chance"])
+    table = summarise(problems, by, rows, ["measure", "value", "low", "high", "chance"], asked=pairs)
+    if_wrong = table["value"] * (1 - table["left_out"])
+    return table.assign(if_wrong=if_wrong, if_right=if_wrong + table["left_out"])
 
 
 def lift(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
-    """Noul minus choice, for each `role`: "right", "distractor", or "unknown" where there is no reference.
+    """Noul minus choice: how much more an option is believed when it is asked about alone.
 
-    Columns: `lift`, `low`, `high`; the means `p_choice` and `p_noul`; the number of `pairs`, and of those
-    with the noul `above`, `equal` or `below`; and `from_zero`, those above a choice of exactly 0.
-    Try `by="slip"`, `"topic"` or `"working"`. A choice sees every option and a noul only its own, so a
-    lift is not in itself miscalibration.
+    A choice sees every option and a noul only its own, so a lift is not in itself miscalibration.
+
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by, such as "slip", "topic", "working" or "level".
+
+    Returns:
+        A row per `role`: "right", "distractor", or "unknown" where there is no reference. Each has the mean
+        `lift` with `low` and `high`, and the means of `p_choice` and `p_noul`. Of its `pairs`, it counts
+        those whose noul is `above`, `equal` to or `below` the choice, and those lifted `from_zero`.
+
+    Example:
+        >>> mathprobe.lift(mathprobe.published_results(), by="topic")
     """
 
     def rows(group: pd.DataFrame) -> Iterator[Row]:
@@ -90,18 +121,23 @@ def lift(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
                     "role": role,
                     **mean(part["lift"], part["cluster"], "lift", bounds=(-1, 1)),
                     **part[["p_choice", "p_noul"]].mean(),
-                    **_directions(part),
+                    **directions(part),
                     **support(part),
                 }
 
-    columns = ["role", "lift", "low", "high", "p_choice", "p_noul"]
-    return summarise(lifts(pairs), by, rows, [*columns, "pairs", "above", "equal", "below", "from_zero"])
+    columns = ["role", "lift", "low", "high", "p_choice", "p_noul", *DIRECTIONS]
+    return summarise(lifts(pairs), by, rows, columns, asked=pairs)
 
 
 def noul_sums(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     """The sum of a problem's nouls, which is 1 for a coherent model when exactly one option is right.
 
-    Columns: the mean `noul_sum`, `low`, `high`, the `smallest` and `largest`, and the share `above_one`.
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by.
+
+    Returns:
+        The mean `noul_sum` with `low` and `high`, the `smallest` and `largest`, and the share `above_one`.
     """
 
     def rows(problems: pd.DataFrame) -> Iterator[Row]:
@@ -115,69 +151,41 @@ def noul_sums(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         }
 
     columns = ["noul_sum", "low", "high", "smallest", "largest", "above_one"]
-    return summarise(per_problem(pairs).dropna(subset="noul_sum"), by, rows, columns)
+    return summarise(per_problem(pairs).dropna(subset="noul_sum"), by, rows, columns, asked=pairs)
 
 
-def usage(pairs: pd.DataFrame) -> pd.DataFrame:
-    """What was asked and what it took. An item counts once for each repeat.
+def score_errors(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
+    """How the answers to `score` questions compare with their references, in steps of each one's scale.
 
-    Columns: `asked`, and of those `answered`, `unreadable`, `failed` and `missing`; `input_tokens`,
-    `output_tokens` and `cost` in dollars, each missing unless every reply has one; `choice_mass` and
-    `noul_mass`, the mean probability that logprobs put on the labels; the versions in `served_by`.
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by.
+
+    Returns:
+        A row per `scale` (the question's name) and `measure`, with its `value`, `low` and `high`. "stated" is
+        the mean score. Where there are references, "bias" is stated minus reference, "absolute_error" is the
+        mean distance, and "exact" is the share within half a step. Exactly half a step gets half the credit.
     """
 
     def rows(group: pd.DataFrame) -> Iterator[Row]:
-        items = group.groupby(["item", "repeat"])[["status", *SPENT]].first()
-        status = items["status"]
-        replied = status.isin(["answered", "unreadable"])
-        yield {
-            "asked": len(items),
-            "answered": (status == "answered").sum(),
-            "unreadable": (status == "unreadable").sum(),
-            "failed": status.isin(["invalid", "provider_error"]).sum(),
-            "missing": (status == "missing").sum(),
-            **items[SPENT].sum(min_count=1).where(items[SPENT][replied].notna().all()),
-            **group[["choice_mass", "noul_mass"]].mean(),
-            "served_by": ", ".join(model_versions(group)),
-        }
+        for scale, part in group.groupby("option"):
+            stated = mean(part["stated_score"], part["cluster"], "value", (-np.inf, np.inf))
+            yield {"scale": scale, "measure": "stated", **stated, **support(part)}
+            if len(known := part.dropna(subset="reference_score")):
+                error, clusters = (
+                    (known["stated_score"] - known["reference_score"]).round(12),
+                    known["cluster"],
+                )
+                for measure, estimate in {
+                    "bias": mean(error, clusters, "value", (-np.inf, np.inf)),
+                    "absolute_error": mean(error.abs(), clusters, "value", (0, np.inf)),
+                    "exact": rate(np.heaviside(0.5 - error.abs(), 0.5), clusters, "value"),
+                }.items():
+                    yield {"scale": scale, "measure": measure, **estimate, **support(known)}
 
-    answered(pairs)  # Refuses tables that overlap, whose costs would be counted once.
-    counts = ["asked", "answered", "unreadable", "failed", "missing", "input_tokens", "output_tokens"]
-    columns = [*counts, "cost", "choice_mass", "noul_mass", "served_by"]
-    return summarise(pairs, (), rows, columns, supported=False).astype(dict.fromkeys(counts, "Int64"))
-
-
-def findings(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The counts that the original experiment reports, and a `summary` of them in words.
-
-    Columns: `right` of `scored` choices; of the `pairs`, those with the noul `above`, `equal` and `below`
-    the choice, and lifted `from_zero`; the `largest_lift`, with its `largest_item` and `largest_option`;
-    `input_tokens`, `output_tokens` and `cost`.
-    """
-
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        scored = per_problem(group)["choice_accuracy"].dropna()
-        both, spent = lifts(group), usage(group).iloc[0]
-        row = {"right": scored.sum(), "scored": len(scored), **_directions(both)}
-        row |= {name: spent[name] for name in SPENT}
-        repeats = group["repeat"].nunique()
-        words = [f"The counts add up {repeats} repeats."] if repeats > 1 else []
-        if len(scored):
-            words.append(f"The choice is right in {scored.sum():g} of {len(scored)}.")
-        if len(both):
-            top = both.iloc[both["lift"].argmax()]
-            row |= {"largest_lift": top["lift"], "largest_item": top["item"], "largest_option": top["option"]}
-            words += [
-                "The noul is above the choice in {above} of {pairs} pairs, equal in {equal} and below in "
-                "{below}; {from_zero} of the lifts start from exactly 0.".format(**row),
-                f"The largest lift is {top['lift']:+.2f}, from {top['p_choice']:.2f} to {top['p_noul']:.2f}, "
-                f"for option {top['option']} ({top['text']:.40}) of {top['item']}.",
-            ]
-        yield row | {"summary": " ".join(words + _spending(spent))}
-
-    columns = ["right", "scored", "pairs", "above", "equal", "below", "from_zero", "largest_lift"]
-    columns += ["largest_item", "largest_option", "input_tokens", "output_tokens", "cost", "summary"]
-    return summarise(pairs, (), rows, columns, supported=False)
+    scores = answered(pairs)
+    scores = scores.dropna(subset="stated_score") if "stated_score" in scores else scores[:0]
+    return summarise(scores, by, rows, ["scale", "measure", "value", "low", "high"], asked=pairs)
 
 
 def lifts(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -188,7 +196,8 @@ def lifts(pairs: pd.DataFrame) -> pd.DataFrame:
     return both.assign(lift=(both["p_noul"] - both["p_choice"]).round(12), role=role)
 
 
-def _directions(both: pd.DataFrame) -> Row:
+def directions(both: pd.DataFrame) -> Row:
+    """The counts named in `DIRECTIONS`, for rows of `lifts`."""
     above = both["lift"] > 0
     return {
         "pairs": len(both),
@@ -199,20 +208,11 @@ def _directions(both: pd.DataFrame) -> Row:
     }
 
 
-def _spending(spent: pd.Series) -> list[str]:
-    words = []
-    if pd.notna(spent["input_tokens"]) and pd.notna(spent["output_tokens"]):
-        dollars = np.format_float_positional(round(spent["cost"], 9), trim="-")
-        cost = "at an unknown cost" if pd.isna(spent["cost"]) else f"costing ${dollars}"
-        words.append(
-            f"It took {spent['input_tokens']:,} tokens in and {spent['output_tokens']:,} out, {cost}."
-        )
-    if spent["answered"] < spent["asked"]:
-        words.append(
-            "Left out, of {asked} asked: {unreadable} unreadable, {failed} failed, {missing} missing.".format(
-                **spent
-            )
-        )
-    if ", " in spent["served_by"]:
-        words.append(f"The replies mix model versions: {spent['served_by']}.")
-    return words
+def _lone_nouls(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The answered nouls that have a reference and are not one of a full set, with their accuracy."""
+    rows = answered(pairs)
+    problem = rows.groupby(PROBLEM, dropna=False).ngroup()
+    in_full_set = rows["question"].notna() & rows["p_noul"].notna().groupby(problem).transform("all")
+    lone = rows[~in_full_set].dropna(subset=["p_noul", "correct"])
+    says_yes = np.heaviside((lone["p_noul"] - 0.5).round(9), 0.5)
+    return lone.assign(lone_accuracy=1 - (says_yes - lone["correct"].astype(float)).abs(), chance=0.5)

@@ -1,89 +1,104 @@
-"""Whether the probabilities mean what they say, for three readings of the same pairs.
+"""Calibration and discrimination of choice, noul and normalised noul probabilities."""
 
-The readings are "choice", "noul", and "normalised noul": a problem's nouls scaled to sum to 1.
-The tables are laid out as those of `mathprobe.analysis.agreement` are.
-"""
-
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from labkit.errors import InputError, check_count
-from mathprobe.analysis.agreement import TIE
-from mathprobe.analysis.grouping import PROBLEM, By, Row, answered, mean, rate, summarise, support
-from mathprobe.harness.answers import GRID
+from labkit.errors import InputError
+from mathprobe.analysis import noise
+from mathprobe.analysis.grouping import By, Row, as_list, mean, rate, summarise, support, whole_problems
+from mathprobe.analysis.metrics import (
+    MAX_LOG_LOSS,
+    auroc,
+    binned,
+    calibration_error,
+    isotonic,
+    log_loss,
+    squared_error,
+)
+from mathprobe.analysis.readings import Reading, check_reading, readings, scored
 
-READINGS = ("choice", "noul", "normalised noul")
-# Half a step of the grid that decision models answer on. The floor alone can more than double a temperature.
-FLOOR = GRID / 2
 MIN_PROBLEMS = 100
-DRAWS = 1000
+CORP_FOLDS = 5
+CORP = ("miscalibration", "discrimination", "uncertainty")
+METRICS = ("brier", "log_loss", "calibration_error", "auroc", *CORP)
+# The metrics that are a mean of one term per pair, each with its largest value.
+MEANS = {"brier": (squared_error, 1.0), "log_loss": (log_loss, MAX_LOG_LOSS), "auroc": (auroc, 1.0)}
 
 
-class Reading(NamedTuple):
-    """One reading of a run's pairs. The arrays run along `pairs`, where a problem's rows are together."""
+def calibration_scores(
+    pairs: pd.DataFrame,
+    *,
+    by: By = (),
+    bins: int = 10,
+    top: bool = False,
+    seed: int = 0,
+    metrics: By = METRICS,
+) -> pd.DataFrame:
+    """Score each reading's probabilities against the right answers.
 
-    name: str
-    pairs: pd.DataFrame
-    p: np.ndarray
-    correct: np.ndarray
-    problem: np.ndarray
+    "brier", "log_loss" and "calibration_error" are better when lower. A model that says 1/4 to everything
+    has no calibration error, so read it beside "auroc": the chance that a right option gets a higher
+    probability than a wrong one, which is 0.5 for that model. The CORP split (Dimitriadis, Gneiting and
+    Jordan, 2021) needs no bins: brier = "miscalibration" - "discrimination" + "uncertainty".
 
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by. They must not differ between the options of a problem.
+        bins: The number of bins, of equal width, for the calibration error.
+        top: Score only each problem's likeliest option. AUROC then says how well a model's confidence tells
+            its right answers from its wrong ones.
+        seed: Seeds the noise floors, the resampling and the folds.
+        metrics: The metric or metrics to compute. The default is all seven.
 
-def at_top(reading: Reading) -> Callable[[np.ndarray], np.ndarray]:
-    """Turns a value for each pair into one for each problem: its likeliest option's, or a tie's mean."""
-    top = reading.p >= pd.Series(reading.p).groupby(reading.problem).transform("max").to_numpy() - TIE
-    return lambda values: np.bincount(reading.problem, values * top) / np.bincount(reading.problem, top)
+    Returns:
+        A row per `reading` and `metric`, with its `value`, `low` and `high`. For calibration error and
+        miscalibration, `floor` is the mean that a perfectly calibrated model with these probabilities would
+        show, and `floor_high` is its 95th percentile. For Brier score, log loss and AUROC, `versus_choice`,
+        `versus_low` and `versus_high` give this reading minus the choice on the same pairs, unless `top`.
 
+    Example:
+        >>> scores = mathprobe.calibration_scores(mathprobe.recorded_results())
+        >>> scores.query("metric == 'auroc' and form == 'plain'")
+    """
+    wanted = as_list(metrics)
+    if unknown := [name for name in wanted if name not in METRICS]:
+        raise InputError(f"the metric must be one of {', '.join(METRICS)}, not {unknown[0]!r}")
 
-def scored(reading: Reading, top: bool) -> pd.DataFrame:
-    """`item`, `cluster`, the probability `p` and the outcome `y`: of each pair, or of each problem's top."""
-    rows = reading.pairs[["item", "cluster"]]
-    if not top:
-        return rows.assign(p=reading.p, y=reading.correct)
-    pick = at_top(reading)
-    return rows.groupby(reading.problem).first().assign(p=pick(reading.p).round(12), y=pick(reading.correct))
+    def rows(run: pd.DataFrame) -> Iterator[Row]:
+        choice = None
+        for reading in readings(run):
+            table = scored(reading, top)
+            paired = choice is not None and not top and table.index.equals(choice.index)
+            found = {
+                name: _mean_of(name, table, choice if paired else None) for name in MEANS.keys() & wanted
+            }
+            if "calibration_error" in wanted:
+                found["calibration_error"] = _binned_error(reading, top, bins, seed)
+            if set(CORP) & set(wanted):
+                found |= _corp(reading, top, seed)
+            common = {"reading": reading.name, **support(table, MIN_PROBLEMS)}
+            yield from (common | {"metric": name} | found[name] for name in wanted)
+            choice = table if reading.name == "choice" else choice
 
-
-def whole_problems(pairs: pd.DataFrame, by: By) -> pd.DataFrame:
-    """The answered rows, if `by` parts no problem's options: they are scaled and ranked together."""
-    rows = answered(pairs)
-    problems = rows.dropna(subset="question").groupby(PROBLEM, dropna=False)
-    for key in [by] if isinstance(by, str) else by:
-        if key in rows and (problems[key].nunique(dropna=False) > 1).any():
-            raise InputError(
-                f"cannot split this table by {key!r}, which differs between the options of one problem. "
-                "lift can be split that way."
-            )
-    return rows
-
-
-def readings(run: pd.DataFrame) -> Iterator[Reading]:
-    """Each reading that a run has, on the problems that have all of them and a reference."""
-    paired = run["question"].notna()
-    run = (run[paired] if paired.any() else run).sort_values(["item", "repeat", "question", "position"])
-    problem = run.groupby(["item", "repeat", "question"], dropna=False).ngroup()
-    complete = run[["p_choice", "p_noul", "correct"]].notna().groupby(problem).transform("all")
-    columns = [column for column in ("p_choice", "p_noul") if (complete[column] & complete["correct"]).any()]
-    whole = complete[[*columns, "correct"]].all(axis="columns")
-    run, problem = run[whole], pd.factorize(problem[whole])[0]
-    if run.empty:
-        return
-    found = {column.removeprefix("p_"): run[column].to_numpy(float) for column in columns}
-    if len(found) == 2:
-        found["normalised noul"] = normalised(found["noul"], problem)
-    for name, p in found.items():
-        yield Reading(name, run, p, run["correct"].to_numpy(float), problem)
+    columns = ["reading", "metric", "value", "low", "high", "floor", "floor_high"]
+    columns += ["versus_choice", "versus_low", "versus_high"]
+    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
 
 
 def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool = False) -> pd.DataFrame:
-    """The points of a reliability diagram: a row for each `reading` and each occupied `bin` of equal width.
+    """The points of a binned reliability diagram.
 
-    Columns: the mean `stated` probability, the `observed` share of right options with `low` and `high`,
-    and the number of `pairs`. With `top`, only each problem's likeliest option counts.
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by. They must not differ between the options of a problem.
+        bins: The number of bins, of equal width.
+        top: Count only each problem's likeliest option.
+
+    Returns:
+        A row per `reading` and occupied `bin`, with the mean `stated` probability, the `observed` share of
+        right options between `low` and `high`, and the number of `pairs`.
     """
 
     def rows(run: pd.DataFrame) -> Iterator[Row]:
@@ -101,48 +116,61 @@ def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool =
                 } | ({"note": note} if note else {})
 
     columns = ["reading", "bin", "stated", "observed", "low", "high", "pairs"]
-    return summarise(whole_problems(pairs, by), by, rows, columns)
+    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
 
 
-def calibration_scores(
-    pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool = False, seed: int = 0
+def reliability_curve(
+    pairs: pd.DataFrame, *, by: By = (), top: bool = False, seed: int = 0, reading: str | None = None
 ) -> pd.DataFrame:
-    """A row for each `reading` and `metric`: "brier", "log_loss" and "calibration_error", all per pair.
+    """The isotonic (CORP) reliability curve, which needs no choice of bins, and its consistency band.
 
-    Columns: `value`, `low`, `high`. For the calibration error, `floor` is the mean that a perfectly
-    calibrated model with these probabilities would show, and `floor_high` its 95th percentile. For the
-    other two, `versus_choice`, `versus_low` and `versus_high` give this reading minus the choice.
-    With `top`, only each problem's likeliest option counts, and there is no `versus_choice`.
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by. They must not differ between the options of a problem.
+        top: Count only each problem's likeliest option.
+        seed: Seeds the band.
+        reading: The one reading to compute. The default is all of them.
+
+    Returns:
+        Rows per `reading`, in order of `stated` probability: both ends of each step of the curve, and up to
+        100 points spread over its range. `observed` is the fitted share of right options. A perfectly
+        calibrated model's curve lies between `band_low` and `band_high` 95% of the time at each point.
     """
+    if reading is not None:
+        check_reading(reading)
 
     def rows(run: pd.DataFrame) -> Iterator[Row]:
-        of_choice = {}
-        for reading in readings(run):
-            table = scored(reading, top)
-            p, y, clusters = table["p"].to_numpy(), table["y"].to_numpy(), table["cluster"]
-            common = {"reading": reading.name, **support(reading.pairs, MIN_PROBLEMS)}
-            for metric, loss, most in [("brier", squared_error, 1), ("log_loss", log_loss, -np.log(FLOOR))]:
-                losses = loss(p, y)
-                row = common | {"metric": metric} | mean(losses, clusters, "value", bounds=(0, most))
-                if reading.name == "choice":
-                    of_choice[metric] = losses
-                elif of_choice and not top:
-                    gap = mean(losses - of_choice[metric], clusters, "gap", bounds=(-most, most))
-                    row |= {"versus_choice": gap["gap"], "versus_low": gap["low"], "versus_high": gap["high"]}
-                yield row
-            yield common | {"metric": "calibration_error"} | _error_and_floor(reading, top, bins, seed)
+        for one in (one for one in readings(run) if reading in (None, one.name)):
+            table = scored(one, top)
+            fit, (stated, first) = isotonic(table["p"].to_numpy()), np.unique(table["p"], return_index=True)
+            observed = fit(table["y"].to_numpy())[first]
+            steps = np.flatnonzero(np.diff(observed))
+            spread = np.searchsorted(stated, np.linspace(stated[0], stated[-1], 100))
+            kept = np.unique(np.r_[steps, steps + 1, spread])
+            perfect = [
+                fit(y)[first[kept]] for y in noise.perfect_outcomes(one, top, np.random.default_rng(seed))
+            ]
+            band = np.quantile(perfect, [0.025, 0.975], axis=0).clip(0, 1)
+            common = {"reading": one.name, **support(table, MIN_PROBLEMS)}
+            for values in zip(stated[kept], observed[kept], *band, strict=True):
+                yield common | dict(zip(columns[1:], values, strict=True))
 
-    columns = ["reading", "metric", "value", "low", "high", "floor", "floor_high"]
-    return summarise(
-        whole_problems(pairs, by), by, rows, [*columns, "versus_choice", "versus_low", "versus_high"]
-    )
+    columns = ["reading", "stated", "observed", "band_low", "band_high"]
+    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
 
 
 def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
-    """Accuracy when a `reading` answers only where its largest probability reaches `threshold`.
+    """Accuracy when a model answers only the problems that it is surest of.
 
-    Columns: `coverage`, the share of problems answered, in about ten steps; `accuracy`, `low`, `high`.
     Problems with equal probabilities are kept or dropped together, and a tie for the top shares the credit.
+
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by. They must not differ between the options of a problem.
+
+    Returns:
+        About ten rows per `reading`. Each has the `threshold` that a problem's largest probability must
+        reach, the share of problems that do (`coverage`), and their `accuracy` between `low` and `high`.
     """
 
     def rows(run: pd.DataFrame) -> Iterator[Row]:
@@ -160,84 +188,72 @@ def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
                 }
 
     columns = ["reading", "threshold", "coverage", "accuracy", "low", "high"]
-    return summarise(whole_problems(pairs, by), by, rows, columns)
+    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
 
 
-def normalised(p: np.ndarray, problem: np.ndarray) -> np.ndarray:
-    """Each problem's probabilities scaled to sum to 1. All zeros become equal shares."""
-    p = np.where(np.bincount(problem, p)[problem] > 0, p, 1.0)
-    return p / np.bincount(problem, p)[problem]
+def _mean_of(metric: str, table: pd.DataFrame, choice: pd.DataFrame | None) -> Row:
+    """One of `MEANS`, and its difference from the choice's if that is given."""
+    (terms_of, most), y, clusters = MEANS[metric], table["y"].to_numpy(), table["cluster"]
+    terms = terms_of(table["p"].to_numpy(), y)
+    if np.isnan(terms).any():
+        return {"note": "no AUROC: the outcomes are all right or all wrong"}
+    # A t interval would claim certainty for an AUROC of 1, however few the problems.
+    row = rate(terms, clusters, "value") if metric == "auroc" else mean(terms, clusters, "value", (0, most))
+    if choice is not None:
+        gap = mean(terms - terms_of(choice["p"].to_numpy(), y), clusters, "gap", (-most, most))
+        row |= {"versus_choice": gap["gap"], "versus_low": gap["low"], "versus_high": gap["high"]}
+    return row
 
 
-def binned(p: np.ndarray, bins: int) -> np.ndarray:
-    """The index of each probability's bin. A bin holds its upper edge."""
-    check_count("bins", bins, 1000)
-    return np.searchsorted(np.arange(1, bins) / bins, p.round(12))
-
-
-def squared_error(p: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    """Each pair's share of the Brier score. `correct` is a fraction for options in a tie."""
-    return correct * (1 - p) ** 2 + (1 - correct) * p**2
-
-
-def log_loss(p: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    """Each pair's log loss in nats, with probabilities held `FLOOR` away from 0 and 1."""
-    p = p.clip(FLOOR, 1 - FLOOR)
-    return -correct * np.log(p) - (1 - correct) * np.log(1 - p)
-
-
-def calibration_error(p: np.ndarray, correct: np.ndarray, bin_of: np.ndarray) -> float:
-    """The gap between stated and observed in each bin, averaged over pairs."""
-    return float(np.abs(np.bincount(bin_of, correct - p)).sum() / len(p))
-
-
-def _error_and_floor(reading: Reading, top: bool, bins: int, seed: int) -> Row:
-    rng = np.random.default_rng(seed)
-    table, pick = scored(reading, top), at_top(reading)
-    p, correct = table["p"].to_numpy(), table["y"].to_numpy()
+def _binned_error(reading: Reading, top: bool, bins: int, seed: int) -> Row:
+    rng, table = np.random.default_rng(seed), scored(reading, top)
+    p, y = table["p"].to_numpy(), table["y"].to_numpy()
     bin_of = binned(p, bins)
-    error = calibration_error(p, correct, bin_of)
-    draws = _perfect_outcomes(reading, rng)
-    perfect = [calibration_error(p, pick(drawn) if top else drawn, bin_of) for drawn in draws]
-    margin = _error_margin(correct - p, bin_of, pd.factorize(table["cluster"])[0], rng)
+    error = calibration_error(p, y, bin_of)
+    floor = _floor(
+        [calibration_error(p, drawn, bin_of) for drawn in noise.perfect_outcomes(reading, top, rng)]
+    )
+    margin = noise.error_margin(y - p, bin_of, pd.factorize(table["cluster"])[0], rng)
     return {
         "value": error,
         "low": np.maximum(error - margin, 0),
         "high": np.minimum(error + margin, 1),
-        "floor": np.mean(perfect),
-        "floor_high": np.quantile(perfect, 0.95),
-    }
+    } | floor
 
 
-def _perfect_outcomes(reading: Reading, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Right answers drawn from the reading's own probabilities. Repeats of a problem share their luck."""
-    if reading.name == "noul":
-        unit, lower, upper = ["item", "question", "option"], np.zeros_like(reading.p), reading.p
-    else:
-        shares = normalised(reading.p, reading.problem)
-        upper = pd.Series(shares).groupby(reading.problem).cumsum().to_numpy()
-        unit, lower = ["item", "question"], upper - shares
-    index = reading.pairs.groupby(unit, dropna=False).ngroup().to_numpy()
-    for _ in range(DRAWS):
-        luck = rng.random(index.max() + 1)[index]
-        yield (lower <= luck) & (luck < upper)
+def _corp(reading: Reading, top: bool, seed: int) -> dict[str, Row]:
+    """The three parts of the Brier score.
 
-
-def _error_margin(
-    gaps: np.ndarray, bin_of: np.ndarray, cluster: np.ndarray, rng: np.random.Generator
-) -> float:
-    """How far the calibration error may be from the truth, by resampling templates.
-
-    Percentiles of the resampled error itself would never reach 0, and so would convict a perfect model.
-    The error cannot move by more than the bins' gaps move in total: this is the 95th percentile of that.
+    Miscalibration and discrimination are what the isotonic curve gains over the stated probabilities and
+    over the base rate. The curve flatters itself on the data that it was fitted to, which makes both too
+    large. Their lower ends therefore come from curves that were fitted on other templates.
     """
-    if (count := cluster.max() + 1) < 2:
-        return np.nan
-    sums = np.zeros((count, bin_of.max() + 1))
-    np.add.at(sums, (cluster, bin_of), gaps)
-    sizes = np.bincount(cluster)
-    resamples = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
-    moves = [np.abs(w @ sums / (w @ sizes) - sums.sum(axis=0) / len(gaps)).sum() for w in resamples]
-    # Resampling understates the spread of a few templates, as a normal interval does beside Student's.
-    widening = np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
-    return float(np.quantile(moves, 0.95) * widening)
+    table = scored(reading, top)
+    p, y, clusters = table["p"].to_numpy(), table["y"].to_numpy(), pd.factorize(table["cluster"])[0]
+    fit, base_rate = isotonic(p), np.full(len(y), y.mean())
+    fitted, held_out = squared_error(fit(y), y), squared_error(_held_out_fit(p, y, clusters, seed), y)
+    parts = {"uncertainty": mean(squared_error(base_rate, y), clusters, "value", (0, 0.25))}
+    for name, forecast in [("miscalibration", p), ("discrimination", base_rate)]:
+        losses = squared_error(forecast, y)
+        row = mean(losses - fitted, clusters, "value", (0, 1))
+        low = mean(losses - held_out, clusters, "value", (0, 1))["low"]
+        parts[name] = row | {"value": max(row["value"], 0.0), "low": np.minimum(low, row["low"])}
+    draws = noise.perfect_outcomes(reading, top, np.random.default_rng(seed))
+    parts["miscalibration"] |= _floor(
+        [np.mean((p - drawn) ** 2 - (fit(drawn) - drawn) ** 2) for drawn in draws]
+    )
+    return parts
+
+
+def _held_out_fit(p: np.ndarray, y: np.ndarray, clusters: np.ndarray, seed: int) -> np.ndarray:
+    from sklearn.isotonic import IsotonicRegression
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+
+    if (count := clusters.max() + 1) < 2:
+        return np.full(len(p), np.nan)
+    folds = GroupKFold(min(CORP_FOLDS, count), shuffle=True, random_state=seed)
+    return cross_val_predict(IsotonicRegression(out_of_bounds="clip"), p, y, groups=clusters, cv=folds)
+
+
+def _floor(perfect: list[float]) -> Row:
+    return {"floor": np.mean(perfect), "floor_high": np.quantile(perfect, 0.95)}

@@ -9,18 +9,19 @@ from numpy.typing import ArrayLike
 
 from labkit.errors import InputError
 from labkit.stats import mean_interval, rate_interval
+from mathprobe.harness.pairs import PROBLEM, RUN
 
 By = str | Sequence[str]
 Row = dict[str, Any]
-MODEL = ["model", "variant", "method"]
-RUN = [*MODEL, "language", "form"]
-PROBLEM = [*RUN, "repeat", "item", "question"]
 MIN_CLUSTERS = 10
+TIE = 1e-9  # Probabilities that are closer than this count as equal.
 WORKING = ["none", "some", "much"]
+SUPPORT = ["problems", "clusters", "note"]
+LOSSES = ["unreadable", "failed", "missing"]
 
 
 def answered(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The rows of items that have a valid answer to every question."""
+    """The rows of the items that have a valid answer to every question."""
     key = [*PROBLEM, "option"]
     if absent := [name for name in [*key, "status"] if name not in getattr(pairs, "columns", ())]:
         raise InputError(f"expected the table that run or load_results returns; it has no {absent[0]!r}")
@@ -33,17 +34,44 @@ def answered(pairs: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
+def whole_problems(pairs: pd.DataFrame, by: By) -> pd.DataFrame:
+    """The answered rows, for a table that ranks or scales a problem's options and so cannot part them."""
+    rows = answered(pairs)
+    problems = rows.dropna(subset="question").groupby(PROBLEM, dropna=False)
+    for key in as_list(by):
+        if key in rows and (problems[key].nunique(dropna=False) > 1).any():
+            raise InputError(
+                f"cannot split this table by {key!r}, which differs between the options of one problem. "
+                "lift can be split that way."
+            )
+    return rows
+
+
 def summarise(
     table: pd.DataFrame,
     by: By,
     rows: Callable[[pd.DataFrame], Iterable[Row]],
     columns: Sequence[str],
     *,
-    supported: bool = True,
+    asked: pd.DataFrame | None = None,
+    per: Sequence[str] = RUN,
 ) -> pd.DataFrame:
-    """The `rows` of each group, after the columns that name the group."""
-    keys = list(dict.fromkeys([*RUN, *([by] if isinstance(by, str) else by)]))
-    columns = [*columns, *(["problems", "clusters", "note"] if supported else [])]
+    """Cut a table into groups, and collect the rows of statistics that each group gives.
+
+    Args:
+        table: What the statistics are computed from.
+        by: The user's own columns to group by.
+        rows: Computes the rows of one group.
+        columns: The names in those rows, in order.
+        asked: All the pairs, answered or not. If given, each row also gets the columns of `support`, and
+            says what its group left out.
+        per: The columns that are always grouped by.
+
+    Returns:
+        The rows, each led by the columns that name its group.
+    """
+    keys = list(dict.fromkeys([*per, *as_list(by)]))
+    columns = [*columns, *([] if asked is None else [*SUPPORT, "left_out"])]
     for key in keys:
         if key not in table or key in columns:
             usable = ", ".join(name for name in table.columns if name not in columns)
@@ -55,7 +83,37 @@ def summarise(
         for values, group in table.groupby(keys, dropna=False, observed=True)
         for row in rows(group)
     ]
+    if asked is not None:
+        _add_losses(found, asked, [key for key in keys if key in asked])
     return pd.DataFrame(found, columns=[*keys, *columns])
+
+
+def _add_losses(rows: list[Row], asked: pd.DataFrame, keys: list[str]) -> None:
+    # Groups are looked up by their text, because a missing value is not equal to itself.
+    def name(values: Iterable[Any]) -> tuple[str, ...]:
+        return tuple("" if pd.isna(value) else str(value) for value in values)
+
+    items = asked[list(dict.fromkeys([*keys, "item", "repeat", "status"]))].drop_duplicates()
+    counts = {name(values): tally(group["status"]) for values, group in items.groupby(keys, dropna=False)}
+    for row in rows:
+        count = counts[name(row[key] for key in keys)]
+        row["left_out"] = 1 - count["answered"] / count["asked"]
+        if row["left_out"]:
+            lost = ", ".join(f"{count[kind]} {kind}" for kind in LOSSES if count[kind])
+            row["note"] = "; ".join(
+                filter(None, [row["note"], f"left out, of {count['asked']} asked: {lost}"])
+            )
+
+
+def tally(status: pd.Series) -> dict[str, int]:
+    """How many items were asked, and what became of them, from one status per item."""
+    return {
+        "asked": len(status),
+        "answered": int((status == "answered").sum()),
+        "unreadable": int((status == "unreadable").sum()),
+        "failed": int(status.isin(["invalid", "provider_error"]).sum()),
+        "missing": int((status == "missing").sum()),
+    }
 
 
 def support(table: pd.DataFrame, min_problems: int = 0) -> Row:
@@ -70,13 +128,18 @@ def support(table: pd.DataFrame, min_problems: int = 0) -> Row:
 
 
 def rate(values: ArrayLike, clusters: ArrayLike, name: str) -> Row:
-    """A share, as `name`, with its interval."""
+    """A share under the key `name`, with `low` and `high`."""
     estimate = rate_interval(values, clusters)
     return {name: estimate.value, "low": estimate.low, "high": estimate.high}
 
 
 def mean(values: ArrayLike, clusters: ArrayLike, name: str, bounds: tuple[float, float]) -> Row:
-    """A mean, as `name`, with its interval cut to what is possible."""
+    """A mean under the key `name`, with `low` and `high` kept within `bounds`."""
     estimate = mean_interval(values, clusters)
     low, high = np.clip([estimate.low, estimate.high], *bounds)
     return {name: estimate.value, "low": low, "high": high}
+
+
+def as_list(by: By) -> list[str]:
+    """One column name or several, as a list."""
+    return [by] if isinstance(by, str) else list(by)

@@ -6,30 +6,30 @@ import numpy as np
 import pandas as pd
 
 from labkit.errors import check_count
-from mathprobe.analysis.calibration import (
-    FLOOR,
-    MIN_PROBLEMS,
-    Reading,
-    binned,
-    calibration_error,
-    log_loss,
-    normalised,
-    readings,
-    squared_error,
-    whole_problems,
-)
-from mathprobe.analysis.grouping import By, Row, mean, summarise, support
+from mathprobe.analysis.calibration import MIN_PROBLEMS
+from mathprobe.analysis.grouping import By, Row, mean, summarise, support, whole_problems
+from mathprobe.analysis.metrics import FLOOR, MAX_LOG_LOSS, binned, calibration_error, log_loss, squared_error
+from mathprobe.analysis.readings import Reading, normalised, readings
 
 MAX_SLOPE = 20.0
 
 
 def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: int = 0) -> pd.DataFrame:
-    """Each `reading` rescaled and scored on held-out templates. With too few problems nothing is fitted.
+    """Fit a rescaling of each reading on some templates, and score it on the others.
 
-    The choice and the normalised noul get a `temperature`, and the raw noul a `bias` in log odds as well.
-    Above 1 means overconfident, and infinity that the probabilities carry no signal. `temperature_low` and
-    `temperature_high` come from a jackknife over the folds. `log_loss`, `brier` and `calibration_error`
-    each come `_before` and `_after`; `gain`, `low` and `high` give the fall in log loss.
+    Nothing is fitted to fewer than 100 problems or 10 templates.
+
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by. They must not differ between the options of a problem.
+        folds: The number of folds. Each keeps its templates whole.
+        seed: Seeds the folds.
+
+    Returns:
+        A row per `reading`. Its `temperature` is above 1 if it is overconfident, and infinite if its
+        probabilities carry no signal. `temperature_low` and `temperature_high` come from a jackknife over
+        the folds. A raw noul also gets a `bias`, in log odds. `log_loss`, `brier` and `calibration_error`
+        each come `_before` and `_after`. `gain` is the fall in log loss, between `low` and `high`.
     """
     check_count("folds", folds, least=2)
 
@@ -43,7 +43,7 @@ def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: in
     columns = ["reading", "temperature", "temperature_low", "temperature_high", "bias", "gain", "low", "high"]
     for metric in ("log_loss", "brier", "calibration_error"):
         columns += [f"{metric}_before", f"{metric}_after"]
-    return summarise(whole_problems(pairs, by), by, rows, columns)
+    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
 
 
 def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:
@@ -66,12 +66,12 @@ def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:
         row[f"brier_{when}"] = squared_error(p, correct).mean()
         row[f"calibration_error_{when}"] = calibration_error(p, correct, binned(p, 10))
     gains = log_loss(reading.p, correct) - log_loss(after, correct)
-    bounds = (np.log(FLOOR), -np.log(FLOOR))
-    return row | mean(gains, clusters, "gain", bounds) | ({"bias": bias} if reading.name == "noul" else {})
+    bounds = (-MAX_LOG_LOSS, MAX_LOG_LOSS)
+    return row | mean(gains, clusters, "gain", bounds) | ({"bias": bias} if reading.is_noul else {})
 
 
 def _rescaled(reading: Reading, slope: float, bias: float) -> np.ndarray:
-    if reading.name == "noul":
+    if reading.is_noul:
         p = reading.p.clip(FLOOR, 1 - FLOOR)
         return 1 / (1 + np.exp(-bias) * ((1 - p) / p) ** slope)
     return normalised(np.maximum(reading.p, FLOOR) ** slope, reading.problem)
@@ -86,7 +86,7 @@ def _fit(reading: Reading, rows: np.ndarray) -> tuple[float, float]:
     def surprise(parameters: np.ndarray) -> float:
         p = _rescaled(reading, *parameters)[rows]
         # A distribution is judged by what it gave the right option, and a noul on every option.
-        likelihood = np.where(right, p, 1 - p if reading.name == "noul" else 1)
+        likelihood = np.where(right, p, 1 - p if reading.is_noul else 1)
         return -np.log(np.maximum(likelihood, 1e-300)).mean()
 
     slope, bias = minimize(surprise, [1.0, 0.0], bounds=[(0, MAX_SLOPE), (-MAX_SLOPE, MAX_SLOPE)]).x

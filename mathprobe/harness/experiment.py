@@ -1,5 +1,6 @@
 """Putting a data set to models, and reading a run folder back."""
 
+import functools
 import warnings
 from collections.abc import Iterable, Mapping
 
@@ -9,10 +10,12 @@ from labkit.errors import InputError, check_count
 from labkit.files import StrPath
 from labkit.models import Json, ModelLike, as_models, digest, variant_label
 from labkit.models import Model as Model
+from labkit.replies import warn_of_mixed_versions
 from labkit.runlog import Job, PlannedJob, RunLog
-from labkit.runner import estimate_jobs, run_jobs
+from labkit.runner import Play, estimate_jobs, run_jobs
 from mathprobe.harness.asking import make_job, method_for, outcome, play, sample_of
-from mathprobe.harness.pairs import language_of, pairs_table, warn_of_mixed_versions
+from mathprobe.harness.pairs import MODEL, language_of, pairs_table
+from mathprobe.harness.sharing import SharedReplies
 from mathprobe.problems.items import Source, load_items
 
 STUDY = "mathprobe"
@@ -33,19 +36,36 @@ def run(
     max_cost: float | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Ask every model every item that the folder `out` has no answer to, and return this run's pairs.
+    """Ask every model each item that the run folder has no answer to.
 
-    `items` is anything that `load_items` reads. A model is a litellm id, a `Model`, or a function from a
-    sample to its answers, such as `{"answer": {"A": 0.9, "B": 0.1}, "is_A": 0.8, "is_B": 0.3}`.
-    `method` is "decision", "logprobs" or "stated", for all models or in a dict by name. The default is
-    "decision" for decision models and "stated" for the rest. `max_cost` caps this call, in dollars.
-    `load_results` describes the columns.
+    A run that was interrupted, or that reached its cap, goes on when it is called again.
+
+    Args:
+        items: The name of a shipped data set, such as "bank", or anything else that `load_items` reads.
+        models: One model or several. Each is a litellm id, a `Model`, or a function from a sample to its
+            answers, such as `{"answer": {"A": 0.9, "B": 0.1}, "is_A": 0.8, "is_B": 0.3}`.
+        out: The run folder, which keeps every request and reply.
+        method: "decision", "logprobs" or "stated", for all models or in a dict by model name. The default is
+            "decision" for decision models and "stated" for the rest.
+        repeats: How many times to ask each item.
+        api_base: The endpoint of the models that name none.
+        concurrency: The most requests in flight at once.
+        max_cost: The most that this call may spend, in dollars. It is passed by at most one reply.
+        progress: Whether to show the estimate and a progress bar.
+
+    Returns:
+        The pairs of these items and models. `load_results` describes the columns.
+
+    Example:
+        >>> pairs = mathprobe.run("bank", "openai/gpt-5.5", "runs/probe", max_cost=10)
+        >>> mathprobe.accuracy(pairs)
     """
     jobs, log = _jobs(items, models, method, repeats, api_base), RunLog(out, STUDY)
-    run_jobs(jobs, play, log, concurrency=concurrency, max_cost=max_cost, progress=progress)
-    return warn_of_mixed_versions(
-        job_pairs(log, [PlannedJob(j.id, j.model.identity, j.case, j.repeat, j.notes) for j in jobs])
-    )
+    shared, play_once = _sharing(jobs, log)
+    run_jobs(jobs, play_once, log, concurrency=concurrency, max_cost=max_cost, progress=progress)
+    pairs = job_pairs(log, map(_planned, jobs), shared)
+    warn_of_mixed_versions(pairs, MODEL)
+    return pairs
 
 
 def estimate_cost(
@@ -57,21 +77,34 @@ def estimate_cost(
     repeats: int = 1,
     api_base: str | None = None,
 ) -> pd.DataFrame:
-    """What `run` would still have to ask, roughly, without asking anything.
+    """Estimate what `run` would still have to ask, without asking anything.
 
-    Columns: `model`, `variant`, `requests`, `input_tokens`, `output_tokens`, and `cost` if it is known.
+    Args:
+        items: The data set, as for `run`.
+        models: The models, as for `run`.
+        out: The run folder, if its replies are to be taken into account.
+        method: How the models are asked, as for `run`.
+        repeats: How many times each item is asked.
+        api_base: The endpoint of the models that name none.
+
+    Returns:
+        A row per `model` and `variant`, with its `requests`, `input_tokens`, `output_tokens`, and `cost` in
+        dollars if its price is known.
+
+    Example:
+        >>> mathprobe.estimate_cost("bank-hard", "openai/gpt-5.5", "runs/probe")
     """
-    log = None if out is None else RunLog(out, STUDY)
-    return estimate_jobs(_jobs(items, models, method, repeats, api_base), play, log)
+    jobs, log = _jobs(items, models, method, repeats, api_base), None if out is None else RunLog(out, STUDY)
+    return estimate_jobs(jobs, _sharing(jobs, log)[1], log)
 
 
 def folder_pairs(folder: StrPath) -> pd.DataFrame:
-    """The pairs of every run in a folder. Of an item that was edited, a model's last version alone counts."""
+    """The pairs of every run in a folder. If an item was edited, only a model's last version counts."""
     log = RunLog(folder, STUDY)
     current: dict[tuple[str, ...], dict[int, PlannedJob]] = {}
     notes: dict[str, Json] = {}
     latest: dict[tuple[str, str], str] = {}
-    for plan in log.plans():
+    for plan in (plans := log.plans()):
         for job in plan:
             repeats = current.setdefault((digest(job.model), job.case["method"], *_item(job)), {})
             if repeats and digest(next(iter(repeats.values())).case) != digest(job.case):
@@ -88,13 +121,19 @@ def folder_pairs(folder: StrPath) -> pd.DataFrame:
             stacklevel=4,
         )
     # A corrected reference holds for every model that saw the same question.
-    return job_pairs(log, [PlannedJob(j.id, j.model, j.case, j.repeat, notes[_question(j)]) for j in jobs])
+    corrected = [PlannedJob(j.id, j.model, j.case, j.repeat, notes[_question(j)]) for j in jobs]
+    return job_pairs(log, corrected, SharedReplies((job for plan in plans for job in plan), log))
 
 
-def job_pairs(log: RunLog, jobs: Iterable[PlannedJob]) -> pd.DataFrame:
-    """The pairs of some of a log's jobs."""
+def job_pairs(log: RunLog, jobs: Iterable[PlannedJob], shared: SharedReplies | None = None) -> pd.DataFrame:
+    """The pairs of some of a log's jobs, with the replies that they take from `shared`."""
     return pairs_table(
-        (who(job), sample_of(job.case, job.notes), outcome(job.case, log.replies(job.id))) for job in jobs
+        (
+            who(job),
+            sample_of(job.case, job.notes),
+            outcome(job.case, log.replies(job.id), shared.borrowed(job) if shared else None),
+        )
+        for job in jobs
     )
 
 
@@ -104,11 +143,6 @@ def who(job: PlannedJob) -> Json:
     return names | {"method": job.case["method"], "repeat": job.repeat}
 
 
-def past_plans(log: RunLog) -> list[list[PlannedJob]]:
-    """A log's plans, oldest first, or none if nothing has been run there."""
-    return log.plans() if any(log.folder.glob("plans/*.json")) else []
-
-
 def jobs_by_item(plans: Iterable[list[PlannedJob]]) -> dict[str, set[str]]:
     """The jobs that each item id has ever stood for: several, once its question or the model has changed."""
     found: dict[str, set[str]] = {}
@@ -116,6 +150,22 @@ def jobs_by_item(plans: Iterable[list[PlannedJob]]) -> dict[str, set[str]]:
         for job in plan:
             found.setdefault(job.case["id"], set()).add(job.id)
     return found
+
+
+def _planned(job: Job) -> PlannedJob:
+    return PlannedJob(job.id, job.model.identity, job.case, job.repeat, job.notes)
+
+
+def _sharing(jobs: list[Job], log: RunLog | None) -> tuple[SharedReplies, Play]:
+    """The replies that these jobs can share, and the way to play them that sends no message twice."""
+    earlier = [job for plan in log.plans(required=False) for job in plan] if log else []
+    shared = SharedReplies([*earlier, *map(_planned, jobs)], log)
+    skip = shared.needless(job.id for job in jobs)
+    # A first token is the same whatever limit was put on the rest, and the recorded run had another limit.
+    for job in (job for job in jobs if job.case["method"] == "logprobs"):
+        replies = log.replies(job.id) if log else {}
+        skip |= {(job.id, name) for name, reply in replies.items() if not reply.error}
+    return shared, functools.partial(play, skip=skip)
 
 
 def _item(job: PlannedJob) -> tuple[str, str]:

@@ -1,20 +1,24 @@
-"""The one table that all analysis starts from: a row for each option of each item."""
+"""The one table that all analysis starts from: a row per option of each item, and per score question."""
 
 import json
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
+from labkit import scanner
 from labkit.models import Json
-from mathprobe.analysis.grouping import MODEL
-from mathprobe.harness.answers import Answers
-from mathprobe.problems.items import options
+from labkit.replies import storable
+from mathprobe.harness.linking import Result, linked
+from mathprobe.harness.outcomes import Outcome, amount, listed, reported, served_by
+from mathprobe.problems.items import level_of, options, reference_of
 from mathprobe.problems.questions import CHINESE, Sample
 
+# The columns that identify who answered, one run of theirs, and one problem in that run.
+MODEL = ["model", "variant", "method"]
+RUN = [*MODEL, "language", "form"]
+PROBLEM = [*RUN, "repeat", "item", "question"]
 COLUMNS = {
     **dict.fromkeys(["model", "variant", "method"], "text"),
     "repeat": "int64",
@@ -27,78 +31,57 @@ COLUMNS = {
     **dict.fromkeys(["slip", "origin", "base", "cluster", "language", "form"], "text"),
     **dict.fromkeys(["confidence", "choice_mass", "noul_mass"], "float64"),
     **dict.fromkeys(["served_by", "time"], "text"),
-    **dict.fromkeys(["input_tokens", "output_tokens", "cost"], "float64"),
+    **dict.fromkeys(["input_tokens", "output_tokens", "cost", "reasoning_tokens"], "float64"),
+    "reused": "int64",
+    **dict.fromkeys(["thinking", "host"], "text"),
+    **dict.fromkeys(["stated_score", "reference_score", "score_levels"], "float64"),
 }
 _FROM_METADATA = ("base", "cluster", "language", "form")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one item. `response` has the shape of a decision model's, whoever answered."""
-
-    status: str  # answered, unreadable, invalid, provider_error or missing
-    response: Any = None
-    answers: Answers = field(default_factory=dict)
-    error: str | None = None
-    cost: float | None = None
-    time: str | None = None
-
-
 def language_of(sample: Sample) -> str:
-    """The language in the metadata. Failing that, "zh" if the questions have Chinese in them, else "en"."""
+    """The language in the metadata, or else "zh" if the questions have Chinese in them, or else "en"."""
     if isinstance(language := (sample.get("metadata") or {}).get("language"), str):
         return language
     return "zh" if CHINESE.search(json.dumps(sample["input"]["questions"], ensure_ascii=False)) else "en"
 
 
-def reported(response: Any, name: str) -> float | None:
-    """A number from a response's `usage`, if it has a sound one."""
-    return _amount(response.get("usage") if isinstance(response, dict) else None, name)
+def names_in(pairs: pd.DataFrame, column: str) -> str:
+    """The distinct names in `served_by` or `host`, with commas between them."""
+    return listed(pairs[column].dropna().unique()) if column in pairs else ""
 
 
-def _amount(record: Any, name: str) -> float | None:
-    value = record.get(name) if isinstance(record, dict) else None
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e15:
-        return None
-    return value
+def pairs_table(results: Iterable[Result]) -> pd.DataFrame:
+    """Build the table from `(who, sample, outcome)` triples. `who` has model, variant, method and repeat."""
+    items = linked((result, language_of(result[1])) for result in results)
+    return typed(
+        pd.DataFrame([who | row for who, sample, outcome in items for row in _rows(sample, outcome)])
+    )
 
 
-def served_by(response: Any) -> str | None:
-    """The model version that a response names."""
-    name = response.get("model") if isinstance(response, dict) else None
-    return name if isinstance(name, str) and name else None
-
-
-def model_versions(pairs: pd.DataFrame) -> list[str]:
-    """The versions that served these rows. The requests of one chat item can name several."""
-    return sorted({name for names in pairs["served_by"].dropna().unique() for name in names.split(", ")})
-
-
-def warn_of_mixed_versions(pairs: pd.DataFrame) -> pd.DataFrame:
-    """`pairs`, with a warning for each model whose rows the analysis would pool or compare over versions."""
-    for (model, *_), run in pairs.groupby(MODEL):
-        if len(versions := model_versions(run)) > 1:
-            warnings.warn(f"The replies of {model!r} mix model versions: {versions}.", stacklevel=3)
-    return pairs
-
-
-def pairs_table(results: Iterable[tuple[Json, Sample, Outcome]]) -> pd.DataFrame:
-    """The table of `(who, sample, outcome)`s, where `who` has model, variant, method and repeat."""
-    table = pd.DataFrame([who | row for who, sample, outcome in results for row in _rows(sample, outcome)])
+def typed(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with all of `COLUMNS`, in their order and types, followed by those of the metadata."""
     table = table.reindex(columns=[*COLUMNS, *(name for name in table if name not in COLUMNS)])
-    table = table.astype({name: kind for name, kind in COLUMNS.items() if kind != "text"})
+    table = table.fillna({"reused": 0}).astype(
+        {name: kind for name, kind in COLUMNS.items() if kind != "text"}
+    )
     # Plain booleans where every reference is known: numpy and scikit-learn take those as they are.
     return table if table["correct"].isna().any() else table.astype({"correct": bool})
 
 
 def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
     metadata = {
-        name: value
+        name: _storable(value)
         for name, value in (sample.get("metadata") or {}).items()
         if not isinstance(value, dict | list)
     }
+    if "level" not in metadata and (level := level_of(sample)) is not None:
+        metadata["level"] = level
     given = {name: str(metadata[name]) for name in _FROM_METADATA if metadata.get(name) is not None}
     base = given.get("base", sample["id"])
+    # Problems that were made from one template, or as a pair, are not independent of each other.
+    names = [metadata.get("template") or None, metadata.get("pair_id"), base]
+    template = next(name for name in names if name not in (None, ""))
     shared = {
         f"metadata_{name}" if name in COLUMNS else name: value
         for name, value in metadata.items()
@@ -106,12 +89,13 @@ def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
     } | {
         "item": sample["id"],
         "base": base,
-        "cluster": given.get("cluster", str(metadata.get("template") or base)),
+        "cluster": given.get("cluster", str(template)),
         "language": language_of(sample),
         "form": given.get("form", "plain"),
         "status": outcome.status,
-        "error": outcome.error,
+        "error": _storable(outcome.error),
         "served_by": served_by(outcome.response),
+        "host": outcome.host,
         "time": outcome.time,
     }
     # On an item's first row only, so that a column's sum is the total.
@@ -119,6 +103,9 @@ def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
         "input_tokens": reported(outcome.response, "input_tokens"),
         "output_tokens": reported(outcome.response, "output_tokens"),
         "cost": outcome.cost,
+        "reasoning_tokens": outcome.reasoning_tokens,
+        "reused": outcome.reused,
+        "thinking": outcome.thinking,
     }
     positions: Counter[str | None] = Counter()
     for option in options(sample):
@@ -130,7 +117,7 @@ def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
             **spent,
             "question": option.choice,
             "option": option.key,
-            "text": option.text,
+            "text": _storable(option.text),
             "position": positions[option.choice],
             "origin": option.origin,
             "correct": option.correct,
@@ -139,14 +126,40 @@ def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
             "p_noul": round(1 - p_noul, 12) if option.negated and p_noul is not None else p_noul,
             "chosen": _chosen(choice, option.key),
             "confidence": choice.get("confidence"),
-            "choice_mass": _amount(choice, "mass"),
-            "noul_mass": _amount(noul, "mass"),
+            "choice_mass": amount(choice, "mass"),
+            "noul_mass": amount(noul, "mass"),
         }
         spent = {}
+    for name, question in sample["input"]["questions"].items():
+        if question["type"] == "score":
+            positions[None] += 1
+            yield shared | spent | {"position": positions[None]} | _score_row(sample, name, outcome)
+            spent = {}
+
+
+def _score_row(sample: Sample, name: str, outcome: Outcome) -> Json:
+    question, answer = sample["input"]["questions"][name], outcome.answers.get(name, {})
+    levels, reference = list(question["criteria"]), reference_of(sample, name)
+    if isinstance(reference, str):  # It may name its level instead of giving the level's index.
+        reference = levels.index(reference) if reference in levels else scanner.number(reference)
+    text = question.get("instructions") or name
+    return {
+        "option": name,
+        "origin": name,
+        "text": _storable(text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)),
+        "stated_score": answer.get("score"),
+        "reference_score": reference if type(reference) in (int, float) else None,
+        "score_levels": len(levels),
+        "confidence": amount(answer, "confidence"),
+    }
+
+
+def _storable(value: Any) -> Any:
+    return storable(value) if isinstance(value, str) else value
 
 
 def _chosen(choice: Json, key: str) -> bool | None:
-    """Whether the model named this option. If it named none, whether none is likelier."""
+    """Whether the model named this option, or if it named none, whether no other option is likelier."""
     if not choice:
         return None
     if choice.get("choice") is not None:

@@ -1,4 +1,4 @@
-"""The original experiment's result file: a line `{id, response, error}` for each item."""
+"""The original experiment's result file: one line `{id, response, error}` per item."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from labkit.errors import InputError
 from labkit.files import read_text, unique_keys
-from labkit.models import Json
+from labkit.models import Json, Reply
 from mathprobe.harness.answers import AnswerError, checked_answers
-from mathprobe.harness.pairs import Outcome, reported
+from mathprobe.harness.outcomes import Outcome, reported
 from mathprobe.problems.questions import Sample
 
 MAX_BYTES = 500_000_000
@@ -71,7 +71,7 @@ def line_outcome(sample: Sample, line: Json | None) -> Outcome:
     if response.get("method") in ("logprobs", "stated"):
         # A chat model names no choice. `outcome_line` added one, which would settle every tie for the first.
         answers = {name: answer | {"choice": None} for name, answer in answers.items()}
-    return Outcome("answered", response, answers, cost=cost)
+    return Outcome("answered", response, answers, cost=cost, host=Reply(response).host)
 
 
 def outcome_line(id: str, outcome: Outcome) -> Json:

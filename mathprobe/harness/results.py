@@ -14,10 +14,13 @@ import pandas as pd
 from labkit.errors import InputError
 from labkit.files import StrPath, data_path, read_json
 from labkit.models import Json, digest
+from labkit.replies import warn_of_mixed_versions
 from labkit.runlog import RunLog
 from mathprobe.harness.asking import outcome
-from mathprobe.harness.experiment import STUDY, folder_pairs, job_pairs, jobs_by_item, past_plans, who
-from mathprobe.harness.pairs import Outcome, pairs_table, served_by, warn_of_mixed_versions
+from mathprobe.harness.experiment import STUDY, folder_pairs, job_pairs, jobs_by_item, who
+from mathprobe.harness.outcomes import Outcome, served_by
+from mathprobe.harness.pair_files import merged, read_pairs
+from mathprobe.harness.pairs import MODEL, pairs_table
 from mathprobe.harness.result_lines import line_outcome, log_folder, outcome_line, read_lines
 from mathprobe.problems.items import Source, load_items
 from mathprobe.problems.questions import CHOICE, make_sample, noul_name
@@ -29,15 +32,31 @@ RECORDED = "runs/smollm2-135m-instruct.zip"
 def load_results(
     path: StrPath | Sequence[StrPath], *, dataset: Source | Sequence[Source] | None = None
 ) -> pd.DataFrame:
-    """The pairs of a run folder, or of a result file with the `dataset` that it answers. Both may be lists.
+    """Read the answers in run folders, result files or a report's `pairs.csv` into one table.
 
-    A row is one option of one item.
-    Who answered: `model`, `variant`, `method`, `repeat`, `served_by`, `time`.
-    What was asked: `item`, `question`, `option`, `text`, `position`, `correct`, `slip`, `cluster`,
-    `language`, `form`, `base`, `origin`, and any other scalar metadata.
-    What came back: `status`, `error`, `p_choice`, `p_noul` (that the option is right, however the noul was
-    phrased), `chosen`, `confidence`, `choice_mass`, `noul_mass`.
-    `input_tokens`, `output_tokens` and `cost` are on each item's first row only, so that they can be summed.
+    An answer that is in two of the sources counts once. Two different answers of a model to the same item
+    become two repeats.
+
+    Args:
+        path: A run folder, a what-the-jev result file (.jsonl) or a .csv of pairs, or a list of them.
+        dataset: The data set that a result file answers, or a list with one per path. It is not needed if
+            the file's run log is beside it.
+
+    Returns:
+        The pairs: a row per option of each item, and one per lone noul and per score question.
+
+        - Who answered: `model`, `variant`, `method`, `repeat`, `served_by`, `host`, `time`.
+        - What was asked: `item`, `question`, `option`, `text`, `position`, `correct`, `slip`, `cluster`,
+          `language`, `form`, `base`, `origin`, and every other scalar in the metadata, such as `level`.
+        - What came back: `status`, `error`, `p_choice`, `p_noul` (that the option is right, however the noul
+          was phrased), `chosen`, `confidence`, `choice_mass`, `noul_mass`.
+        - For a score question: `stated_score`, `reference_score`, `score_levels`.
+        - On each item's first row only, so that a sum is a total: `input_tokens`, `output_tokens`,
+          `reasoning_tokens`, `cost`, `reused`. The item's `thinking` is there too.
+
+    Example:
+        >>> pairs = mathprobe.load_results(["runs/first", "runs/second"])
+        >>> original = mathprobe.load_results("responses.jsonl", dataset="dataset.json")
     """
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     datasets: list[Any] = list(dataset) if isinstance(dataset, list | tuple) else [dataset] * len(paths)
@@ -45,14 +64,18 @@ def load_results(
         raise InputError(
             f"{len(paths)} result files and {len(datasets)} data sets: give one for all, or one each"
         )
-    tables = [_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)]
-    return warn_of_mixed_versions(pd.concat(tables, ignore_index=True))
+    pairs = merged([_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)])
+    warn_of_mixed_versions(pairs, MODEL)
+    return pairs
 
 
 def published_results() -> pd.DataFrame:
-    """Jev's published readings of the five problems, as pairs. `attrs["credit"]` names their source.
+    """The readings of Jev 1.13 that the what-the-jev project published for its five problems.
 
     They answer the original Chinese wording, not the wording of the shipped "five" and "five-zh".
+
+    Returns:
+        The pairs, as `load_results` describes them. `attrs["credit"]` names their source.
     """
     published = read_json(data_path("published/jev.json"))
     names = {"model": published["model"], "variant": PUBLISHED, "method": "decision", "repeat": 1}
@@ -78,7 +101,13 @@ def published_results() -> pd.DataFrame:
 
 
 def recorded_results() -> pd.DataFrame:
-    """A recorded run of SmolLM2-135M-Instruct by logprobs, as pairs: a real model, too small to do maths."""
+    """A recorded run of SmolLM2-135M-Instruct, which is a real model but too small to do this maths.
+
+    It was read by logprobs on the bank's first 120 problems, and on five variants of the first 30.
+
+    Returns:
+        The pairs, as `load_results` describes them.
+    """
     with tempfile.TemporaryDirectory() as folder:
         shutil.unpack_archive(data_path(RECORDED), folder)
         return folder_pairs(folder)
@@ -91,8 +120,12 @@ def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
         if dataset is not None:
             raise InputError(f"{path}: a run folder holds its own questions, and takes no data set")
         return folder_pairs(path)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        if dataset is not None:
+            raise InputError(f"{path}: a table of pairs holds its own answers, and takes no data set")
+        return read_pairs(path)
     log = RunLog(log_folder(path), STUDY)
-    plans = past_plans(log)
+    plans = log.plans(required=False)
     planned = {job.case["id"]: job for job in plans[-1]} if plans else {}
     if dataset is None:
         if not planned:

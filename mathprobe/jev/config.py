@@ -24,6 +24,7 @@ from mathprobe.harness.asking import method_for
 from mathprobe.harness.experiment import MAX_REPEATS
 
 MAX_BYTES = 100_000
+_READING = {"columns", "skip_bad", "language", "shuffle", "seed"}
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Paths = Annotated[
     list[_Text], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
@@ -46,6 +47,7 @@ class Config(NamedTuple):
     method: str
     concurrency: int
     tasks: list[Task]
+    reading: dict[str, Any]  # The options that `load_items` is given for each data set.
 
 
 class _Fields(BaseModel):
@@ -57,10 +59,17 @@ class _Fields(BaseModel):
     output: _Paths
     concurrency: _Count = Field(4, ge=1, le=MAX_CONCURRENCY)
     repeat: _Count = Field(1, ge=1, le=MAX_REPEATS)
-    # The rest are not the original's.
+    # The original experiment does not have the keys below.
     method: Literal["decision", "logprobs", "stated"] | None = None
     settings: dict[str, Any] = {}
     price: list[float] | None = Field(None, min_length=2, max_length=2)
+    same_as: _Text | None = None
+    stream: bool | None = None
+    columns: dict[str, Any] | None = None
+    skip_bad: bool | None = None
+    language: _Text | None = None
+    shuffle: bool | None = None
+    seed: _Count | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -94,8 +103,12 @@ def load_config(path: StrPath) -> Config:
     try:
         name, api_base, method = _route(fields.model, fields.endpoint.rstrip("/"), fields.method)
         price = None if fields.price is None else (fields.price[0], fields.price[1])
-        model = Model(name, api_base=api_base, settings=fields.settings, price=price)
-        return Config(model, method_for(model, method), fields.concurrency, tasks)
+        given = fields.model_dump(include={"settings", "stream"}, exclude_none=True)
+        if fields.same_as:  # It may be written as the old endpoint was, or as the base that a warning quotes.
+            given["same_as"] = _route(fields.model, fields.same_as.rstrip("/"), fields.method)[1]
+        model = Model(name, api_base=api_base, price=price, **given)
+        reading = fields.model_dump(include=_READING, exclude_none=True)
+        return Config(model, method_for(model, method), fields.concurrency, tasks, reading)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -1,7 +1,6 @@
 """Running the original experiment's config. A result file is an export of the log that sits beside it."""
 
 import json
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,21 +8,34 @@ import pandas as pd
 
 from labkit.files import StrPath, read_text, write_atomic
 from labkit.models import Json, Reply, digest
+from labkit.progress import say
+from labkit.replies import warn_of_mixed_versions
 from labkit.runlog import Job, RunLog
 from labkit.runner import estimate_jobs, run_jobs
 from mathprobe.harness.asking import make_job, outcome, play, sample_of, whole_request
-from mathprobe.harness.experiment import STUDY, job_pairs, jobs_by_item, past_plans
-from mathprobe.harness.pairs import served_by, warn_of_mixed_versions
+from mathprobe.harness.experiment import STUDY, job_pairs, jobs_by_item
+from mathprobe.harness.outcomes import served_by
+from mathprobe.harness.pairs import MODEL
 from mathprobe.harness.result_lines import MAX_BYTES, line_outcome, log_folder, outcome_line, read_lines
 from mathprobe.jev.config import Config, load_config
 from mathprobe.problems.items import load_items
 
 
 def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool = True) -> pd.DataFrame:
-    """Fill the result files that a `config.yaml` names, and return their pairs.
+    """Fill the result files that a what-the-jev `config.yaml` names.
 
-    Good lines that are already there are adopted, and only what is missing, failed or edited is asked.
-    `max_cost` caps this call in dollars, over all the files.
+    Good lines that are already there are adopted. Only what is missing, failed or edited is asked.
+
+    Args:
+        path: The config file. docs/mathprobe.md lists its keys.
+        max_cost: The most that this call may spend over all the files, in dollars.
+        progress: Whether to show the estimate and a progress bar.
+
+    Returns:
+        The pairs of all the result files. `load_results` describes the columns.
+
+    Example:
+        >>> pairs = mathprobe.run_config("university-math/config.yaml", max_cost=1)
     """
     config = load_config(path)
     tables, stopped = [], False
@@ -32,7 +44,7 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
         with log.writing():
             others = _take_over(output, jobs, log)
             try:
-                # First too, so that even a kill cannot leave the answer to a question since edited.
+                # Export before asking too, so that even a kill leaves no answer to an edited question.
                 _export(output, jobs, log, others)
                 if not stopped:
                     spent = run_jobs(
@@ -44,11 +56,13 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
             tables.append(table := job_pairs(log, log.plans()[-1]))
         # A bad key or a spent cap would stop the next file as well, with the same message.
         stopped |= (table["status"] == "missing").any() or (table["status"] == "provider_error").all()
-    return warn_of_mixed_versions(pd.concat(tables, ignore_index=True))
+    pairs = pd.concat(tables, ignore_index=True)
+    warn_of_mixed_versions(pairs, MODEL)
+    return pairs
 
 
 def estimate_config(path: StrPath) -> pd.DataFrame:
-    """What `run_config` would ask, as `estimate_cost` gives it, a row an `output`. Writes nothing."""
+    """What `run_config` would ask, as `estimate_cost` gives it, with a row per `output`."""
     tables = []
     for output, jobs in _jobs_by_output(load_config(path)).items():
         log = RunLog(log_folder(output), STUDY)
@@ -60,7 +74,8 @@ def estimate_config(path: StrPath) -> pd.DataFrame:
 
 def _jobs_by_output(config: Config) -> dict[Path, list[Job]]:
     """Every file is read here, so that a fault in the last is found before the first is paid for."""
-    samples = {task.data: load_items(task.data)["samples"] for task in config.tasks}
+    paths = dict.fromkeys(task.data for task in config.tasks)
+    samples = {path: load_items(path, **config.reading)["samples"] for path in paths}
     for task in config.tasks:
         if task.output.exists():
             read_lines(task.output)
@@ -76,7 +91,7 @@ def _adoptable(lines: dict[str, Json], jobs: Sequence[Job], log: RunLog) -> dict
     A line does not say what was asked. Once an id has stood for another question or model, its line may
     be the answer to that, and is never taken.
     """
-    planned, found = jobs_by_item(past_plans(log)), {}
+    planned, found = jobs_by_item(log.plans(required=False)), {}
     for job in jobs:
         id = job.case["id"]
         if job.case["method"] != "decision" or planned.get(id, {job.id}) != {job.id}:
@@ -104,10 +119,9 @@ def _take_over(output: Path, jobs: Sequence[Job], log: RunLog) -> list[Json]:
         if not exported.exists() or exported.read_text() != digest(text):
             write_atomic(copy := log.folder / "found" / f"{digest(text)}.jsonl", output.read_bytes())
             if dropped := _dropped(lines, [job for job in jobs if job.case["id"] not in adoptable], log):
-                print(
+                say(
                     f"{output.name}: {dropped} lines are invalid, or may answer another question, model or "
-                    f"method, and are replaced. The file as it was is kept as {copy}.",
-                    file=sys.stderr,
+                    f"method, and are replaced. The file as it was is kept as {copy}."
                 )
     log.add_plan(jobs)
     for job in jobs:
@@ -115,10 +129,9 @@ def _take_over(output: Path, jobs: Sequence[Job], log: RunLog) -> list[Json]:
             log.append(job, whole_request(job), reply)
     if adoptable:
         versions = ", ".join(sorted({served_by(reply.body) or "no model" for reply in adoptable.values()}))
-        print(
+        say(
             f"{output.name}: adopted {len(adoptable)} lines, served by {versions!r}, as the answers of "
-            f"{jobs[0].model.name} to the questions as they now stand.",
-            file=sys.stderr,
+            f"{jobs[0].model.name} to the questions as they now stand."
         )
     planned = jobs_by_item(log.plans())
     return [line for id, line in lines.items() if id not in planned]

@@ -1,72 +1,109 @@
-"""The pieces that the probe's figures are made of."""
+"""The pieces that the probe's figures are made of: named runs, keys, and rows of dots."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from labkit.style import FONT_SIZE, axis, model_color, model_marker, plain
-from mathprobe.analysis.grouping import MODEL, RUN
+from labkit.errors import InputError
+from labkit.style import COLUMN_WIDTH, FONT_SIZE, Labels, axis, model_labels, model_styles, plain, with_fonts
+from mathprobe.analysis.grouping import MIN_CLUSTERS, answered
+from mathprobe.harness.pairs import RUN
 from mathprobe.harness.results import PUBLISHED
 
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.7, "linestyle": ":", "zorder": 0}
-_SERIES = [("o", True), ("s", False), ("^", True), ("D", False)]
-_DASHES = ["-", "--", "-.", ":"]
+FLAG = "†"
+PAGE_HEIGHT = 8.8  # inches
+# A figure takes the first of these that fits a page: its width in inches, and the letters per line of a name.
+_ROW_FORMS = ((COLUMN_WIDTH, 26), (5.5, 48), (7.0, 84))
+_KEY_FORMS = ((COLUMN_WIDTH, 52), (5.5, 92))
+_LINE = 0.11  # The height of a line of text, in inches.
+_SERIES = [("o", True), ("s", False), ("^", True), ("o", False), ("s", True)]
 
 
-def safe(text: object, width: int | None = None) -> str:
-    """Text as it is, but with code points for scripts that matplotlib's own font would draw as boxes."""
-    shown = "".join(char if ord(char) < 0x2C00 else f"U+{ord(char):X} " for char in str(text))
-    return plain(shown, width=width)
+class CannotDrawError(InputError):
+    """The pairs do not hold what this figure shows."""
 
 
-def _run_names(table: pd.DataFrame) -> pd.Series:
-    """Each row's model, with whatever sets it apart from the table's other runs."""
-    names = table["model"].astype(object)
-    names = names.where(table["variant"] != PUBLISHED, names + " (published)")
-    for column in RUN[1:]:
-        values = table.groupby("model")[column] if column in MODEL else table[column]
-        differs = values.transform("nunique") > 1 if column in MODEL else values.nunique() > 1
-        names = names + (", " + table[column].astype(object)).where(differs & (table[column] != ""), "")
-    return names
+class Runs:
+    """The name and the look of each run in a table of pairs, which all its figures and tables share.
+
+    Attributes:
+        names: Each run's model, with whatever sets it apart, and a dagger if it is incomplete.
+        styles: Each run's colour and marker.
+        footnote: What the dagger means, or "" if there is none.
+    """
+
+    def __init__(self, pairs: pd.DataFrame, labels: Labels | None) -> None:
+        answered(pairs)  # Refuses any other kind of table.
+        items = pairs.drop_duplicates([*RUN, "repeat", "item"])
+        lost = items.assign(lost=items["status"] != "answered").groupby(RUN)["lost"].agg(["sum", "size"])
+        runs = lost.index.to_frame(index=False).astype(object)
+        names = model_labels(runs, labels)
+        names += (
+            runs["variant"]
+            .eq(PUBLISHED)
+            .map({True: " (published)", False: ""})
+            .where(~names.str.contains("published"), "")
+        )
+        methods = runs.groupby(["model", "variant"])["method"].transform("nunique")
+        names += (", " + runs["method"]).where(methods > 1, "")
+        for column in (name for name in ("language", "form") if runs[name].nunique() > 1):
+            names += ", " + runs[column].str.replace("_", " ")
+        flags = [f" {FLAG}" if count else "" for count in lost["sum"]]
+        self.names = dict(zip(lost.index, names + flags, strict=True))
+        self.styles = model_styles(self.names)
+        short = lost[lost["sum"] > 0].sum()
+        self.footnote = f"{FLAG} Incomplete: {short['sum']:,} of {short['size']:,} items left out" * any(
+            flags
+        )
+
+    def of(self, table: pd.DataFrame, columns: Sequence[str] = RUN) -> pd.Series:
+        """The name of the run that each row of a table belongs to."""
+        runs = table[list(columns)].itertuples(index=False, name=None)
+        return pd.Series([self.names[run] for run in runs], table.index, dtype=object)
+
+    def each(self, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
+        """Each run's rows of a table, and its style for `Axes.plot`."""
+        for run, rows in table.groupby(RUN):
+            yield rows, self.styles[run] | {"markersize": 3.5, "linewidth": 1, "markeredgewidth": 0.7}
 
 
-def styled_runs(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
-    """Each run's label, rows and line style. Runs that would look alike differ in dashes and marker."""
-    used: list[tuple[str, str]] = []
-    for name, run in table.groupby(_run_names(table)):
-        model = run["model"].iloc[0]
-        color = model_color(model)
-        markers = [marker for marker in model_marker(model) + "osD^vPX" if (color, marker) not in used]
-        dashes = _DASHES[sum(color == taken for taken, _ in used) % len(_DASHES)]
-        used.append((color, marker := markers[0] if markers else "*"))
-        style = {"color": color, "marker": marker, "linestyle": dashes, "markersize": 3.5, "linewidth": 1}
-        yield safe(name, 52), run, style
+def needed(table: pd.DataFrame, what: str) -> pd.DataFrame:
+    """The table, unless it is empty. Then `CannotDrawError` says what no problem has."""
+    if table.empty:
+        raise CannotDrawError(f"nothing to draw: no answered problem has {what}")
+    return table.reset_index(drop=True)
 
 
-def legend_height(table: pd.DataFrame) -> float:
-    return sum(0.05 + 0.11 * (label.count("\n") + 1) for label, _, _ in styled_runs(table))
+def keyed_axis(
+    ax: Axes | None, runs: Runs, table: pd.DataFrame, *, height: float, square: bool = False
+) -> Axes:
+    """An axis under a key to the runs in a table. A `square` one goes from 0 to 1, and has a diagonal."""
+    notes = _notes(runs, table)
+    for width, letters in _KEY_FORMS:  # noqa: B007
+        labels = [plain(runs.names[run], width=letters) for run, _ in table.groupby(RUN)]
+        key_height = sum(0.02 + _LINE * (text.count("\n") + 1) for text in [*labels, *notes])
+        if height + key_height <= PAGE_HEIGHT:
+            break
+    ax = axis(ax, width=width, height=height + key_height)
+    if square:
+        ax.axline((0, 0), (1, 1), **GUIDE)
+        ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    return add_key(ax, [Line2D([], [], **style) for _, style in runs.each(table)], labels, notes)
 
 
-def unit_square(ax: Axes | None, table: pd.DataFrame) -> Axes:
-    ax = axis(ax, height=3.2 + legend_height(table))
-    ax.axline((0, 0), (1, 1), **GUIDE)
-    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    return ax
-
-
-def thin_warning(table: pd.DataFrame) -> str | None:
-    return "Too few problems to conclude much" if (table["note"] != "").any() else None
-
-
-def add_legend(ax: Axes, handles: list[Any], title: str | None = None, columns: int = 1) -> Axes:
+def add_key(
+    ax: Axes, handles: Sequence[Any], labels: Sequence[str], notes: Sequence[str], columns: int = 1
+) -> Axes:
+    """Put a key above the axis, under some lines of notes, and give all the text the fonts that it needs."""
     # matplotlib hides a label that starts with an underscore, so the texts are set afterwards.
     legend = ax.legend(
         handles,
         ["-"] * len(handles),
-        title=title,
+        title="\n".join(notes) or None,
         ncols=columns,
         loc="lower right",
         bbox_to_anchor=(1, 1),
@@ -80,55 +117,84 @@ def add_legend(ax: Axes, handles: list[Any], title: str | None = None, columns: 
         handletextpad=0.3,
     )
     legend.get_title().set_multialignment("right")
-    for text, handle in zip(legend.get_texts(), handles, strict=True):
-        text.set_text(handle.get_label())
-    return ax
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+    return with_fonts(ax)
 
 
 def dot_rows(
     ax: Axes | None,
+    runs: Runs,
     table: pd.DataFrame,
-    by: str | None,
     series: str,
+    kinds: Sequence[str],
     value: str,
     *,
+    by: str | None = None,
     floor: str | None = None,
-    order: list[str] | None = None,
 ) -> Axes:
-    """A row for each run and value of `by`, and in it a marker with its interval for each of `series`."""
-    names = runs = _run_names(table)
+    """Draw a row per run and value of `by`, and in it a marker with its interval for each kind of `series`.
+
+    A kind's marker follows from its place in `kinds`, so it is the same whichever others are drawn.
+    """
+    names, notes = runs.of(table), _notes(runs, table)
     if by:
-        levels = table[by].astype(object).map(lambda level: f"no {by}" if pd.isna(level) else str(level))
-        names = levels.str.replace("_", " ") if by == "change" else levels
-        names = names if runs.nunique() == 1 else runs + ": " + names
-    rows, labels = pd.factorize(names)
-    labels = [safe(label, 26) for label in labels]
-    kinds = [kind for kind in order or table[series].unique() if kind in set(table[series])]
-    lines = max(label.count("\n") + 1 for label in labels)
-    crowd = pd.Series(rows).value_counts().max()
-    ax = axis(ax, height=1.05 + len(labels) * max(0.08 + 0.11 * lines, 0.06 + 0.09 * crowd))
-    looks: dict[str, dict[str, Any]] = {
+        parts = table[by].astype(object).map(lambda part: f"no {by}" if pd.isna(part) else part_name(part))
+        notes = [plain(names.iloc[0], width=44), *notes] if names.nunique() == 1 else notes
+        names = parts if names.nunique() == 1 else names + ": " + parts
+    rows, texts = pd.factorize(names)
+    crowd = int(pd.Series(rows).value_counts().max())
+    margin = 0.75 + _LINE * sum(note.count("\n") + 1 for note in notes)
+    room = (PAGE_HEIGHT - margin) / len(texts)
+    for width, letters in _ROW_FORMS:  # noqa: B007
+        labels = [plain(text, width=letters) for text in texts]
+        if (least := 0.04 + _LINE * max(label.count("\n") + 1 for label in labels)) <= room:
+            break
+    row_height = max(least, min(0.08 + 0.11 * crowd, room), 0.45 / len(texts))
+    ax = axis(ax, width=width, height=margin + row_height * len(texts))
+    looks: Mapping[str, dict[str, Any]] = {
         kind: {"marker": marker, "markersize": 4, "linestyle": ""}
         | ({} if full else {"markerfacecolor": "w"})
         for kind, (marker, full) in zip(kinds, _SERIES, strict=False)
+        if kind in set(table[series])
     }
+    step = 0.8 / crowd
     for row, group in table.groupby(rows):
         for place, point in enumerate(group.to_dict("records")):
-            y, color = row + (place - (len(group) - 1) / 2) * 0.7 / crowd, model_color(point["model"])
+            y = row + (place - (len(group) - 1) / 2) * step
+            color = runs.styles[tuple(point[name] for name in RUN)]["color"]
             if floor:
-                ax.barh(y, point[floor], height=0.6 / crowd, color="0.85")
+                ax.barh(y, point[floor], height=0.85 * step, color="0.85")
             ax.plot([point["low"], point["high"]], [y, y], color=color, linewidth=1)
             ax.plot(point[value], y, color=color, clip_on=False, **looks[point[series]])
+            if step * row_height >= 0.08:
+                _print_value(ax, point[value], y)
     ax.set_yticks(range(len(labels)), labels)
-    if by and by != "change":
-        ax.set_ylabel("Working needed" if by == "working" else safe(by.capitalize(), 26))
+    if by:
+        ax.set_ylabel("Working needed" if by == "working" else plain(by.capitalize(), width=26))
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.use_sticky_edges = False
     ax.locator_params(axis="x", nbins=5)
-    handles = [Line2D([], [], color="0.2", label=kind, **look) for kind, look in looks.items()]
-    thin = thin_warning(table)
-    if thin and by and table["problems"].max() >= 10:
-        thin = "Some rows rest on few templates"
-    one_run = safe(runs.iloc[0], 44) if by and runs.nunique() == 1 else None
-    title = "\n".join(filter(None, [one_run, thin]))
-    return add_legend(ax, handles, title or None, columns=len(handles))
+    handles = [Line2D([], [], color="0.2", **look) for look in looks.values()]
+    return add_key(ax, handles, list(looks), notes, columns=min(len(handles), 3))
+
+
+def part_name(value: Any) -> str:
+    """A value that a table was split by, as text. A column with gaps holds its whole numbers as 2.0."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _print_value(ax: Axes, value: float, y: float) -> None:
+    place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+    text = f"{value:z.3f}".replace("-", "−")
+    ax.annotate(text, (1, y), (26, 0), fontsize=FONT_SIZE - 1, ha="right", va="center", **place)
+
+
+def _notes(runs: Runs, table: pd.DataFrame) -> list[str]:
+    """What a reader must know before trusting the figure of this table."""
+    notes = [runs.footnote] if runs.footnote else []
+    if "note" in table and (thin := table["note"].str.startswith("too few")).any():
+        few_problems = table["note"].str.startswith("too few problems") | (table["problems"] < MIN_CLUSTERS)
+        what = "problems" if few_problems[thin].all() else "templates"
+        notes.append(f"Too few {what} to conclude much" if thin.all() else f"Some points rest on few {what}")
+    return notes

@@ -8,17 +8,25 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import mathprobe
-from mathprobe.analysis import calibration
+from mathprobe.analysis import noise
+from mathprobe.analysis.metrics import binned, calibration_error
 
 TABLES = [
     mathprobe.accuracy,
     mathprobe.lift,
     mathprobe.noul_sums,
     mathprobe.reliability,
+    mathprobe.reliability_curve,
     mathprobe.calibration_scores,
     mathprobe.recalibration,
     mathprobe.abstention,
     mathprobe.position_effects,
+]
+OTHER_TABLES = [
+    mathprobe.form_effects,
+    mathprobe.level_effects,
+    mathprobe.score_errors,
+    mathprobe.model_differences,
 ]
 
 
@@ -58,7 +66,7 @@ def test_nothing_is_fitted_to_five_problems():
     assert mathprobe.recalibration(mathprobe.published_results()).temperature.isna().all()
 
 
-@pytest.mark.parametrize("table", [*TABLES, mathprobe.form_effects])
+@pytest.mark.parametrize("table", [*TABLES, *OTHER_TABLES])
 def test_a_run_with_no_answer_gives_empty_tables(table):
     assert table(mathprobe.published_results().assign(status="missing")).empty
 
@@ -136,7 +144,8 @@ def test_the_metrics_agree_with_scikit_learn():
 def test_every_reading_is_scored_on_the_same_pairs():
     pairs = simulated(3, problems=40)
     pairs.loc[0, "p_noul"] = np.nan
-    assert set(scores(pairs).problems) == {39}
+    problems = scores(pairs).problems.groupby("reading").max().to_dict()
+    assert problems == {"choice": 39, "noul": 39, "normalised noul": 39, "lone choice": 1, "lone noul": 1}
     assert scores(pairs).value["choice", "brier"] == scores(pairs[4:]).value["choice", "brier"]
 
 
@@ -148,8 +157,11 @@ def test_top_scores_the_largest_probability():
 
 
 def test_a_perfect_model_sits_at_its_noise_floor(monkeypatch):
-    monkeypatch.setattr(calibration, "DRAWS", 100)
-    runs = pd.concat(scores(simulated(seed, problems=100).assign(p_noul=np.nan)) for seed in range(60))
+    monkeypatch.setattr(noise, "DRAWS", 100)
+    runs = pd.concat(
+        scores(simulated(seed, problems=100).assign(p_noul=np.nan), metrics="calibration_error")
+        for seed in range(60)
+    )
     errors = runs.xs("calibration_error", level="metric")
     assert errors.floor.mean() > 0.03
     assert errors.value.mean() == pytest.approx(errors.floor.mean(), rel=0.1)
@@ -158,11 +170,14 @@ def test_a_perfect_model_sits_at_its_noise_floor(monkeypatch):
 
 
 def test_the_error_interval_covers_a_known_miscalibration(monkeypatch):
-    monkeypatch.setattr(calibration, "DRAWS", 100)
+    monkeypatch.setattr(noise, "DRAWS", 100)
     large = simulated(99, problems=30_000, temperature=2.5)
     p = large.p_choice.to_numpy()
-    truth = calibration.calibration_error(p, large.correct.to_numpy(float), calibration.binned(p, 10))
-    runs = pd.concat(scores(simulated(seed, temperature=2.5).assign(p_noul=np.nan)) for seed in range(30))
+    truth = calibration_error(p, large.correct.to_numpy(float), binned(p, 10))
+    runs = pd.concat(
+        scores(simulated(seed, temperature=2.5).assign(p_noul=np.nan), metrics="calibration_error")
+        for seed in range(30)
+    )
     errors = runs.xs("calibration_error", level="metric")
     assert ((errors.low <= truth) & (truth <= errors.high)).mean() >= 0.95
     assert (errors.value > errors.floor_high).all() and (errors.low > 0).mean() > 0.9
@@ -249,7 +264,7 @@ def test_data_sets_of_other_shapes_go_through_every_table(tmp_path, names, refer
     model = mathprobe.Model("fixed", function=lambda _: {n: answers[questions[n]["type"]] for n in names})
     pairs = mathprobe.run({"schema_version": 1, "samples": samples}, model, tmp_path, progress=False)
     assert set(pairs.status) == {"answered"} and mathprobe.findings(pairs).summary.notna().all()
-    tables = {table.__name__: table(pairs) for table in [*TABLES, mathprobe.form_effects]}
+    tables = {table.__name__: table(pairs) for table in [*TABLES, *OTHER_TABLES]}
     assert tables["noul_sums"].empty and tables["calibration_scores"].empty != referenced
     if referenced:
         brier = tables["calibration_scores"].value[0]

@@ -1,4 +1,3 @@
-import json
 import math
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from mathprobe.harness import chat
 from mathprobe.harness.answers import AnswerError, checked_answers
 
 JEV = "openrouter/typesafe/jev-1.13"
@@ -30,13 +28,16 @@ def logprobs(shares):
 
 
 def test_the_public_names():
-    assert " ".join(mathprobe.__all__) == (
+    released = (
         "InputError Model abstention accuracy calibration_scores estimate_cost findings form_effects "
         "generate_items lift load_items load_results noul_sums options per_problem position_effects "
         "published_results recalibration recorded_results reliability run run_config save_items usage vary "
         "write_report"
     )
-    assert all(callable(getattr(mathprobe, name)) for name in mathprobe.__all__)
+    added = "level_effects model_differences reliability_curve score_errors"
+    functions = f"{released} {added}".split()
+    assert sorted(mathprobe.__all__) == sorted([*functions, "plots"])
+    assert all(callable(getattr(mathprobe, name)) for name in functions)
 
 
 def test_importing_loads_nothing_heavy():
@@ -174,37 +175,6 @@ def test_stated_probabilities_are_the_default_for_chat_and_an_unreadable_reply_i
     assert run(models="openai/chat").equals(pairs) and len(server.requests) == 25
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ('So \\frac{1}{2}.\n```json\n{"A": 0.7, "B": 0.3}\n```', 0.7),
-        ('{"A": 0.1, "B": 0.9} No, wait: {"a": "70%", "b": "0.3"} \\boxed{A}', 0.7),
-        ('<think>{"A": 0, "B": 1}</think>{"probabilities": {"A": 1, "B": 0}}', 1),
-        ('{"A": 0.1, "B": 0.9} No, wait: {"A": 1/2, "B": 1/2}', None),
-        ('{"A": 70, "B": 30}', None),
-        ('{"A": 0.7, "B": 0.7}', None),
-        ('{"A": 0.7, "A": 0.3, "B": 0.7}', None),
-        ('{"A": NaN, "B": 1}', None),
-        ('{"A": 0.7, "B": 0.', None),
-        ('<think>{"A": 0, "B": 1}', None),
-        ("{" * 500_000, None),
-    ],
-    ids=range(11),
-)
-def test_reading_stated_probabilities(text, expected):
-    if expected is None:
-        with pytest.raises(AnswerError):
-            chat.read_stated(CHOICE, text)
-    else:
-        assert chat.read_stated(CHOICE, text)["probabilities"]["A"] == pytest.approx(expected)
-
-
-def test_a_stated_noul_must_not_contradict_itself():
-    assert chat.read_stated(NOUL, json.dumps({"Yes": 0.2, "No": 0.8})) == {"noul": 0.2}
-    with pytest.raises(AnswerError):
-        chat.read_stated(NOUL, json.dumps({"yes": 0.2, "no": 0.2}))
-
-
 def test_a_function_is_a_model_and_scalar_metadata_becomes_columns(tmp_path):
     def guess(sample):
         p = sample["metadata"]["throws"]["A"]
@@ -265,5 +235,7 @@ def test_a_folder_says_when_its_models_saw_different_wordings(run, tmp_path, rec
 
 
 def test_a_template_column_is_the_unit_of_the_intervals(run):
-    table = pd.DataFrame({"problem": list("wxyz"), "A": 1, "B": 2, "answer": "A", "template": list("sstt")})
+    table = pd.DataFrame(
+        {"problem": list("wxyz"), "A": 1, "B": 2, "answer": list("ABAB"), "template": list("sstt")}
+    )
     assert set(mathprobe.accuracy(run(table)).clusters) == {2}

@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+import threading
 
 import loopback
 import pytest
@@ -302,3 +305,39 @@ def test_answers_that_cannot_be_adopted_are_not_replaced_in_silence(experiment, 
     [kept] = experiment.output.with_suffix(".run").glob("found/*")
     said = capsys.readouterr().err
     assert "3 lines" in said and str(kept) in said
+
+
+def test_a_moved_server_keeps_its_replies(experiment, server):
+    experiment.run()
+    old = experiment.fields["endpoint"]
+    assert experiment.run(endpoint=old.replace("127.0.0.1", "localhost"), same_as=old, stream="false") == 0
+    assert len(server.requests) == 5
+
+
+def test_a_config_says_how_to_read_a_table(experiment, server, capsys):
+    rows = ["stem,x,y,gold", "1 + 1,2,3,0", "2 + 2,5,4,1", "3 + 3,6,6,0"]
+    experiment.data.with_name("mine.csv").write_text("\n".join(rows))
+    fields = {"data": "data/mine.csv", "columns": "{problem: stem, options: [x, y], answer_index: gold}"}
+    assert experiment.run(**fields) == 2 and "skip_bad" in capsys.readouterr().err
+    assert experiment.run(**fields, skip_bad="true") == 0 and len(server.requests) == 2
+    assert list(mathprobe.load_results(experiment.output).query("correct").text) == ["2", "4"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot catch SIGTERM")
+def test_a_terminated_command_keeps_the_replies_in_flight(experiment, server):
+    arrived, signalled = threading.Event(), threading.Event()
+
+    def hold(request):
+        arrived.set()
+        signalled.wait(120)
+        return loopback.Response(loopback.decision(request), delay=0.5)
+
+    server.respond = hold
+    command = [sys.executable, "-m", "mathprobe.cli", "run", experiment.config(concurrency=1)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert arrived.wait(300)
+        process.terminate()
+        signalled.set()
+        said = process.communicate()[1]
+    assert process.returncode == 130 and "Traceback" not in said
+    assert [line["error"] for line in experiment.lines()] == [None] * len(server.requests)

@@ -5,18 +5,20 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from probe_models import simulated
 
 import mathprobe
 from labkit.style import model_color
 from mathprobe import plots
+from mathprobe.analysis import noise
 
 HOSTILE = "=_<script>$\\frac$ 5% ../x 模型"
 
 
 @pytest.fixture(scope="module")
 def one_run():
-    plain = simulated(0, problems=10)
+    plain = simulated(0, problems=10).assign(level=2)
     return pd.concat([plain, plain.assign(form="negated", item=plain["item"] + "n")])
 
 
@@ -26,6 +28,7 @@ def test_a_figure_uses_the_given_axis_and_the_models_colour_and_no_global_state(
     pairs = one_run if name == "form_effects" else one_run.query("form == 'plain'")
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", "No installed font")
         assert getattr(plots, name)(pairs.assign(model=HOSTILE, text=HOSTILE), ax=ax) is ax
         ax.figure.draw_without_rendering()
     assert model_color(HOSTILE) in [line.get_color() for line in ax.get_lines()]
@@ -52,24 +55,56 @@ def test_eleven_long_names_fit_one_column(name, one_run):
     assert all(box.count_overlaps(boxes) == 1 and ax.figure.bbox.contains(*box.min) for box in boxes)
 
 
-def test_a_report_is_the_same_twice_and_hostile_text_stays_text(tmp_path):
-    # Choices alone, which keeps the figures few.
-    pairs = mathprobe.published_results().assign(model=HOSTILE, text="=1+1", p_noul=float("nan"))
-    folders = [mathprobe.write_report(pairs, tmp_path / name) for name in ("a", "b")]
-    files = [{p.relative_to(f).as_posix(): p.read_bytes() for p in f.rglob("*.*")} for f in folders]
-    assert files[0] == files[1] and "figures/accuracy.pdf" in files[0] and "tables/lift.csv" not in files[0]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
-    assert b"'=1+1" in files[0]["pairs.csv"] and b"\n'=_" in files[0]["tables/accuracy.csv"]
-    for name in ("figures/accuracy.svg", "tables/accuracy.md", "tables/accuracy.tex", "methods.md"):
-        assert b"<script" not in files[0][name].replace(b"\\<", b"")
-
-
-def test_a_run_with_no_answers_still_has_a_report(tmp_path):
-    mathprobe.write_report(mathprobe.published_results().assign(status="provider_error"), tmp_path)
-    assert "answered 0 of 5 items" in (tmp_path / "methods.md").read_text()
-
-
 def test_a_split_figure_says_what_its_rows_are():
     pairs = mathprobe.published_results().assign(working="some")
     assert plots.lift(pairs, by="working").get_ylabel() == "Working needed"
     assert plots.accuracy(pairs, by="topic").get_ylabel() == "Topic"
+
+
+def test_a_role_has_the_same_marker_however_the_lift_is_split():
+    pairs = simulated(0, problems=10)
+    pairs["slip"] = pairs.correct.map({True: None, False: "sign"})
+
+    def markers(ax):
+        key = ax.get_legend()
+        return {
+            text.get_text(): line.get_marker()
+            for text, line in zip(key.texts, key.legend_handles, strict=True)
+        }
+
+    assert (
+        markers(plots.lift(pairs))
+        == markers(plots.lift(pairs, by="slip"))
+        == {"right": "o", "distractor": "s"}
+    )
+
+
+@pytest.mark.parametrize("name", ["accuracy", "noul_sums"])
+def test_forty_models_fit_a_page_and_can_be_told_apart(name):
+    one = simulated(0, problems=3)
+    names = [f"openrouter/some-provider/a-long-model-name-{number}-preview-2026" for number in range(40)]
+    ax = getattr(plots, name)(pd.concat(one.assign(model=model) for model in names))
+    assert ax.figure.get_figheight() <= 9 and ax.figure.get_figwidth() <= 7
+    if name == "noul_sums":
+        assert len({(line.get_color(), line.get_marker()) for line in ax.get_legend().legend_handles}) == 40
+
+
+@pytest.mark.parametrize("name", plots.__all__)
+def test_a_figure_flags_an_incomplete_run_under_its_short_label(name, one_run, monkeypatch):
+    monkeypatch.setattr(noise, "DRAWS", 20)
+    pairs = one_run if name == "form_effects" else one_run.query("form == 'plain'")
+    pairs = pairs.assign(status=pairs.status.mask(pairs["item"] == "p00000", "unreadable"))
+    texts = " ".join(
+        text.get_text() for text in getattr(plots, name)(pairs, labels={"simulated": "S"}).findobj(Text)
+    )
+    assert "S †" in texts and "† Incomplete: 1 of" in texts and "simulated" not in texts
+
+
+def test_chinese_is_drawn_with_a_font_that_has_it_or_the_font_is_named():
+    pairs = mathprobe.published_results().assign(topic="微积分")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        ax = plots.lift(pairs, by="topic")
+        ax.figure.draw_without_rendering()
+    label, said = ax.get_yticklabels()[0].get_text(), {str(warning.message)[:17] for warning in caught}
+    assert (label == "微积分" and not said) or (label.startswith("U+") and said == {"No installed font"})

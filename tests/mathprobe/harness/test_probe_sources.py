@@ -1,0 +1,160 @@
+"""Pairs from several sources, from samples that share a pair id, and from replies that variants share."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import loopback
+import pandas as pd
+import pytest
+
+import mathprobe
+from labkit.export import to_csv
+from labkit.files import data_path
+from labkit.runlog import RunLog
+from mathprobe.harness.asking import sample_of
+from mathprobe.harness.results import RECORDED
+
+FORMS = ["plain", "rotated", "negated", "options_shown", "answer_absent"]
+
+
+def first(count, name="five"):
+    items = mathprobe.load_items(name)
+    return items | {"samples": items["samples"][:count]}
+
+
+def saying(p):
+    def answer(sample):
+        first, *rest = options = mathprobe.options(sample)
+        shares = {first.key: p} | {option.key: (1 - p) / len(rest) for option in rest}
+        return {"answer": shares} | {option.noul: 0.5 for option in options if option.noul}
+
+    return mathprobe.Model("same", function=answer, version="1")
+
+
+def test_a_copied_folder_counts_once_and_a_second_run_is_a_repeat(tmp_path):
+    early = mathprobe.run(first(3), saying(0.4), tmp_path / "a", progress=False)
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    whole = mathprobe.run("five", saying(0.4), tmp_path / "b", progress=False)
+    pd.testing.assert_frame_equal(mathprobe.load_results([tmp_path / "a", tmp_path / "b"]), whole)
+    mathprobe.run(first(3), saying(0.7), tmp_path / "c", progress=False)
+    with pytest.warns(UserWarning, match="3 items were answered in more than one source"):
+        both = mathprobe.load_results([tmp_path / "a", tmp_path / "c"])
+    assert list(both.repeat) == [1] * len(early) + [2] * len(early) and both.p_choice[len(early)] == 0.7
+
+
+def test_a_reply_in_one_source_fills_a_gap_in_another(tmp_path):
+    whole = mathprobe.run("five", saying(0.4), tmp_path / "a", progress=False)
+    (tmp_path / "gaps.csv").write_text(to_csv(whole.assign(status="missing", p_choice=None)), "utf-8")
+    assert list(mathprobe.load_results([tmp_path / "gaps.csv", tmp_path / "a"]).status) == ["answered"] * 20
+
+
+def test_unrelated_sets_with_the_same_ids_stay_apart(tmp_path):
+    for name, right in [("a", "2"), ("b", "two")]:
+        problem = pd.DataFrame({"id": ["q"], "problem": ["1 + 1"], "A": [right], "B": ["3"], "answer": ["A"]})
+        mathprobe.run(problem, saying(0.6), tmp_path / name, progress=False)
+    with pytest.warns(UserWarning, match="kept apart"):
+        pairs = mathprobe.load_results([tmp_path / "a", tmp_path / "b"])
+    assert list(mathprobe.accuracy(pairs).iloc[0][["problems", "clusters"]]) == [2, 2]
+
+
+def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path):
+    pairs = mathprobe.run(first(3, "bank"), saying(0.4), tmp_path, progress=False)
+    (path := tmp_path / "pairs.csv").write_text(to_csv(pairs), "utf-8", newline="")
+    assert to_csv(mathprobe.load_results(path)) == to_csv(pairs) and set(pairs.level) == {1}
+    pd.testing.assert_frame_equal(mathprobe.lift(mathprobe.load_results(path)), mathprobe.lift(pairs))
+    assert len(mathprobe.load_results([path, tmp_path])) == len(pairs)
+    for bad, cause in [
+        (pairs.assign(p_noul=70), "line 2, p_noul: '70' is not a probability"),
+        (pairs.assign(correct="maybe"), "line 2, correct: 'maybe' is not one of"),
+        (pd.concat([pairs, pairs]), "line 14: the same option"),
+        (pairs.drop(columns="status"), "missing: status"),
+    ]:
+        path.write_text(to_csv(bad), "utf-8", newline="")
+        with pytest.raises(mathprobe.InputError, match=cause):
+            mathprobe.load_results(path)
+
+
+def test_the_recorded_run_is_not_asked_again(tmp_path):
+    with zipfile.ZipFile(data_path(RECORDED)) as archive:
+        archive.extractall(tmp_path)
+    jobs = [job for plan in RunLog(tmp_path, "mathprobe").plans() for job in plan]
+    samples = {job.case["id"]: sample_of(job.case, job.notes) for job in jobs}
+    items, model = {"schema_version": 1, "samples": list(samples.values())}, jobs[0].model
+    left = mathprobe.estimate_cost(
+        items, model["name"], tmp_path, method="logprobs", api_base=model["endpoint"]
+    )
+    assert len(samples) == 270 and left.requests[0] == 0
+
+
+def test_variants_send_no_message_twice(server, tmp_path):
+    def respond(request):
+        keys = json.loads(loopback.text_of(request).rpartition(": {")[2].replace(": p", ": 0").join("{ "))
+        return loopback.chat(json.dumps(dict.fromkeys(keys, 1 / max(2, len(keys)))))
+
+    def run(*forms, **options):
+        items = mathprobe.vary(first(2), *forms)
+        return mathprobe.run(items, model, tmp_path, progress=False, **options)
+
+    server.respond, model = respond, mathprobe.Model("openai/chat", api_base=server.url, price=(1, 0))
+    assert mathprobe.estimate_cost(mathprobe.vary(first(2), *FORMS), model).requests[0] == 2 * (24 - 9)
+    pairs = run(*FORMS)
+    assert len(server.requests) == len(set(map(loopback.text_of, server.requests))) == 30
+    assert set(pairs.status) == {"answered"} and pairs.reused.sum() == 18
+    assert pairs.cost.sum() == pytest.approx(30 * 0.001)
+    pd.testing.assert_frame_equal(mathprobe.load_results(tmp_path), pairs)
+    assert set(run("rotated").status) == {"answered"} and len(server.requests) == 30
+    assert run("rotated", repeats=2).query("repeat == 2").reused.sum() == 0 and len(server.requests) == 40
+
+
+def split_samples(pair_id, statement, true):
+    options = {"A": "York", "B": "New York", "C": "Paris", "unknown": "Cannot tell"}
+    parts = {
+        "choice": ("Where was it signed?", {"choice": "C"}, options),
+        "noul": (statement, true, {"true": "It is so.", "false": "It is not."}),
+    }
+    return [
+        {
+            "id": f"{pair_id}-{kind}",
+            "input": {"state": state, "questions": {"answer": {"type": kind, "criteria": criteria}}},
+            "reference": {"answer": reference},
+            "metadata": {"pair_id": pair_id},
+        }
+        for kind, (state, reference, criteria) in parts.items()
+    ]
+
+
+def test_a_noul_finds_its_option_through_the_pair_id(server, tmp_path):
+    statements = {
+        "true": ("It was signed in Paris.", True),
+        "reworded": ("It was signed in the capital of France.", True),
+        "longer": ("It was signed in New York.", False),
+        "shorter": ("It was signed in York.", False),
+        "negated": ("It was not signed in York.", True),
+        "neither": ("It was signed in Yorkshire.", False),
+    }
+    samples = [sample for id, statement in statements.items() for sample in split_samples(id, *statement)]
+    items = {"schema_version": 1, "samples": samples[::-1]}
+    pairs = mathprobe.run(items, "hosted_vllm/decider", tmp_path, api_base=server.url, progress=False)
+    both = pairs.dropna(subset=["p_choice", "p_noul"])
+    assert dict(zip(both.cluster, both.option, strict=True)) == {
+        "true": "C",
+        "reworded": "C",
+        "longer": "B",
+        "shorter": "A",
+    }
+    assert set(pairs["item"][pairs.question.isna()]) == {"negated-noul", "neither-noul"}
+    assert pairs.input_tokens.sum() == 12 * 700 and pairs.p_noul.count() == 6
+    assert list(mathprobe.lift(pairs).lift) == pytest.approx([0.15, (0.15 - 0.45) / 2])
+    assert set(mathprobe.calibration_scores(pairs, metrics="brier").clusters) == {6}
+
+
+def test_bare_references_are_scored(server, tmp_path):
+    path = Path(__file__).parents[1] / "cases/problem-files/bare-references.json"
+    pairs = mathprobe.run(path, "hosted_vllm/decider", tmp_path, api_base=server.url, progress=False)
+    assert dict(mathprobe.accuracy(pairs).set_index("measure").value) == pytest.approx(
+        {"choice": 1 / 3, "lone noul": 2 / 3}
+    )
+    brier = mathprobe.calibration_scores(pairs, metrics="brier").set_index("reading").value
+    assert brier["noul"] == pytest.approx((2 * 0.25**2 + 0.75**2) / 3)
