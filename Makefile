@@ -10,8 +10,9 @@ lab: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-# Needs ollama: see docs/development.md.
+# Needs ollama, and installs PyTorch: see docs/development.md.
 test-live: $(INSTALLED)
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[train]'
 	$(BIN)/pytest -m live -s $(ARGS)
 
 lint: $(INSTALLED)
