@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from labkit.errors import InputError, check_count
 from mathprobe.problems.items import Items, data_set
-from mathprobe.problems.questions import WORDINGS, Sample, make_sample
+from mathprobe.problems.questions import Sample, check_language, make_sample
 from mathprobe.problems.variants import translated
 
 if TYPE_CHECKING:
@@ -24,37 +24,62 @@ TWO_SLIPS = "two slips"
 # Options lie much further apart than the check's tolerance, so the check can tell any two apart.
 CHECK_TOLERANCE = 1e-7
 SMALLEST_GAP = 1e-4
+# Above level 1, the options share their sign, and the largest is at most this many times the smallest.
+WIDEST_RATIO = 3
 REPEATS_BEFORE_STRETCH = 8
 
 
 def generate_items(
-    n: int, *, seed: int = 0, language: str = "en", topics: str | Iterable[str] | None = None
+    n: int,
+    *,
+    seed: int = 0,
+    language: str = "en",
+    topics: str | Iterable[str] | None = None,
+    level: int | Iterable[int] = 1,
 ) -> Items:
-    """A data set of `n` different problems with four options each, taking the templates in turn.
+    """Generate different problems with four options each, taking the templates in turn.
 
-    `language` is "en" or "zh", and changes only the wording. `topics` picks among "calculus",
-    "linear algebra" and "probability". A larger `n` extends a smaller one with the same seed.
+    Args:
+        n: The number of problems. A larger number extends a smaller one with the same seed.
+        seed: The seed of the numbers drawn.
+        language: "en" or "zh". It changes only the wording.
+        topics: One or more of "calculus", "linear algebra" and "probability". The default is all three.
+        level: From 1 (first-year routine) to 4 (multi-step problems of a third-year course), or several
+            levels to take in turn.
+
+    Returns:
+        A data set, in which every answer is exact and has passed a numerical check.
+
+    Example:
+        >>> [sample["metadata"]["level"] for sample in generate_items(3, level=[2, 3, 4])["samples"]]
+        [2, 3, 4]
     """
-    from mathprobe.problems.templates import TOPICS  # Loads sympy, which nothing else needs.
+    from mathprobe.problems.templates import LEVELS, TOPICS  # This loads sympy, which nothing else needs.
 
     check_count("n", n)
     check_count("seed", seed, least=0)
-    if language not in WORDINGS:
-        raise InputError(f"language must be {' or '.join(map(repr, WORDINGS))}, not {language!r}")
+    check_language(language)
+    levels = [*level] if isinstance(level, Iterable) else [level]
+    for one in levels or [level]:
+        check_count("level", one, len(LEVELS))
     wanted = [*TOPICS] if topics is None else [topics] if isinstance(topics, str) else [*topics]
     if not wanted or any(topic not in TOPICS for topic in wanted):
         raise InputError(f"topics must be among {', '.join(map(repr, TOPICS))}, not {wanted!r}")
-    by_topic = [[_samples(t, topic, seed) for t in TOPICS[topic]] for topic in TOPICS if topic in wanted]
-    streams = [stream for turn in itertools.zip_longest(*by_topic) for stream in turn if stream]
+    groups = [
+        [_samples(template, topic, one, seed) for template in LEVELS[one][topic]]
+        for topic, one in itertools.product(TOPICS, LEVELS)
+        if topic in wanted and one in levels
+    ]
+    streams = [stream for turn in itertools.zip_longest(*groups) for stream in turn if stream]
     samples = map(next, itertools.islice(itertools.cycle(streams), n))
     return data_set([sample if language == "en" else translated(sample, language) for sample in samples])
 
 
-def _samples(template: Template, topic: str, seed: int) -> Iterator[Sample]:
+def _samples(template: Template, topic: str, level: int, seed: int) -> Iterator[Sample]:
     from mathprobe.problems.templates.parts import show
 
     rng = random.Random(f"{seed}/{template.name}")
-    for family in families(template, rng):
+    for family in families(template, rng, close=level > 1):
         # Independent draws: balancing them would let other problems' answers hint at this one's.
         right, order = rng.choice(SETTINGS), rng.sample(SETTINGS, len(SETTINGS))
         settings, problem = dict(zip(KEYS, order, strict=True)), family[right]
@@ -70,25 +95,41 @@ def _samples(template: Template, topic: str, seed: int) -> Iterator[Sample]:
             "slips": {key: made[0] if len(made) == 1 else TWO_SLIPS for key, made in slips.items() if made},
             "translations": {"zh": problem.zh},
             "seed": int(seed),
+            **({"level": level} if level > 1 else {}),  # `level_of` says why level 1 goes unrecorded.
         }
         yield make_sample(id, problem.en, texts, KEYS[order.index(right)], metadata)
 
 
-def families(template: Template, rng: random.Random) -> Iterator[dict[Setting, Problem]]:
-    """Endless sets of four sibling problems, each checked, with four different answers, and none repeated.
+def families(
+    template: Template, rng: random.Random, *, close: bool = False
+) -> Iterator[dict[Setting, Problem]]:
+    """Draw endless families of four sibling problems, each checked, with four different answers.
 
     A family is kept or dropped whole, before the sibling to ask is chosen: anything else could
     favour one sibling, and so leak the answer.
+
+    Args:
+        template: The kind of problem.
+        rng: The source of the numbers drawn.
+        close: Keep only families whose answers have one sign and a similar size.
+
+    Returns:
+        Each family's problems, by the setting of their switches. No problem comes twice.
     """
-    from mathprobe.problems.templates.parts import Draw
+    from mathprobe.problems.templates.parts import Draw, UnusableDraw
 
     seen: set[str] = set()
     stretch = repeats = 0
     while True:
         seed = rng.getrandbits(64)
-        family = {setting: template.make(Draw(seed, stretch), *setting) for setting in SETTINGS}
+        try:
+            family = {setting: template.make(Draw(seed, stretch), *setting) for setting in SETTINGS}
+        except UnusableDraw:
+            continue
         values = [_checked_value(problem) for problem in family.values()]
         if any(math.isclose(*pair, rel_tol=SMALLEST_GAP) for pair in itertools.combinations(values, 2)):
+            continue
+        if close and not all(0 < a * b <= WIDEST_RATIO * b * b for a, b in itertools.permutations(values, 2)):
             continue
         if seen.isdisjoint(texts := [problem.en for problem in family.values()]):
             seen.update(texts)

@@ -17,7 +17,7 @@ from mathprobe.problems.sources import Row, frame_rows, list_rows, read_file
 from mathprobe.problems.tables import each, table_samples
 
 SCHEMA_VERSION = 1
-SHIPPED = ("five", "five-zh", "bank", "bank-zh")
+SHIPPED = ("five", "five-zh", "bank", "bank-zh", "bank-hard", "bank-hard-zh")
 
 
 class _Dataset(Protocol):

@@ -1,4 +1,4 @@
-"""Calculus templates, checked by quadrature, complex-step derivatives and direct evaluation."""
+"""Calculus templates of level 1, checked by quadrature, complex-step derivatives and direct evaluation."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Linear algebra templates, checked in floating point with numpy."""
+"""Linear algebra templates of level 1, checked in floating point with numpy."""
 
 import math
 

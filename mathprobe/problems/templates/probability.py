@@ -1,4 +1,4 @@
-"""Probability templates, checked with scipy's distributions or by listing the outcomes."""
+"""Probability templates of level 1, checked with scipy's distributions or by listing the outcomes."""
 
 import itertools
 
