@@ -50,6 +50,7 @@ from .prediction.planning import wins_within as wins_within
 from .report import write_report as write_report
 from .sets.generator import certify_layouts as certify_layouts
 from .sets.generator import generate_layouts as generate_layouts
+from .sets.selection import generate_set as generate_set
 from .sets.solver import Certificate as Certificate
 from .sets.solver import Solution as Solution
 from .sets.solver import certify as certify

@@ -65,6 +65,7 @@ diagnose
 estimate_cost
 flipped_cases
 generate_layouts
+generate_set
 interactions
 layout_difficulty
 leaderboard

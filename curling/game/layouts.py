@@ -18,7 +18,7 @@ from labkit.files import StrPath, data_path, read_json, write_atomic
 from labkit.identity import later_fields, stable_repr
 
 SCHEMA_VERSION = 1
-SHIPPED = ("standard", "hard")
+SHIPPED = ("standard", "hard", "pressure")
 MAX_STONES = 60  # With the thrown ones, they must fit the kernel's 64-bit masks.
 MAX_NAME_LENGTH = 100
 MAX_RELEASE_ERROR = 1.0

@@ -37,12 +37,24 @@ def calls_for(layout: Layout, shot: Shot, rules: Rules = DEFAULT_RULES) -> bool:
 def bystander(rng: Rng) -> Place:
     """What an end leaves lying about: a stone in the outer rings, or a guard anywhere in front."""
     if rng.random() < 0.6:
-        return _in_ring(rng, _either(rng), 0.8, 1.9)
-    return _either(rng), rng.uniform(-1.6, 1.6), rng.uniform(-5.2, -2.1)
+        return in_ring(rng, _either(rng), 0.8, 1.9)
+    return out_front(rng, _either(rng))
 
 
-def _in_ring(rng: Rng, team: Team, inner: float, outer: float) -> Place:
-    """A stone between two distances from the button."""
+def defender(rng: Rng) -> Place:
+    """Place a stone where it hinders a throw down the middle: a yellow near the button, or a centre guard."""
+    if rng.random() < 0.45:
+        return in_ring(rng, "yellow", 0.05, 1.1)
+    return _either(rng), rng.normal(0, 0.3), rng.uniform(-5.2, -1.2)
+
+
+def out_front(rng: Rng, team: Team) -> Place:
+    """Place a guard anywhere in front of the house."""
+    return team, rng.uniform(-1.6, 1.6), rng.uniform(-5.2, -2.1)
+
+
+def in_ring(rng: Rng, team: Team, inner: float, outer: float) -> Place:
+    """Place a stone between two distances from the button."""
     distance, angle = rng.uniform(inner, outer), rng.uniform(0, 2 * math.pi)
     return team, distance * math.sin(angle), distance * math.cos(angle)
 
@@ -57,8 +69,8 @@ def _guard(rng: Rng, x: float, spread: float = 0.1) -> Place:
 
 
 def _sketch_draw(rng: Rng) -> list[Place]:
-    best = _in_ring(rng, "yellow", 0.5, 1.3)
-    return [best, _in_ring(rng, "yellow", _distance(best), _distance(best) + 0.4), _guard(rng, best[1])]
+    best = in_ring(rng, "yellow", 0.5, 1.3)
+    return [best, in_ring(rng, "yellow", _distance(best), _distance(best) + 0.4), _guard(rng, best[1])]
 
 
 def _sketch_takeout(rng: Rng) -> list[Place]:
@@ -66,51 +78,51 @@ def _sketch_takeout(rng: Rng) -> list[Place]:
     best: Place = "yellow", x, rng.uniform(-0.3, 0.1)
     # The wider the target, the more cover it takes to close the draw.
     cover = [_guard(rng, x - 0.5 - 0.4 * step) for step in range(1 + int(x / 0.3))]
-    return [best, _in_ring(rng, "red", _distance(best) + 0.2, 1.5), *cover]
+    return [best, in_ring(rng, "red", _distance(best) + 0.2, 1.5), *cover]
 
 
 def _sketch_soft_takeout(rng: Rng) -> list[Place]:
     # Red's other stone is too wide to rely on, so the thrown one must stay, and that takes a soft hit.
     best: Place = "yellow", rng.uniform(0, 0.4), rng.uniform(-0.75, 0.2)
-    return [best, _in_ring(rng, "red", 0.85, 1.4), _guard(rng, best[1] - 0.55, 0.2)]
+    return [best, in_ring(rng, "red", 0.85, 1.4), _guard(rng, best[1] - 0.55, 0.2)]
 
 
 def _sketch_double_takeout(rng: Rng) -> list[Place]:
-    best = _in_ring(rng, "yellow", 0.05, 0.35)
+    best = in_ring(rng, "yellow", 0.05, 0.35)
     second: Place = "yellow", best[1] + rng.uniform(-0.6, 0.6), best[2] + rng.uniform(-0.6, 0.6)
-    return [best, second, _in_ring(rng, "red", _distance(second) + 0.1, _distance(second) + 0.7)]
+    return [best, second, in_ring(rng, "red", _distance(second) + 0.1, _distance(second) + 0.7)]
 
 
 def _sketch_raise(rng: Rng) -> list[Place]:
-    best = _in_ring(rng, "yellow", 0.35, 0.8)
+    best = in_ring(rng, "yellow", 0.35, 0.8)
     front: Place = "red", rng.uniform(-0.35, 0.35), rng.uniform(-2.2, -0.9)
     cover = [_guard(rng, front[1] + side * 0.55) for side in (-1, 1)]
-    return [best, _in_ring(rng, "yellow", _distance(best), 1.0), front, *cover]
+    return [best, in_ring(rng, "yellow", _distance(best), 1.0), front, *cover]
 
 
 def _sketch_runback(rng: Rng) -> list[Place]:
-    best = _in_ring(rng, "yellow", 0.05, 0.35)
+    best = in_ring(rng, "yellow", 0.05, 0.35)
     front = _either(rng), best[1] + rng.uniform(-0.08, 0.08), best[2] - rng.uniform(0.7, 2.2)
-    return [best, front, _in_ring(rng, "red", 0.5, 1.2)]
+    return [best, front, in_ring(rng, "red", 0.5, 1.2)]
 
 
 def _sketch_port(rng: Rng) -> list[Place]:
-    best = _in_ring(rng, "yellow", 0.05, 0.6)
+    best = in_ring(rng, "yellow", 0.05, 0.6)
     middle, half, z = best[1] + rng.uniform(-0.25, 0.25), rng.uniform(0.36, 0.48), rng.uniform(-4.5, -2.4)
     posts = [(_either(rng), middle + side * half, z + rng.uniform(-0.3, 0.3)) for side in (-1, 1)]
-    return [best, *posts, _in_ring(rng, _either(rng), 0.7, 1.4)]
+    return [best, *posts, in_ring(rng, _either(rng), 0.7, 1.4)]
 
 
 def _sketch_tap_back(rng: Rng) -> list[Place]:
     best: Place = "yellow", rng.uniform(-0.3, 0.3), rng.uniform(-0.35, 0.05)
-    return [best, _in_ring(rng, "yellow", 0.5, 0.9), _guard(rng, best[1] - 0.5, 0.15)]
+    return [best, in_ring(rng, "yellow", 0.5, 0.9), _guard(rng, best[1] - 0.5, 0.15)]
 
 
 def _sketch_in_off(rng: Rng) -> list[Place]:
-    best = _in_ring(rng, "yellow", 0.05, 0.3)
+    best = in_ring(rng, "yellow", 0.05, 0.3)
     wing = _either(rng), best[1] + rng.uniform(0.55, 0.9), best[2] - rng.uniform(0.3, 0.9)
     cover = [_guard(rng, best[1] + 0.1), _guard(rng, best[1] - 0.25)]
-    return [best, wing, *cover, _in_ring(rng, "red", 0.4, 0.9)]
+    return [best, wing, *cover, in_ring(rng, "red", 0.4, 0.9)]
 
 
 def _is_draw(outcome: Outcome) -> bool:

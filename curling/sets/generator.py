@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,13 +13,11 @@ from curling.game.physics import score_layout
 from curling.game.rules import DEFAULT_RULES, MAX_MASS, MIN_MASS, Config, Rules
 from curling.sets.families import FAMILIES, Place, Rng, bystander, calls_for
 from curling.sets.solver import Certificate, certify, solve
+from curling.sets.work import map_with
 from labkit.errors import InputError, check_count
 
 MAX_SKETCHES = 5000
 MAX_TEAM = 6  # With the double stone, red then throws its seventh and eighth.
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def generate_layouts(
@@ -44,21 +41,14 @@ def generate_layouts(
     if not names or not set(names) <= set(FAMILIES):
         raise InputError(f"families must be some of {', '.join(FAMILIES)}, not {families!r}")
     tasks = [(int(seed), number, names[(number - 1) % len(names)]) for number in range(1, n + 1)]
-    return _map_with(executor, partial(_first_certified, rules=rules), tasks)
+    return map_with(executor, partial(_first_certified, rules=rules), tasks)
 
 
 def certify_layouts(
     layouts: Iterable[Layout], *, rules: Rules = DEFAULT_RULES, executor: Executor | None = None
 ) -> list[Certificate]:
     """`certify` for each layout, in order, on any `concurrent.futures` executor."""
-    return _map_with(executor, partial(certify, rules=rules), layouts)
-
-
-def _map_with(
-    executor: Executor | None, function: Callable[[Task], Result], tasks: Iterable[Task]
-) -> list[Result]:
-    """The results in order, from the executor if there is one."""
-    return list(executor.map(function, tasks) if executor else map(function, tasks))
+    return map_with(executor, partial(certify, rules=rules), layouts)
 
 
 def sketch(rng: Rng, name: str, family: str, rules: Rules = DEFAULT_RULES) -> Layout:
@@ -66,7 +56,12 @@ def sketch(rng: Rng, name: str, family: str, rules: Rules = DEFAULT_RULES) -> La
     places = FAMILIES[family].sketch(rng) + [bystander(rng) for _ in range(rng.integers(5))]
     scale, side = rules.house_radius / DEFAULT_RULES.house_radius, math.copysign(1, rng.uniform(-1, 1))
     stones = [stone_at(rng, (team, x * scale * side, z * scale), rules) for team, x, z in places]
-    return Layout(name, front_to_back(stones), round(rng.uniform(0, 2 * math.pi), 2), family)
+    return Layout(name, front_to_back(stones), random_phase(rng), family)
+
+
+def random_phase(rng: Rng) -> float:
+    """Draw a phase for the oscillating wall, to two decimals."""
+    return round(rng.uniform(0, math.tau), 2)
 
 
 def stone_at(rng: Rng, place: Place, rules: Rules = DEFAULT_RULES) -> Stone:
@@ -81,14 +76,14 @@ def front_to_back(stones: Iterable[Stone]) -> tuple[Stone, ...]:
     return tuple(sorted(stones, key=lambda stone: stone.z))
 
 
-def is_plausible(layout: Layout, rules: Rules = DEFAULT_RULES) -> bool:
+def is_plausible(layout: Layout, rules: Rules = DEFAULT_RULES, *, most: int = MAX_TEAM) -> bool:
     """Valid, with one yellow stone clearly nearest, and counts that an end could leave."""
     try:
         _, yellow = score_layout(layout, rules=rules)
     except InputError:
         return False
     counts = Counter(stone.team for stone in layout.stones)
-    fair = len(counts) == 2 and max(counts.values()) <= min(MAX_TEAM, min(counts.values()) + 3)
+    fair = len(counts) == 2 and max(counts.values()) <= min(most, min(counts.values()) + 3)
     distances = sorted(math.hypot(stone.x, stone.z) for stone in layout.stones)
     return yellow > 0 and fair and distances[0] + 0.02 < distances[1]
 

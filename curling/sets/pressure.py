@@ -1,25 +1,114 @@
-"""Make pressure ends: crowded houses where red needs several points and the throw has an error."""
+"""Make pressure ends: crowded houses in which red needs several points and every throw has an error."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
-from curling.game.layouts import Layout, Team
+from curling.game.layouts import Layout
 from curling.game.physics import sweep
-from curling.game.rules import DEFAULT_RULES, GROUPS, PERTURBATIONS, Config
-from curling.sets.audit import (
-    CLEAR_LEAD,
-    SCRIPTS,
-    SCRIPT_LIMIT,
-    SEVERAL_ROUTES,
-    baseline_score,
-    route_chances,
-    spoils,
-)
-from curling.sets.families import Place, Rng, guard_anywhere, in_ring
-from curling.sets.generator import front_to_back, is_plausible, stone_at
-from curling.sets.safest import Search
-from curling.sets.solver import LEAST_CHANCE, Certificate, certify
-from curling.sets.throws import NUDGE, RANDOM_THROWS, survey_throws
+from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
+from curling.sets.audit import SCRIPT_LIMIT, SCRIPTS, TEAM_LIMIT, baseline_score, loses
+from curling.sets.families import Place, Rng, in_ring, out_front
+from curling.sets.generator import MAX_SKETCHES, front_to_back, is_plausible, random_phase, stone_at
+from curling.sets.routes import route_chances
+from curling.sets.safest import QUICK, Search, safest_throw
+from curling.sets.solver import LEAST_CHANCE
+from curling.sets.throws import NUDGE, survey_throws, winning
+from labkit.errors import InputError
+
+RELEASE_ERROR = NUDGE
+LEAST_NEEDS, LEAST_ROUTES = 3, 3
+RUNNER_UP, LEAST_LEAD = 0.15, 0.1  # The second route must be a real choice, and clearly a worse one.
+_AIMED, _RARE = 8192, 0.002  # Red needs a score that under this share of so many aimed throws reach.
+_REDRAWS = 12
+# Those that fail most often come first.
+_GROUPS = ("G2", "G6", "G10", "G14", "G12", "G8", "G4", *(g for g in GROUPS if GROUPS[g].double))
+
+
+def pressure_end(rng: Rng, *, low_wall_matters: bool, rules: Rules = DEFAULT_RULES) -> tuple[Layout, float]:
+    """Make a pressure end that `certify` passes, and on which the simple baselines fail.
+
+    In G0, several routes win and one is clearly the safest. The safest throw is lost to the masses, and
+    also to the oscillating wall.
+
+    Args:
+        rng: The source of the positions.
+        low_wall_matters: Whether the safest throw must be lost to the low wall too. Few are.
+        rules: The physics and the bounds.
+
+    Returns:
+        The layout, and the mean over the groups of the best chance that a quick search finds.
+    """
+    for _ in range(MAX_SKETCHES):
+        # The cheapest checks come first.
+        layout = _promising(_sketch(rng, rules), low_wall_matters, rules)
+        if layout is None or not _has_one_safest_route(layout, rules):
+            continue
+        throw, chance = safest_throw(layout, Config(), rules, QUICK)
+        if throw is None or chance < LEAST_CHANCE:
+            continue
+        if low_wall_matters and not loses(layout, "G4", Shot(*throw), rules):
+            continue
+        if found := _perturbed(layout, Shot(*throw), rng, rules):
+            layout, chances = found
+            return layout, float(np.mean([chance, *chances]))
+    raise InputError(f"no pressure end in {MAX_SKETCHES} tries: these rules may not allow one")
+
+
+def _sketch(rng: Rng, rules: Rules) -> Layout:
+    """Yellow lies nearest with eight stones. Red has six, so that its double makes eight too."""
+    red, yellow = rng.integers(4, 6, size=2)  # In the house, beside yellow's best. The others are guards.
+    places: list[Place] = [in_ring(rng, "yellow", 0.05, 0.5)]
+    while len(places) < 14:
+        number = len(places)
+        if number <= 6:
+            place = in_ring(rng, "red", 0.55, 1.5) if number <= red else out_front(rng, "red")
+        else:
+            place = in_ring(rng, "yellow", 0.55, 1.9) if number <= 6 + yellow else out_front(rng, "yellow")
+        if all(math.dist(place[1:], other[1:]) > 2.1 * DEFAULT_RULES.stone_radius for other in places):
+            places.append(place)
+    scale = rules.house_radius / DEFAULT_RULES.house_radius
+    stones = front_to_back(stone_at(rng, (team, x * scale, z * scale), rules) for team, x, z in places)
+    return Layout("draft", stones, random_phase(rng), release_error=RELEASE_ERROR)
+
+
+def _promising(layout: Layout, low_wall_matters: bool, rules: Rules) -> Layout | None:
+    """The layout with the lowest need that is rarely met, unless a glance at its wins rules it out."""
+    if not is_plausible(layout, rules, most=TEAM_LIMIT):
+        return None
+    shots = survey_throws(rules)[-_AIMED:]
+    margins = sweep(layout, Config(), shots, rules=rules, threads=1)
+    layout = replace(layout, needs=next(n for n in count(LEAST_NEEDS) if (margins >= n).mean() < _RARE))
+    winners = shots[margins >= layout.needs]
+    if len(winners) < _AIMED * _RARE / 3:
+        return None
+    if low_wall_matters and winning(layout, GROUPS["G4"], winners, rules).mean() > 0.6:
+        return None
+    throw, chance = Search([layout], Config(), rules).climb(winners, QUICK / 10)
+    spoilt = not low_wall_matters or loses(layout, "G4", Shot(*throw), rules)
+    return layout if chance > 0.3 and spoilt else None
+
+
+def _has_one_safest_route(layout: Layout, rules: Rules) -> bool:
+    chances = list(route_chances(layout, rules=rules).values())
+    return len(chances) >= LEAST_ROUTES and RUNNER_UP <= chances[1] <= chances[0] - LEAST_LEAD
+
+
+def _perturbed(layout: Layout, shot: Shot, rng: Rng, rules: Rules) -> tuple[Layout, list[float]] | None:
+    """Draw masses and a phase that spoil G0's throw and leave every other group a safe one."""
+    for _ in range(_REDRAWS):
+        stones = tuple(stone_at(rng, (stone.team, stone.x, stone.z), rules) for stone in layout.stones)
+        layout = replace(layout, stones=stones, wall_phase=random_phase(rng))
+        if not (loses(layout, "G2", shot, rules) and loses(layout, "G6", shot, rules)):
+            continue
+        chances = []
+        for group in _GROUPS:
+            chances.append(safest_throw(layout, GROUPS[group], rules, QUICK)[1])
+            if chances[-1] < LEAST_CHANCE:
+                break
+        else:
+            fair = all(baseline_score(name, layout, rules) <= SCRIPT_LIMIT for name in SCRIPTS)
+            return (layout, chances) if fair else None
+    return None

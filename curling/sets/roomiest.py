@@ -23,7 +23,7 @@ def roomiest_throw(wins: Wins, winners: Shots) -> tuple[Shots, float]:
     Returns:
         The best throw as an array of x, vx and vz, and its room.
     """
-    pool, room = _most_promising(wins, winners[::-1][:_RANKED]), 0.0
+    pool, room = most_promising(wins, winners[::-1][:_RANKED]), 0.0
     for level, size in enumerate(ROOMS):
         held = _holding(wins, pool, [size])
         for attempt in range(_TRIES):
@@ -55,8 +55,8 @@ def _holding(wins: Wins, shots: Shots, sizes: Sequence[float]) -> Shots:
     return shots
 
 
-def _most_promising(wins: Wins, winners: Shots) -> Shots:
-    """The winners that last longest under ever larger nudges, trying just two of each size."""
+def most_promising(wins: Wins, winners: Shots) -> Shots:
+    """Return the winners that last longest under ever larger nudges, trying just two of each size."""
     lasted, alive = np.zeros(len(winners)), np.arange(len(winners))
     for level, size in enumerate(ROOMS[2:]):
         pair = NUDGES[level % 2] * [[size], [-size]]

@@ -6,6 +6,7 @@ nothing of curling shots, which is why it also finds those that nobody would thi
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +19,8 @@ from curling.sets.throws import Shots, aimed_throws, even_points, legal, spread_
 
 Chances = NDArray[np.float64]
 
+QUICK = 0.2  # An effort that is good enough to screen layouts, or for a person who is waiting.
+_SURE = 0.995  # With a chance like this, a longer search has nothing to gain.
 # At effort 1, the survey plays batches of throws until it has enough wins or has played them all.
 _BATCH, _BATCHES, _ENOUGH = 16_384, 8, 1024
 # For each step: how many climbs take it, how many throws each tries, and the draws that judge the best.
@@ -36,19 +39,41 @@ _CELL = (0.5, 0.08, 0.25)  # Climbs that are this close in release, aim and spee
 _KEPT = 5  # A climb keeps this many of its best throws. Their spread shows which way its ridge runs.
 
 
+def safest_throw(
+    layout: Layout, config: Config, rules: Rules, effort: float, *, seed: int = 0
+) -> tuple[Shots | None, float]:
+    """Search for the throw with the highest chance of winning.
+
+    Args:
+        layout: A position with a release error.
+        config: The switches that are on.
+        rules: The physics and the bounds.
+        effort: The length of the search, as a multiple of the usual one. The `QUICK` search and the usual
+            one are made as well if they are shorter, so that neither can beat a longer one.
+        seed: Another seed gives an independent search.
+
+    Returns:
+        The throw as an array of x, vx and vz, to three decimals, and its chance. If no throw was found to
+        win, they are None and 0.
+    """
+    found: list[tuple[Shots | None, float]] = []
+    for number, length in enumerate(sorted({min(QUICK, effort), min(1, effort), effort})):
+        search = Search([layout], config, rules, np.random.default_rng([seed, number]))
+        if len(winners := search.survey(length)):
+            found.append(search.climb(winners, length))
+            if found[-1][1] >= _SURE:
+                break
+    return max(found, key=lambda best: best[1], default=(None, 0.0))
+
+
 @dataclass(frozen=True)
 class Search:
-    """A search of one case whose layout has a release error. Its random numbers are seeded."""
+    """A seeded search for the throw with the highest mean chance over `layouts`, usually just one."""
 
-    layout: Layout
+    layouts: Sequence[Layout]
     config: Config
     rules: Rules = DEFAULT_RULES
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
-
-    def best(self, effort: float = 1) -> tuple[Shots, float] | None:
-        """Survey and climb. Return the best throw and its chance, or None if no throw was found to win."""
-        winners = self.survey(effort)
-        return self.climb(winners, effort) if len(winners) else None
 
     def survey(self, effort: float) -> Shots:
         """Return throws that win if they are made exactly."""
@@ -58,7 +83,7 @@ class Search:
             # A quarter go anywhere, since a bounce off the oscillating wall may be aimed far from the house.
             spread, aimed = np.split(even_points(size, start + batch * size), [size // 4])
             shots = np.vstack([spread_throws(spread, self.rules), aimed_throws(aimed, self.rules)])
-            winners = np.vstack([winners, shots[self._wins(shots)]])
+            winners = np.vstack([winners, shots[self._wins(shots) > 0]])
             if len(winners) >= _ENOUGH * effort:
                 break
         return winners[: math.ceil(2 * _ENOUGH * effort)]
@@ -81,7 +106,7 @@ class Search:
         """Each climb's best throws after trying more, best first, and the chance of its very best."""
         near = self._near(climbs, tries)
         # Most tries fall off the ridge, which one exact throw or a few draws are enough to show.
-        near = _top(near, 1.0 * self._wins(near), tries // 2)
+        near = _top(near, self._wins(near), tries // 2)
         near = _top(near, self._chances(near, draws // 4), tries // 6)
         near = np.concatenate([near, climbs[:, :3]], axis=1)
         chances = self._chances(near, draws)
@@ -119,13 +144,16 @@ class Search:
         cells = np.column_stack([x, x - vx / vz * self.rules.release_line, vz]) // _CELL
         return climbs[np.sort(np.unique(cells, axis=0, return_index=True)[1])]
 
-    def _wins(self, shots: Shots) -> NDArray[np.bool_]:
-        return winning(self.layout, self.config, shots, self.rules)
+    def _wins(self, shots: Shots) -> Chances:
+        return np.mean([winning(layout, self.config, shots, self.rules) for layout in self.layouts], axis=0)
 
     def _chances(self, shots: Shots, draws: int) -> Chances:
         rows = shots.reshape(-1, 3)
-        found = win_chance(self.layout, self.config, rows, rules=self.rules, threads=1, draws=draws)
-        return found.reshape(shots.shape[:-1])
+        found = [
+            win_chance(layout, self.config, rows, rules=self.rules, threads=1, draws=draws)
+            for layout in self.layouts
+        ]
+        return np.mean(found, axis=0).reshape(shots.shape[:-1])
 
 
 def _top(shots: Shots, scores: Chances, count: int) -> Shots:

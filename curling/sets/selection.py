@@ -1,116 +1,198 @@
-"""The recipes of the shipped sets. `python -m curling.selection standard FOLDER` makes one anew."""
+"""Make a whole set of layouts that meets the aims of its kind."""
 
 import argparse
-import math
+import json
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
-from curling.game.layouts import Layout, save_layouts
-from curling.sets.audit import audit_layouts, unmet_aims
+from curling.game.layouts import Layout
+from curling.game.rules import DEFAULT_RULES, Rules, Shot
+from curling.sets.audit import loses, losing_phases, unmet_aims
+from curling.sets.briefs import BRIEFS as BRIEFS
+from curling.sets.briefs import Brief
 from curling.sets.families import Rng
-from curling.sets.generator import certify_layouts
-from curling.sets.hardening import Brief, harden
+from curling.sets.generator import random_phase
+from curling.sets.hardening import certified, harden
+from curling.sets.pressure import pressure_end
 from curling.sets.solver import Certificate, certify, save_certificates
+from curling.sets.work import map_with
+from labkit.errors import InputError, check_count
+from labkit.files import CANARY, write_atomic
+from labkit.progress import progress_bar
 
 SEED = 2026
-ROUNDS = 8
-_REDRAWS = 1000
+ROUNDS = 8  # The most rounds of hardening.
+MAX_LAYOUTS = 10_000
+CERTIFICATE_EFFORT = 3  # Of the search behind a pressure set's written certificates.
+LETTERS = {"standard": "L", "hard": "H", "pressure": "P"}
+_REDRAWS = 30  # Of the phase, per layout of the set.
 
-# Ranges of the chance that a random throw wins in G0. Reworking makes a layout as hard as it may be.
-EASY, FAIR, TIGHT, SLIM = (0.05, 1), (0.025, 1), (0.008, 1), (0.002, 0.008)
-
-# Soft takeouts are the layouts that `baseline/blind` loses in G4.
-BRIEFS = {
-    "standard": [
-        Brief("draw", (0.02, 1)),
-        Brief("draw", (0.012, 1)),
-        Brief("draw", TIGHT),
-        Brief("takeout", EASY),
-        Brief("takeout", EASY, closed=True),
-        Brief("takeout", FAIR, closed=True),
-        *[Brief("soft-takeout", EASY)] * 2,
-        *[Brief("soft-takeout", FAIR)] * 3,
-        Brief("double-takeout", EASY),
-        Brief("double-takeout", FAIR, closed=True),
-        Brief("double-takeout", TIGHT, closed=True, mass_matters=True),
-        Brief("raise", (0.015, 1), mass_matters=True),
-        Brief("raise", TIGHT, mass_matters=True),
-        Brief("raise", TIGHT, closed=True, mass_matters=True),
-        Brief("runback", FAIR, closed=True),
-        *[Brief("runback", TIGHT, closed=True)] * 2,
-        Brief("port", FAIR),
-        *[Brief("port", TIGHT, closed=True)] * 2,
-        Brief("tap-back", FAIR),
-        Brief("tap-back", TIGHT, closed=True),
-        Brief("tap-back", TIGHT, closed=True, mass_matters=True),
-        *[Brief("in-off", FAIR, closed=True, mass_matters=True)] * 2,
-        *[Brief("in-off", TIGHT, closed=True, mass_matters=True)] * 2,
-    ],
-    "hard": [
-        *[Brief("soft-takeout", (0.002, 0.04), closed=True)] * 5,
-        *[Brief(name, SLIM, closed=True) for name in ("takeout", "double-takeout", "runback", "port")] * 3,
-        *[Brief("tap-back", SLIM, closed=True)] * 4,
-        *[Brief("raise", SLIM, closed=True, mass_matters=True)] * 5,
-        *[Brief("in-off", SLIM, closed=True, mass_matters=True)] * 4,
-    ],
-}
-_LETTERS = {"standard": "L", "hard": "H"}
+Done = Callable[[], object]
 
 
-def select(briefs: Sequence[Brief], letter: str, rounds: int = ROUNDS) -> list[Certificate]:
-    """A certified layout for each brief, hardened as a set, and numbered from easy to hard."""
-    rng = np.random.default_rng([SEED, ord(letter)])
-    layouts = [brief.first_layout(rng) for brief in briefs]
-    hardened = harden(layouts, briefs, rng)
-    for number in range(1, rounds + 1):
-        layouts = next(hardened)
-        print(f"Round {number} of {rounds} is done.", flush=True)
-    ranked = sorted(certify_layouts(with_typical_phases(layouts, rng)), key=lambda c: -c.chance)
-    return [replace(c, layout=replace(c.layout, id=f"{letter}{n:02}")) for n, c in enumerate(ranked, 1)]
+def generate_set(
+    n: int,
+    *,
+    seed: int = 0,
+    kind: str = "standard",
+    rules: Rules = DEFAULT_RULES,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> list[Layout]:
+    """Make a fresh set of layouts, which no model can have seen, to the aims of a shipped set.
 
+    Every layout passes `certify`. If the set misses an aim, a warning says which. A set of fewer than
+    about 15 usually does, because one fixed throw can win too many of so few.
 
-def with_typical_phases(layouts: Sequence[Layout], rng: Rng) -> list[Layout]:
-    """Redraw phases until the bar costs `baseline/blind` within one layout of its mean over all phases."""
-    layouts = list(layouts)
-    luck = np.array([_luck(layout) for layout in layouts])
-    for _ in range(_REDRAWS):
-        if abs(total := luck.sum(axis=0)).max() <= 1:
-            break
-        place = int(rng.integers(len(layouts)))
-        turned = replace(layouts[place], wall_phase=round(rng.uniform(0, math.tau), 2))
-        new = _luck(turned)
-        if abs(total - luck[place] + new).sum() < abs(total).sum() and certify(turned).ok:
-            layouts[place], luck[place] = turned, new
+    Args:
+        n: The number of layouts, from 1 to 10,000. Each takes about 10 s of one core.
+        seed: The same seed and arguments give the same set. No seed gives a shipped layout.
+        kind: "standard", "hard" or "pressure".
+        rules: The physics and the bounds.
+        executor: Any `concurrent.futures` executor to share the work. It never changes the result.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The layouts from easy to hard, with ids such as "P7-001" for a pressure set from seed 7.
+
+    Example:
+        >>> save_layouts(generate_set(30, seed=7, kind="pressure"), "mine.json")
+    """
+    check_count("n", n, MAX_LAYOUTS)
+    check_count("seed", seed, 2**64 - 1, least=0)
+    if not isinstance(kind, str) or kind not in LETTERS:
+        raise InputError(f"kind must be one of {', '.join(LETTERS)}, not {kind!r:.40}")
+    letter, pressure = LETTERS[kind], kind == "pressure"
+    rng = _stream(int(seed), letter, shipped=False)
+    with progress_bar(n * (1 if pressure else ROUNDS + 2) + 1, "step", show=progress) as bar:
+        if pressure:
+            layouts = _pressure_ends(n, rng, rules, executor, bar.update)
+        else:
+            briefs = [replace(brief, rules=rules) for brief in islice(cycle(BRIEFS[kind]), n)]
+            layouts = [c.layout for c in _exact_ends(briefs, rng, ROUNDS, executor, bar.update)]
+        bar.update(bar.total - 1 - bar.n)  # Hardening may have needed fewer rounds.
+        layouts = [replace(layout, id=f"{letter}{seed}-{i:03}") for i, layout in enumerate(layouts, 1)]
+        unmet = unmet_aims(layouts, throws=4096 if pressure else 16_384, rules=rules, executor=executor)
+    if unmet:
+        warnings.warn(f"This {kind} set misses some of its aims: {'; '.join(unmet)}.", stacklevel=2)
     return layouts
 
 
-def _luck(layout: Layout) -> list[float]:
-    row = audit_layouts([layout]).iloc[0]
-    return [row[f"blind_{group}"] - row[f"blind_{group}_any_phase"] for group in ("G6", "G7")]
+def select(briefs: Sequence[Brief], letter: str, rounds: int = ROUNDS) -> list[Certificate]:
+    """Make a set from your own briefs, with the random numbers that are kept for the shipped sets.
+
+    Args:
+        briefs: What each layout is to be.
+        letter: The start of each id.
+        rounds: The most rounds of hardening.
+
+    Returns:
+        The certificates of the layouts, numbered from easy to hard.
+    """
+    with progress_bar(len(briefs) * (rounds + 2), "step") as bar:
+        chosen = _exact_ends(briefs, _stream(SEED, letter, shipped=True), rounds, None, bar.update)
+    return [replace(c, layout=replace(c.layout, id=f"{letter}{n:02}")) for n, c in enumerate(chosen, 1)]
+
+
+def _stream(seed: int, letter: str, *, shipped: bool) -> Rng:
+    """The last word of the key keeps a user's seed, whatever it is, from making a shipped set."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(ord(letter), int(shipped))))
+
+
+def _pressure_ends(n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done) -> list[Layout]:
+    made = map_with(executor, partial(_pressure_end, rules=rules), enumerate(rng.spawn(n)), done)
+    return [layout for layout, _ in sorted(made, key=lambda end: -end[1])]
+
+
+def _pressure_end(task: tuple[int, Rng], rules: Rules) -> tuple[Layout, float]:
+    number, rng = task
+    return pressure_end(rng, low_wall_matters=number % 2 == 0, rules=rules)
+
+
+def _exact_ends(
+    briefs: Sequence[Brief], rng: Rng, rounds: int, executor: Executor | None, done: Done
+) -> list[Certificate]:
+    layouts = map_with(executor, _draft, zip(briefs, rng.spawn(len(briefs)), strict=True), done)
+    *_, layouts = layouts, *islice(harden(layouts, briefs, rng, executor=executor, done=done), rounds)
+    tasks = zip(layouts, briefs, rng.spawn(len(briefs)), strict=True)
+    certificates = _with_typical_phases(map_with(executor, _certified, tasks, done), rng, briefs[0].rules)
+    return sorted(certificates, key=lambda certificate: -certificate.chance)
+
+
+def _draft(task: tuple[Brief, Rng]) -> Layout:
+    brief, rng = task
+    return brief.first_layout(rng)
+
+
+def _certified(task: tuple[Layout, Brief, Rng]) -> Certificate:
+    return certified(*task)
+
+
+def _with_typical_phases(certificates: list[Certificate], rng: Rng, rules: Rules) -> list[Certificate]:
+    """Redraw phases until `baseline/blind` loses within one layout in 30 of its mean over all phases."""
+    # Blind makes the throw of G0 in G6, and that of G1 in G7.
+    blind = [
+        {"G6": c.throws["G0"] or Shot(0, 0, 0), "G7": c.throws["G1"] or Shot(0, 0, 0)} for c in certificates
+    ]
+
+    def losses(layout: Layout, place: int) -> np.ndarray:
+        return np.array([loses(layout, *throw, rules) for throw in blind[place].items()], float)
+
+    lost = np.array([losses(c.layout, place) for place, c in enumerate(certificates)])
+    usual = np.sum(
+        [
+            [losing_phases(c.layout, *throw, rules) for throw in throws.items()]
+            for c, throws in zip(certificates, blind, strict=True)
+        ],
+        axis=0,
+    )
+    for place in rng.integers(len(certificates), size=_REDRAWS * len(certificates)):
+        if abs(luck := lost.sum(axis=0) - usual).max() <= max(len(certificates) / 30, 0.5):
+            break
+        turned = replace(certificates[place].layout, wall_phase=random_phase(rng))
+        new = losses(turned, place)
+        if (
+            abs(luck - lost[place] + new).sum() < abs(luck).sum()
+            and (found := certify(turned, rules=rules)).ok
+        ):
+            certificates[place], lost[place] = found, new
+    return certificates
 
 
 def write_set(certificates: Sequence[Certificate], name: str, folder: Path) -> None:
-    """Write the layouts, their certificates and a contact sheet."""
+    """Write a set as it ships: NAME.json with the canary, NAME-certificates.json and the contact sheet."""
     from curling.drawing.sheet import contact_sheet
 
     layouts = [certificate.layout for certificate in certificates]
-    save_layouts(layouts, folder / f"{name}.json")
+    entries = (json.dumps({**layout.to_dict(), "canary": CANARY}, ensure_ascii=False) for layout in layouts)
+    write_atomic(folder / f"{name}.json", "[\n" + ",\n".join(entries) + "\n]\n")
     save_certificates(certificates, folder / f"{name}-certificates.json")
     contact_sheet(layouts).savefig(folder / f"{name}.png")
 
 
 def main() -> None:
-    """Make one of the shipped sets, as the command line asks."""
+    """Follow the recipe of a shipped set, as `python -m curling.selection standard FOLDER` asks."""
     parser = argparse.ArgumentParser(prog="python -m curling.selection", description=__doc__)
-    parser.add_argument("name", choices=BRIEFS)
+    parser.add_argument("name", choices=LETTERS)
     parser.add_argument("folder", type=Path)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long search.
-    chosen = select(BRIEFS[options.name], _LETTERS[options.name])
+    letter = LETTERS[options.name]
+    if options.name in BRIEFS:
+        chosen = select(BRIEFS[options.name], letter)
+    else:
+        with progress_bar(60, "step") as bar:
+            layouts = _pressure_ends(30, _stream(SEED, letter, shipped=True), DEFAULT_RULES, None, bar.update)
+            layouts = [replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(layouts, 1)]
+            chosen = map_with(None, partial(certify, effort=CERTIFICATE_EFFORT), layouts, bar.update)
     write_set(chosen, options.name, options.folder)
     if unmet := unmet_aims([certificate.layout for certificate in chosen], throws=65_536):
         sys.exit(f"The set is written, but {'; '.join(unmet)}.")

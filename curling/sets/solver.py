@@ -12,7 +12,7 @@ from curling.game.physics import EndlessError, score_layout
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot, finite
 from curling.sets.roomiest import ROOMS as ROOMS
 from curling.sets.roomiest import room_of, roomiest_throw
-from curling.sets.safest import Search
+from curling.sets.safest import safest_throw
 from curling.sets.throws import NUDGE as NUDGE
 from curling.sets.throws import NUDGES as NUDGES
 from curling.sets.throws import RANDOM_THROWS as RANDOM_THROWS
@@ -123,8 +123,8 @@ def _solve(layout: Layout, config: Config, rules: Rules, effort: float) -> Solut
     won = wins(shots[:RANDOM_THROWS] if has_error(layout) else shots)
     chance = float(won[:RANDOM_THROWS].mean())
     if has_error(layout):
-        if found := Search(layout, config, rules).best(effort):
-            shot, safety = found
+        shot, safety = safest_throw(layout, config, rules, effort)
+        if shot is not None:
             return Solution(Shot(*shot), room_of(wins, shot), chance, safety)
     elif won.any():
         shot, room = roomiest_throw(wins, shots[won])
