@@ -1,10 +1,17 @@
-"""Time and peak memory of loading, rescoring and the full report, at 5,280 and 52,800 cases.
+"""Time `write_report`: against another version of the kit, at ten times the size, and on pressure ends.
 
-Eleven scripted players throw the solver's throw with seeded errors, so that every throw differs and
-about half lose, each with 2 kB of reasoning. Each size is measured in a new process, in CPU time.
-Targets: linear growth, and under 1 GB.
+    python benchmarks/report_scale.py [--against PYTHON] [--quick]
+
+PYTHON is the interpreter of an environment with commit c98aca6 installed. Eleven scripted players throw the
+solver's throw with seeded errors, so that every throw differs and about half lose, each with 2 kB of
+reasoning. Each figure is from a new process, includes the import of the plotting code, and is the better of
+two (one with --quick, which also skips the largest run).
+
+Targets: three times faster than c98aca6 at 5,280 cases; linear growth to 52,800, in under 1 GB; and a report
+on pressure ends in at most twice the time of one on the standard set.
 """
 
+import argparse
 import json
 import resource
 import subprocess
@@ -16,43 +23,76 @@ from functools import partial
 import numpy as np
 
 import curling
-from curling.sets.solver import best_throw
+from curling.solver import best_throw
+
+MODELS = 11
 
 
 def player(number: int, turn: curling.Turn) -> str:
     rng = np.random.default_rng([number, int(turn.layout.id[1:]), int(turn.config.group[1:]), turn.repeat])
     aim = best_throw(turn.layout, turn.config, turn.rules) or ()
     x, vx, vz = rng.normal(tuple(aim), np.array([0.01, 0.001, 0.005]) * (2 + number))
-    return json.dumps({"reasoning": rng.bytes(1000).hex(), "x": x, "vx": vx, "vz": vz})
+    return json.dumps({"reasoning": rng.bytes(1000).hex(), "x": x, "vx": vx, "vz": vz, "p_win": rng.random()})
+
+
+def make(folder: str, layouts: str, models: str, repeats: str) -> None:
+    players = [curling.Model(f"baseline/noisy-{n}", function=partial(player, n)) for n in range(int(models))]
+    curling.run(players, folder, layouts=layouts, repeats=int(repeats), progress=False, concurrency=2)
 
 
 def measure(folder: str) -> None:
-    marks = [time.process_time()]
+    marks = [(time.perf_counter(), time.process_time())]
     results = curling.load_results(folder)
-    marks.append(time.process_time())
-    curling.write_report(results, f"{folder}/report")
-    marks.append(time.process_time())
-    load, report = np.diff(marks)
+    marks.append((time.perf_counter(), time.process_time()))
+    with tempfile.TemporaryDirectory() as out:
+        curling.write_report(results, out)
+        marks.append((time.perf_counter(), time.process_time()))
+    (load, _), (report, cpu) = np.diff(marks, axis=0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    print(
-        f"{len(results):,} cases, {1 - results['win'].mean():.0%} lost: load and rescore {load:.1f} s, "
-        f"report {report:.1f} s, peak {peak:.0f} MB"
-    )
+    print(json.dumps({"cases": len(results), "load": load, "report": report, "cpu": cpu, "peak": peak}))
 
 
-def make(folder: str, repeats: int) -> None:
-    models = [curling.Model(f"baseline/noisy-{n}", function=partial(player, n)) for n in range(11)]
-    curling.run(models, folder, repeats=repeats, progress=False, concurrency=2)
+def main(against: str | None, quick: bool) -> None:
+    def child(python: str, *arguments: object) -> bytes:
+        # Making a run has its own process too, since on Linux a child starts from its parent's peak memory.
+        return subprocess.check_output([python, __file__, *map(str, arguments)])
+
+    def timed(title: str, folder: str, python: str = sys.executable) -> np.ndarray:
+        tries = [json.loads(child(python, "measure", folder)) for _ in range(1 if quick else 2)]
+        best = min(tries, key=lambda figures: figures["report"])
+        line = "{cases:,} cases: load {load:.1f} s, report {report:.1f} s (CPU {cpu:.1f} s), {peak:.0f} MB"
+        print(f"{title}, {line.format(**best)}", flush=True)
+        return np.array([best["report"], best["cpu"]])
+
+    def say(what: str, ratios: np.ndarray, target: str) -> None:
+        print(f"  {what}: {ratios[0]:.2f} by the clock, {ratios[1]:.2f} in CPU time (target: {target})")
+
+    with tempfile.TemporaryDirectory() as root:
+        for models in (1, MODELS):
+            times = {}
+            for layouts in ("standard", "pressure"):
+                child(sys.executable, "make", f"{root}/{layouts}", layouts, models, 1)
+                times[layouts] = timed(layouts, f"{root}/{layouts}")
+            say("pressure over standard", times["pressure"] / times["standard"], "at most 2")
+        if against:
+            child(against, "make", f"{root}/other", "standard", MODELS, 1)
+            say("times faster", timed("c98aca6", f"{root}/other", against) / times["standard"], "at least 3")
+        if not quick:
+            child(sys.executable, "make", f"{root}/standard", "standard", MODELS, 10)
+            say(
+                "growth for 10 times the cases",
+                timed("standard", f"{root}/standard") / times["standard"],
+                "at most 10",
+            )
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        make(sys.argv[1], int(sys.argv[2]))
-    elif len(sys.argv) == 2:
-        measure(sys.argv[1])
+    if sys.argv[1:2] == ["make"]:
+        make(*sys.argv[2:])
+    elif sys.argv[1:2] == ["measure"]:
+        measure(sys.argv[2])
     else:
-        # Making the run has its own process too: on Linux a child starts from its parent's peak memory.
-        with tempfile.TemporaryDirectory() as out:
-            for count in ("1", "10"):
-                subprocess.run([sys.executable, __file__, out, count], check=True)
-                subprocess.run([sys.executable, __file__, out], check=True)
+        parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+        parser.add_argument("--against", metavar="PYTHON")
+        parser.add_argument("--quick", action="store_true")
+        main(**vars(parser.parse_args()))

@@ -1,10 +1,12 @@
 """Write a report's tables, figures, methods and web page as files. The same input gives the same bytes."""
 
 import base64
+import gc
 import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +27,13 @@ _FORMATS: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 3}},
     "pdf": {"metadata": {"CreationDate": None}},
     "svg": {"metadata": {"Date": None}},
+}
+_SETTINGS: dict[Any, Any] = {
+    "svg.hashsalt": "labkit",  # Fixed ids, so that the bytes repeat.
+    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3 fonts.
+    "text.hinting": "no_hinting",  # Hinting is slow, and is for screens.
+    "figure.constrained_layout.use": False,
+    "figure.autolayout": False,
 }
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -136,25 +145,33 @@ def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
 
 
 def _save(figure: "Figure") -> dict[str, bytes]:
+    """Render a figure in each format. Its layout is fixed from then on."""
     import matplotlib
 
     from labkit.style import with_fonts
 
-    # Laying a figure out costs more than drawing it, so it is done once for the three formats.
-    with_fonts(figure).set_dpi(_DPI)
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
     saved = {}
-    # SVG gets fixed ids. PDF gets TrueType, since journals refuse Type 3 fonts.
-    settings: dict[Any, Any] = {"svg.hashsalt": "labkit", "pdf.fonttype": 42}
-    with matplotlib.rc_context(
-        settings | {"figure.constrained_layout.use": False, "figure.autolayout": False}
-    ):
-        figure.set_layout_engine(None)
+    with matplotlib.rc_context(_SETTINGS), _no_collection():
+        with_fonts(figure).set_dpi(_DPI)
+        if engine := figure.get_layout_engine():  # Left in place, it would have every format drawn twice.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         for suffix, options in _FORMATS.items():
             figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI, **options)
             saved[suffix] = buffer.getvalue()
     return saved
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Embedding a font makes so many short-lived objects that collecting them midway doubles its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _page(**content: Any) -> str:

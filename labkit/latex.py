@@ -14,7 +14,10 @@ import pandas as pd
 from labkit.tables import as_text
 
 WIDTH, HEIGHT = 392, 510  # In points: just inside 5.5 in, and a page of the article class less a caption.
-_GAP = 8  # Points between columns.
+# A table takes the first of these that fits: the type's size, the gap between columns in points, and whether
+# intervals stand under their values.
+_FORMS = ((9, 10, False), (8, 8, False), (9, 10, True), (8, 8, True), (8, 4, True), (7, 4, True))
+_STACK = re.compile(r" (?=[\[(])")
 _LEAST_TEXT = 24  # A column of text is not wrapped to less than this many digits' width.
 _DIGIT = {9: 4.63, 8: 4.25, 7: 3.99}  # A digit's width in points, by the size of Computer Modern.
 _WIDTHS = {  # Upper bounds in digits. Other capitals count as 1.6, and anything else as 1.12.
@@ -69,9 +72,9 @@ def to_latex(table: pd.DataFrame, *, note: str = "") -> str:
 
 def _tabulars(cells: np.ndarray, numeric: np.ndarray, note: str) -> list[str]:
     """Set the cells, whose first row is the headings, in as few tabulars as will fit."""
-    for size, stacked in ((9, False), (8, False), (8, True), (7, True)):
+    for size, gap, stacked in _FORMS:
         least, most = np.array([_limits(*column, stacked) for column in zip(cells.T, numeric, strict=True)]).T
-        spare = (WIDTH - _GAP * (len(numeric) - 1)) / _DIGIT[size] - least.sum()
+        spare = (WIDTH - gap * (len(numeric) - 1)) / _DIGIT[size] - least.sum()
         if spare >= 0:
             break
     else:
@@ -86,7 +89,8 @@ def _tabulars(cells: np.ndarray, numeric: np.ndarray, note: str) -> list[str]:
         widths, spare = widths + given, spare - given.sum()
 
     def height(row: np.ndarray) -> float:
-        return (size + 2) * max(map(_lines, row, widths))
+        parts = max(len(_STACK.split(cell)) for cell in ["", *row[numeric]]) if stacked else 1
+        return (size + 2) * max(parts, *map(_lines, row, widths))
 
     room = HEIGHT - height(cells[0]) - (size + 2) * (1 + _lines(note, widths.sum()))
     pages: list[list[np.ndarray]] = [[]]
@@ -96,28 +100,32 @@ def _tabulars(cells: np.ndarray, numeric: np.ndarray, note: str) -> list[str]:
             pages, used = [*pages, []], 0.0
         pages[-1].append(row)
         used += height(row)
-    return [_tabular([cells[0], *page], numeric, widths, size, note) for page in pages]
+    return [_tabular([cells[0], *page], numeric, widths, (size, gap, stacked), note) for page in pages]
 
 
 def _limits(column: np.ndarray, numeric: bool, stacked: bool) -> tuple[float, float]:
     """The least and the most width that a column can use, in digits."""
     heading, *cells = column
     if numeric and stacked:
-        cells = [piece for cell in cells for piece in re.split(r" (?=\[)", cell)]
+        cells = [piece for cell in cells for piece in _STACK.split(cell)]
     body = max(map(_width, cells), default=0)
     word = min(max(map(_width, heading.split()), default=0), _LEAST_TEXT)
     return max(word, min(body, _LEAST_TEXT * (1 + numeric))), max(body, _width(heading))
 
 
-def _tabular(rows: list[np.ndarray], numeric: np.ndarray, widths: np.ndarray, size: int, note: str) -> str:
+def _tabular(
+    rows: list[np.ndarray], numeric: np.ndarray, widths: np.ndarray, form: tuple[int, int, bool], note: str
+) -> str:
+    size, gap, stacked = form
+
     def box(text: str, width: float, right: bool, heading: bool) -> str:
         if right and not heading:
             text = re.sub(r"(?<!e)-", "−", text)
-        if _width(text) <= width + 1e-6:
+        if _width(text) <= width + 1e-6 and not (stacked and right and _STACK.search(text)):
             # After a row's end, LaTeX would take a bracket or a star as part of that command.
             return "{}" * text.startswith(("[", "*")) + _escape(text)
         wrapped = " ".join(r"\allowbreak{}".join(map(_escape, _pieces(word, width))) for word in text.split())
-        wrapped = wrapped.replace(" [", r"\\{}[") if right and not heading else wrapped
+        wrapped = _STACK.sub(r"\\\\{}", wrapped) if right and not heading else wrapped
         side, align = "left" if right else "right", "b" if heading else "t"
         return rf"\parbox[{align}]{{{width * _DIGIT[size]:.1f}pt}}{{\ragged{side}\strut {wrapped}\strut}}"
 
@@ -132,7 +140,7 @@ def _tabular(rows: list[np.ndarray], numeric: np.ndarray, widths: np.ndarray, si
         line = box(note, max(0.95 * widths.sum() + len(widths), _LEAST_TEXT), False, False)
         end = r"\end{tabular}"
         tabular = tabular.replace(end, rf"\multicolumn{{{len(sides)}}}{{@{{}}l@{{}}}}{{{line}}}" + f"\n{end}")
-    font = rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}"
+    font = rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{gap // 2}pt}}"
     return f"{{{_PLAIN_RULES}%\n{font}\\noindent\n{tabular.rstrip()}}}%\n"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 _P_VALUE = re.compile(r"(\w+_)?p(_holm)?")
-_NUMBERS = re.compile(r"([-+\d.,\[\]%–† ]|[<>] |(?<=\d)e|inf)*")
+_NUMBERS = re.compile(r"([-+\d.,\[\]%–† ]|[<>] |(?<=\d)e|inf| to |\(p [<=] [\d.]+\))*")
 
 
 def paper_table(
@@ -20,7 +20,8 @@ def paper_table(
     Args:
         table: The full table.
         columns: For each heading, the name of a column, or three names with spaces between them: a value
-            and the ends of its interval. A heading whose value is absent or empty throughout is left out.
+            and the ends of its interval. A fourth name adds a p-value. A heading whose value is absent or
+            empty throughout is left out.
         decimals: The decimals of every fraction. The default is one for the columns listed in
             `table.attrs["points"]` and three for the rest. P-values (`p`, `p_holm`, `..._p`) have three.
 
@@ -40,11 +41,14 @@ def paper_table(
             _p_value(value) if _P_VALUE.fullmatch(name) else _cell(value, places) for value in table[name]
         ]
         if ends:
-            lows, highs = ([_cell(value, places) for value in table[end]] for end in ends)
+            lows, highs = ([_cell(value, places) for value in table[end]] for end in ends[:2])
             cells = [
                 f"{cell} [{low}, {high}]" if cell and low and high else cell
                 for cell, low, high in zip(cells, lows, highs, strict=True)
             ]
+        if ends[2:]:
+            tests = (f" (p {'= ' * p[0].isdigit()}{p})" if p else "" for p in map(_p_value, table[ends[2]]))
+            cells = [cell and cell + test for cell, test in zip(cells, tests, strict=True)]
         if any(cells):
             shown[printable(heading)] = cells
     return pd.DataFrame(shown, index=table.index)
@@ -80,7 +84,7 @@ def to_html(table: pd.DataFrame) -> str:
     headings, rows, numeric = as_text(table)
     rows = [
         [
-            cell.replace("-", "−") if number else html.escape(cell)
+            cell.replace("-", "−").replace(" (p", "<br>(p") if number else html.escape(cell)
             for cell, number in zip(row, numeric, strict=True)
         ]
         for row in rows
