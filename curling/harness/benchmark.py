@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pandas as pd
@@ -253,10 +254,15 @@ def _find_best_chances(cases: list[_PlannedCase], log: RunLog | None, *, progres
     )
     if slow and progress:
         say(f"Searching for the best throw in {slow:,} cases. The folder keeps what is found.")
-    for each in track(cases, len(cases), "case", show=bool(slow and progress)):
-        if (best := stored.get(position(each.key))) is None:
-            best = best_chance(each.case.layout, each.case.config, each.case.rules)
-        each.notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.
+
+    def search(each: _PlannedCase) -> float:
+        best = stored.get(position(each.key))
+        return best_chance(each.case.layout, each.case.config, each.case.rules) if best is None else best
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = track(pool.map(search, cases), len(cases), "case", show=bool(slow and progress))
+        for best, each in zip(found, cases, strict=True):
+            each.notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.
     if lost := [f"{x.case.layout.id} in {x.case.config.group}" for x in cases if not x.notes["best_chance"]]:
         warnings.warn(
             f"No winning throw is known for {len(lost):,} of this run's cases, so every model "
