@@ -1,19 +1,21 @@
 """A guesser who sees only the options stays at chance. Run with `-s` for the figures."""
 
+import itertools
 import random
 
 import pytest
 from option_guessers import guess
+from scipy.stats import norm
 
 from mathprobe.problems.generator import generate_items
 from mathprobe.problems.items import load_items, options
-from mathprobe.problems.templates import TOPICS
-from mathprobe.problems.templates.parts import Draw
+from mathprobe.problems.templates import LEVELS
+from mathprobe.problems.templates.parts import Draw, UnusableDraw
 
 
 def margin(n):
-    """Three standard errors of chance, since 46 guessers each get a try."""
-    return 3 * (0.25 * 0.75 / n) ** 0.5
+    """The two-sided 5% bound around chance, shared among the 46 guessers on each of 7 sets."""
+    return norm.isf(0.025 / (46 * 7)) * (0.25 * 0.75 / n) ** 0.5
 
 
 def report(label, results):
@@ -22,16 +24,25 @@ def report(label, results):
     print(f"\n{label}: {len(rules)} rules {min(rules):.1%} to {max(rules):.1%};", "; ".join(learned))
 
 
-@pytest.mark.parametrize("seed", [None, 1, 2], ids=["bank", "seed 1", "seed 2"])
-def test_every_guesser_stays_at_chance(seed):
-    samples = (load_items("bank") if seed is None else generate_items(600, seed=seed))["samples"]
+def problems(name):
+    kind, _, number = name.partition(" ")
+    if kind == "seed":
+        return generate_items(600, seed=int(number))["samples"]
+    if kind == "level":
+        return [one for one in problems("bank-hard") if one["metadata"]["level"] == int(number)]
+    return load_items(name)["samples"]
+
+
+@pytest.mark.parametrize("name", ["bank", "seed 1", "seed 2", "bank-hard", "level 2", "level 3", "level 4"])
+def test_every_guesser_stays_at_chance(name):
+    samples = problems(name)
     results = guess(
         [[option.text for option in options(sample)] for sample in samples],
         [[option.correct for option in options(sample)] for sample in samples],
         [sample["metadata"]["cluster"] for sample in samples],
     )
-    report("bank" if seed is None else f"seed {seed}", results)
-    assert {name: value for name, value in results.items() if abs(value - 0.25) > margin(len(samples))} == {}
+    report(name, results)
+    assert {rule: value for rule, value in results.items() if abs(value - 0.25) > margin(len(samples))} == {}
 
 
 def test_the_guessers_catch_distractors_made_by_changing_the_answer():
@@ -49,8 +60,13 @@ def test_the_guessers_catch_distractors_made_by_changing_the_answer():
 
 
 def test_what_a_template_draws_does_not_depend_on_its_switches():
-    for template in (template for templates in TOPICS.values() for template in templates):
-        draws = [Draw(7) for _ in range(4)]
-        for i, draw in enumerate(draws):
-            template.make(draw, i > 1, i % 2 == 1)
+    for template in (one for topics in LEVELS.values() for group in topics.values() for one in group):
+        for seed in itertools.count():
+            draws = [Draw(seed) for _ in range(4)]
+            try:
+                for i, draw in enumerate(draws):
+                    template.make(draw, i > 1, i % 2 == 1)
+                break
+            except UnusableDraw:
+                continue
         assert len({draw.number(0, 10**9) for draw in draws}) == 1, template.name

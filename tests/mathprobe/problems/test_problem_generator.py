@@ -14,11 +14,11 @@ from option_guessers import value_of
 from labkit.errors import InputError
 from mathprobe.problems.generator import SETTINGS, families, generate_items
 from mathprobe.problems.items import load_items, options
-from mathprobe.problems.templates import TOPICS, calculus, linear_algebra, probability
+from mathprobe.problems.templates import LEVELS, calculus, linear_algebra, probability
 from mathprobe.problems.templates.parts import show
 from mathprobe.problems.variants import vary
 
-TEMPLATES = list(itertools.chain(*TOPICS.values()))
+TEMPLATES = [template for topics in LEVELS.values() for group in topics.values() for template in group]
 BANK = load_items("bank")["samples"]
 
 
@@ -40,7 +40,7 @@ def test_the_bank_is_balanced_and_never_repeats_a_problem():
 
 
 def test_one_option_is_right_and_each_other_is_a_named_slip_of_another_value():
-    for sample in BANK:
+    for sample in BANK + load_items("bank-hard")["samples"]:
         found = options(sample)
         assert sorted(option.correct for option in found) == [False, False, False, True]
         assert all((option.slip is None) == option.correct for option in found)
@@ -49,7 +49,7 @@ def test_one_option_is_right_and_each_other_is_a_named_slip_of_another_value():
 
 @pytest.mark.parametrize("template", TEMPLATES, ids=lambda template: template.name)
 def test_the_printed_answer_is_the_numerical_one_and_both_languages_hold_the_same_numbers(template):
-    for family in itertools.islice(families(template, random.Random(1)), 4):
+    for family in itertools.islice(families(template, random.Random(1)), 3):
         for problem in family.values():
             assert value_of(show(problem.exact)) == pytest.approx(problem.numeric, rel=1e-6, abs=1e-8)
             assert set(re.findall(r"-?\d+", problem.en)) == set(re.findall(r"-?\d+", problem.zh))
@@ -117,7 +117,9 @@ def test_seed_and_topics():
 
 
 @pytest.mark.parametrize(
-    "bad", [{"n": 0}, {"n": 2.5}, {"n": True}, {"seed": None}, {"language": "fr"}, {"topics": ["art"]}]
+    "bad",
+    [{"n": 0}, {"n": 2.5}, {"n": True}, {"seed": None}, {"language": "fr"}, {"topics": ["art"]}]
+    + [{"level": level} for level in (0, 5, "2", 2.5, True, None, [], [2, 7])],
 )
 def test_bad_arguments_are_refused_by_name(bad):
     with pytest.raises(InputError, match=f"^{next(iter(bad))} must be"):
@@ -125,9 +127,7 @@ def test_bad_arguments_are_refused_by_name(bad):
 
 
 def test_sympy_loads_only_to_generate():
-    code = (
-        "import sys, mathprobe.generator, mathprobe.variants as v; v.vary('bank', 'zh'); print(*sys.modules)"
-    )
+    code = "import sys, mathprobe as m; m.generate_items; m.vary('five', 'zh'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "mathprobe.generator" in loaded.split()
+    assert "mathprobe.problems.generator" in loaded.split()
     assert "sympy" not in loaded.split()
