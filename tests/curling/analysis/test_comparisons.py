@@ -94,3 +94,64 @@ def test_the_advised_number_of_layouts_gives_about_the_power_asked_for():
     assert needed[1] > needed[2] > needed[8] > 20
     assert 0.7 < np.mean([wall_effect(run(needed[1])).p < 0.05 for _ in range(100)]) < 0.93
     assert set(curling.sample_size(run(30), 10).repeats) == {1}
+
+
+def test_independent_switches_have_a_ratio_of_one():
+    layout = np.arange(32)[:, None]
+    wins = ~(WALL & (layout % 2 == 0)) & ~(MASS & (layout < 16))
+    row = (
+        curling.interactions(results_of(wins)).set_index(["switch", "other"]).loc["mass", "oscillating_wall"]
+    )
+    assert (row.ratio, row.interaction) == (pytest.approx(1), 25)
+    assert row.ratio_low < 1 < row.ratio_high and row.ratio_p > 0.5 > 0.05 > row.p
+
+
+def test_missing_cases_separate_nobody_unless_the_lead_survives_them():
+    half = (np.arange(30)[:, None] + np.arange(16)) % 2.0
+    times_out = np.where(half == 1, np.nan, 1)  # It wins what the other loses, and answers nothing else.
+    results = pd.concat([results_of(times_out, "a"), results_of(half, "b")])
+    row = curling.model_differences(results).iloc[0]
+    assert (row.difference, row.if_lost, row.if_won, row.p) == (100, 0, 50, 1)
+    assert row.low < 0 and row.incomplete == "240 of 480 and 480 of 480 cases"
+    assert curling.rank_ranges(results).best_rank.tolist() == [1, 1]
+    assert curling.compare_runs(results.query("model == 'b'"), results.query("model == 'a'")).p[0] == 1
+    clear = pd.concat([results_of(times_out, "a"), results_of(0 * half, "b")])
+    assert curling.rank_ranges(clear).best_rank.tolist() == [1, 2]
+
+
+def test_a_model_with_no_score_has_no_rank_and_takes_none(wins):
+    partial = results_of(np.ones((30, 16)), "partial").query("group != 'G7'")
+    ranks = curling.rank_ranges(pd.concat([partial, results_of(wins, "a"), results_of(0 * wins, "b")]))
+    assert ranks[["best_rank", "worst_rank"]][:2].to_numpy().tolist() == [[1, 1], [2, 2]]
+    assert ranks.model[2] == "partial" and ranks.best_rank.isna()[2]
+
+
+def test_an_effect_says_how_far_missing_cases_could_move_it(wins):
+    wins[27:, WALL] = np.nan
+    row = wall_effect(results_of(wins))
+    assert (row.effect, row.if_lost, row.if_won) == pytest.approx((-1200 / 27, -50, -40))
+
+
+def test_truncated_replies_are_told_from_lost_throws(wins):
+    results = results_of(wins)
+    results["status"] = np.where(results.win, "win", np.where(results.layout < "P03", "truncated", "miss"))
+    assert wall_effect(results)[["effect", "no_throw_effect"]].tolist() == [-40, -10]
+
+
+def test_the_mean_effect_is_over_models_and_leaves_their_own_rows_alone(wins):
+    steady = np.ones((20, 16))
+    results = pd.concat([results_of(wins, "a"), results_of(steady, "b"), results_of(wins, "baseline/x")])
+    table = curling.paired_effects(results, mean=True)
+    row = table.query("model == 'mean of models'").set_index("switch").loc["oscillating_wall"]
+    assert (row.effect, row.models, row.layouts) == (-20, 2, 30)
+    pd.testing.assert_frame_equal(table[:12].drop(columns="models"), curling.paired_effects(results))
+
+
+def test_copies_of_a_model_do_not_narrow_the_mean(wins):
+    table = curling.paired_effects(pd.concat(results_of(wins, name) for name in "abc"), mean=True)
+    assert table.query("switch == 'oscillating_wall'").low.round(6).nunique() == 1
+
+
+def test_a_perfect_model_is_told_what_its_advice_assumes():
+    advice = curling.sample_size(results_of(np.ones((30, 16))), 5)
+    assert (advice.layouts_needed == 155).all() and advice.note.str.contains("whole layouts").all()

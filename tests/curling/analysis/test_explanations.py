@@ -9,10 +9,12 @@ import curling
 from curling import GROUPS, Layout, Shot, Stone
 from curling.analysis.diagnosis import loss_cause
 from curling.game.rules import PERTURBATIONS
-from curling.sets.solver import NUDGE, best_throw
+from curling.harness.results import case_of
+from curling.sets.solver import best_throw
+from curling.sets.throws import NUDGE
 
 BUTTON = Layout("button", (Stone("yellow", 0.0, 0.0),))
-# The bar is at the centre line when a draw reaches it, 12.6 s after release.
+# The oscillating wall is at the centre line when a draw reaches it, 12.6 s after release.
 BARRED = replace(OPEN, wall_phase=-2 * math.pi * 12.6 / 5)
 
 
@@ -63,6 +65,9 @@ def test_steering_wide_is_not_timing(tmp_path):
     [
         (None, OPEN, "G0", DRAW),
         ("hit the wall", BARRED, "G6", DRAW),
+        ("outcounted", replace(BARRED, stones=BUTTON.stones), "G6", Shot(0, 0, 2.09)),
+        ("misjudged the masses", Layout("heavy", (Stone("yellow", 0.0, 0.0, 200),)), "G2", Shot(0, 0, 3)),
+        ("scored too few", replace(OPEN, needs=2), "G0", DRAW),
         ("hit a guard", Layout("g", (*OPEN.stones, Stone("yellow", 0.0, -5.0))), "G0", DRAW),
         ("short", OPEN, "G0", Shot(0, 0, 1.5)),
         ("short", OPEN, "G0", Shot(0, 0, 2.0)),
@@ -111,3 +116,16 @@ def test_noise_tells_a_robust_win_from_a_lucky_one(tmp_path):
     assert curling.rescore_with_noise(results, noise=(0, 0, 0)).win[:3].tolist() == [1, 1, 0]
     with pytest.raises(ValueError, match="exact results"):
         curling.adaptation(noisy)
+
+
+def test_a_switch_is_blamed_only_if_the_throw_wins_without_it(baseline_results):
+    found = curling.diagnose(baseline_results.query("layout <= 'L10' and model != 'baseline/solver'"))
+    switches = ("hit the wall", "oscillating_wall"), ("misjudged the masses", "mass")
+    for cause, switch in (*switches, ("undone by a rebound", "low_wall")):
+        cases = [case_of(row) for row in found[found.cause == cause].itertuples()]
+        assert cases
+        for layout, config, _, shot in cases:
+            assert curling.simulate(layout, replace(config, **{switch: False}), shot).win
+    lost = found.query("status == 'miss'")
+    alone = curling.diagnose(baseline_results.loc[lost.index[::40]])
+    assert alone.distance.tolist() == lost.distance[::40].tolist()

@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import having, results_of
+from made_up import DRAW, OPEN, having, results_of
 
 import curling
+from curling.analysis.scores import swept_rules
 from labkit.errors import InputError
 
 TIER = np.array([config.tier for config in curling.GROUPS.values()])
@@ -79,3 +80,56 @@ def test_rows_without_the_optional_columns_are_not_dropped(baseline_results):
     assert curling.leaderboard(pd.concat([baseline_results, bare])).cases.tolist() == [480] * 4
     with pytest.raises(InputError, match="load_results"):
         curling.adaptation(bare)
+
+
+def test_the_mean_of_models_leaves_out_baselines_and_never_pools_prompts():
+    def scoring(layouts, *names):
+        return results_of(np.tile(np.arange(30)[:, None] < layouts, 16), *names)
+
+    baseline = scoring(30, "baseline/solver")
+    results = pd.concat(
+        [baseline, scoring(6, "a"), scoring(18, "b", "seed=1"), scoring(3, "a", "inputs=text")]
+    )
+    means = curling.leaderboard(results, mean=True)[4:]
+    assert means[["model", "variant", "score", "T3", "models"]].to_numpy().tolist() == [
+        ["mean of models", "default", 40, 40, 2],
+        ["mean of models", "inputs=text", 10, 10, 1],
+    ]
+    tiers = curling.breakdown(results, "tier", mean=True).query("model == 'mean of models'")
+    assert tiers.rate.tolist() == [40] * 4 + [10] * 4
+    assert curling.leaderboard(baseline, mean=True).score.tolist() == [100, 100]
+
+
+def test_families_are_scored_on_their_own_layouts():
+    results = results_of(np.tile(np.arange(30)[:, None] < 5, 16)).query("group in ['G0', 'G6']")
+    families = curling.breakdown(
+        results.assign(family=np.where(results.layout < "P10", "raise", None)), "family"
+    )
+    assert families[["family", "rate", "layouts"]].to_numpy().tolist() == [
+        ["no family", 0, 20],
+        ["raise", 50, 10],
+    ]
+
+
+def test_a_score_is_set_against_its_cost():
+    dear = results_of(np.ones((30, 16)), "dear").assign(cost=0.5)
+    cheap = results_of(np.tile(TIER == 0, (30, 1)), "cheap").assign(cost=0.01)
+    table = curling.score_against(pd.concat([dear, cheap, dear.assign(model="free", cost=np.nan)]), "cost")
+    assert table.score.tolist() == [10, 100, 100]
+    assert table.cost.tolist() == pytest.approx([0.01, 0.5, np.nan], nan_ok=True)
+    with pytest.raises(InputError, match="numeric field of Rules"):
+        curling.score_against(dear, "price")
+
+
+def test_a_score_is_set_against_a_swept_rule(tmp_path):
+    for friction in (0.012, 0.008):
+        rules = curling.Rules(friction=friction)
+        curling.run(lambda turn: DRAW, tmp_path, layouts=OPEN, groups="G0", rules=rules, progress=False)
+    results = curling.load_results(tmp_path)
+    table = curling.score_against(results, "friction")
+    assert table[["friction", "score"]].to_numpy().tolist() == [[0.008, 100], [0.012, 0]]
+    assert table.series.nunique() == 1 and swept_rules(results) == ["friction"]
+
+
+def test_editing_win_changes_an_exact_score(baseline_results):
+    assert (curling.leaderboard(baseline_results.assign(win=False)).score == 0).all()

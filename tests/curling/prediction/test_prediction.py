@@ -3,7 +3,9 @@ import re
 from collections import Counter
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -305,3 +307,46 @@ def test_figures_draw_on_the_given_axis(both, small):
     assert [label.get_text() for label in left.get_yticklabels()] == ["baseline/blind", "baseline/solver"]
     assert planning_plots.candidate_throws(small["samples"][4], ax=right) is right
     assert f"{read(small['samples'][4])[3]}: WINS" in right.get_xlabel()
+
+
+def test_items_honour_the_points_needed():
+    layout = Layout(
+        "two", [Stone("yellow", 0.4, 0.1), Stone("red", -0.9, 0.6), Stone("red", 1.0, 1.2)], needs=3
+    )
+    samples = curling.prediction_items(layout, groups="G0")["samples"]
+    assert len(samples) == 4
+    for sample in samples:
+        shown, config, throws, answer = read(sample)
+        points = curling.sweep(shown, config, list(throws.values()))
+        assert shown.needs == 3 and (points >= 3).tolist() == [option == answer for option in throws]
+        assert "at least 3" in sample["input"]["questions"]["is_A"]["criteria"]["true"]
+        assert curling.prediction_baseline("solver").function(sample)["answer"][answer] == 1
+
+
+def test_a_release_error_is_refused_with_what_to_do_instead(tmp_path):
+    shaky = replace(OPEN, release_error=(0.01, 0.001, 0.005))
+    with pytest.raises(InputError, match="release_error=None"):
+        curling.prediction_items(shaky)
+    results = curling.run("baseline/draw", tmp_path, layouts=shaky, groups="G0", progress=False)
+    with pytest.raises(InputError, match="confidence"):
+        curling.own_throw_items(results)
+
+
+def test_the_notebook_takes_a_model_as_it_says_and_asks_no_more_than_it_estimates(server, tmp_path):
+    def respond(request):
+        if "## Your reply" in (text := text_of(request)):
+            return chat('{"x": 0, "vx": 0, "vz": 1.9}')
+        return chat('{"A": 0.7, "B": 0.1, "C": 0.1, "D": 0.1}' if "Which one?" in text else '{"yes": 0.8}')
+
+    server.respond = respond
+    notebook = nbformat.read(Path(__file__).parents[3] / "notebooks/06-predict-and-plan.ipynb", as_version=4)
+    first, *others = (cell.source for cell in notebook.cells if cell.cell_type == "code")
+    exec(first, names := {})
+    model = curling.Model("openai/loop", api_base=server.url, api_key="none", price=(1, 1))
+    names |= {"RUN": tmp_path, "MODELS": [model], "layouts": [OPEN]}
+    for source in others:
+        exec(source, names)
+    names["plt"].close("all")
+    assert set(names["table"].model) == set(names["within"].model) == {"openai/loop"}
+    estimated = names["estimates"]["pick"].requests.sum() + names["estimates"]["try again"].requests.sum()
+    assert 0 < len(server.requests) <= estimated + len(names["own"]["samples"])
