@@ -1,7 +1,8 @@
-"""480 cases with pictures, at concurrency 16, against a loopback server that takes 1 s a reply.
+"""The whole `curling run` command: 480 cases with pictures, at concurrency 16, against a server on loopback.
 
-Timed twice: `curling.run` once litellm is imported, as in a notebook, and the whole `curling run` command in
-a new process. Target: 1.3 times the ideal 30 s.
+The server streams each reply after 1 s, so the ideal is 30 s. The command runs in a new process, with no cap
+and then with a cap of ten times the first run's cost. The model has a price of $3 and $15 per million tokens
+and no `max_tokens`, so each request in flight holds the assumed limit. Target: 1.3 times the ideal.
 """
 
 import runpy
@@ -11,38 +12,37 @@ import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-IDEAL = 480 / 16
-CALL = """
-import sys, time, curling, labkit.models
-labkit.models.load_litellm()
-start = time.monotonic()
-curling.run("openai/loop", sys.argv[1], api_base=sys.argv[2], concurrency=16)
-print(time.monotonic() - start)
-"""
+import curling
+
+CONCURRENCY = 16
+IDEAL = 480 / CONCURRENCY
+
+
+def time_command(name: str, server: Any, out: str, *flags: str) -> None:
+    command = [str(Path(sys.executable).with_name("curling")), "run", "--model", "openai/loop", "--out", out]
+    command += ["--api-base", server.url, "--concurrency", str(CONCURRENCY), "--price", "3", "15", *flags]
+    server.times.clear()
+    start = time.monotonic()
+    subprocess.run(command, check=True, capture_output=True)
+    marks = [start, server.times[0], server.times[-1] + 1, time.monotonic()]
+    seconds = marks[-1] - start
+    print(f"{name}: {len(server.times)} requests in {seconds:.1f} s, {seconds / IDEAL:.2f} times the ideal")
+    for stage, (begin, end) in zip(
+        ("start-up", "requests", "scoring and exit"), pairwise(marks), strict=True
+    ):
+        print(f"  {stage}: {end - begin:.1f} s")
 
 
 def main() -> None:
     loopback = runpy.run_path(str(Path(__file__).parents[1] / "tests/loopback.py"))
     with loopback["Server"]() as server, tempfile.TemporaryDirectory() as out:
+        curling.run("baseline/draw", f"{out}/compile", groups="G0", progress=False)  # Fills numba's cache.
         server.respond = lambda request: loopback["Response"](loopback["chat"](), delay=1.0)
-        call = [sys.executable, "-c", CALL, f"{out}/call", server.url]
-        seconds = float(subprocess.run(call, check=True, capture_output=True).stdout)
-        pictures = sum(len(request["messages"][0]["content"]) - 1 for request in server.requests)
-        print(f"{len(server.requests)} requests with {pictures} pictures")
-        print(f"curling.run: {seconds:.1f} s, {seconds / IDEAL:.2f} times the ideal")
-
-        server.times.clear()
-        command = [str(Path(sys.executable).with_name("curling")), "run", "--model", "openai/loop"]
-        command += ["--api-base", server.url, "--concurrency", "16", "--out", f"{out}/command"]
-        start = time.monotonic()
-        subprocess.run(command, check=True, capture_output=True)
-        marks = [start, server.times[0], server.times[-1] + 1, time.monotonic()]
-        print(f"The command: {marks[3] - start:.1f} s, {(marks[3] - start) / IDEAL:.2f} times the ideal")
-        for name, (begin, end) in zip(
-            ("start-up", "requests", "scoring and exit"), pairwise(marks), strict=True
-        ):
-            print(f"  {name}: {end - begin:.1f} s")
+        time_command("No cap", server, f"{out}/free")
+        cap = 10 * curling.load_results(f"{out}/free")["cost"].sum()
+        time_command(f"A cap of ${cap:.2f}", server, f"{out}/capped", "--max-cost", str(cap))
 
 
 if __name__ == "__main__":

@@ -75,8 +75,6 @@ def _request(model: Model, parent: Request, messages: Any, settings: Json) -> Re
         messages = [{"role": "user", "content": messages}]
     if not isinstance(messages, list | tuple) or not all(isinstance(m, Mapping) for m in messages):
         raise InputError("ask takes a list of messages, each a dict with a role and content")
-    if settings.get("n", 1) != 1:
-        raise InputError("ask returns one message, so it takes no n: call it once for each reply")
     shown = dataclasses.replace(model, settings=settings, player=None).identity["settings"]
     text = json.dumps([dict(message) for message in messages])
     logged, pictures = _PICTURE.subn(lambda picture: f'"picture {digest(picture[0])}"', text)

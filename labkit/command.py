@@ -11,7 +11,15 @@ DONE, INCOMPLETE, FAILED, INTERRUPTED = 0, 1, 2, 130
 
 
 def run_command(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
-    """Call the function that the parser sets as `command`, and return the exit status."""
+    """Run a command, showing each warning or error as one line.
+
+    Args:
+        parser: A parser that sets `command` to the function to call with the options.
+        arguments: The command line, or None for this process's own.
+
+    Returns:
+        The exit status.
+    """
     options = parser.parse_args(arguments)
     try:
         with warnings.catch_warnings():

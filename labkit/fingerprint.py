@@ -20,9 +20,15 @@ from labkit.secrets import is_api_key
 def describe(function: Any) -> list[Any]:
     """A function's source and the constants that it reads, as plain data.
 
-    Its callees are not followed. Names that it assigns, and the lists and dicts around it, are left out:
-    they are usually counters and logs, and would make every rerun look like a new model.
-    So are API keys, so that changing one asks nothing again.
+    The functions that it calls are not followed. Names that it assigns, and the lists and dicts around it,
+    are left out: they are usually counters and logs, which would make every rerun look like a new model.
+    API keys are left out too, so that changing one asks nothing again.
+
+    Args:
+        function: A function, a method, a `functools.partial` or a callable object.
+
+    Returns:
+        A list that is the same for the same player in any process.
     """
     if isinstance(function, functools.partial):
         bound = [*enumerate(function.args), *sorted(function.keywords.items())]

@@ -34,7 +34,8 @@ _INSTEAD = {
     "Use Model(..., api_base=...)": "api_base base_url endpoint",
     "Use Model(..., {name}=...)": "timeout price version player same_as",
     "Use run(..., {name}=...)": "max_cost concurrency repeats attempts",
-    "Use the setting max_tokens": "max_token max_new_tokens max_output_tokens maxTokens",
+    "Use the setting max_tokens": "max_token",
+    "Only the first reply would be read. Use run(..., repeats=...), or have an agent ask once for each": "n",
 }
 
 
@@ -101,13 +102,7 @@ class Model:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"a model needs a name, not {self.name!r}")
-        for name in self.settings:
-            # A function is sent nothing, so its settings are only labels.
-            advice = "".join(f". {way}" for way, names in _INSTEAD.items() if name in names.split())
-            if name in _NOT_SETTINGS or (advice and not self.function):
-                raise InputError(
-                    f"{self.name}: {name!r} cannot be given as a setting{advice.format(name=name)}"
-                )
+        self._check_settings()
         if self.price is not None and not (
             len(self.price) == 2 and all(0 <= p < math.inf for p in self.price)
         ):
@@ -117,8 +112,6 @@ class Model:
                 raise InputError(f"{self.name}: {name} must be a URL that starts with http:// or https://")
         if not self.timeout > 0 or self.retries < 0:
             raise InputError(f"{self.name}: timeout must be above 0, and retries 0 or more")
-        for name in ("max_tokens", "max_completion_tokens"):
-            check_count(f"{self.name}: {name}", self.settings.get(name, 1), least=-math.inf)
         if self.player is not None and (self.function or self.name.startswith(BASELINE_PREFIX)):
             raise InputError(
                 f"{self.name}: a player needs a language model to ask, not a function or baseline"
@@ -127,6 +120,20 @@ class Model:
             raise InputError(f"{self.name}: player must be a function, agent(turn, ask)")
         if inspect.iscoroutinefunction(self.function or self.player):
             raise InputError(f"{self.name}: give a plain function, not an async one; it is run in threads")
+
+    def _check_settings(self) -> None:
+        for name, value in self.settings.items():
+            advice = "".join(f". {way}" for way, names in _INSTEAD.items() if name in names.split())
+            # A function is sent nothing, so its settings are only labels.
+            ignored = advice and not self.function and (name, value) != ("n", 1)
+            if name in _NOT_SETTINGS or ignored:
+                raise InputError(
+                    f"{self.name}: {name!r} cannot be given as a setting{advice.format(name=name)}"
+                )
+            if name in ("max_tokens", "max_completion_tokens"):
+                check_count(f"{self.name}: {name}", value, least=-math.inf)
+            if name == "extra_body" and not isinstance(value, Mapping | None):
+                raise InputError(f"{self.name}: extra_body must be a dict")
 
     @functools.cached_property
     def identity(self) -> Json:
@@ -171,7 +178,15 @@ ModelLike = str | Model | Callable[[Any], Any]
 
 
 def as_models(models: ModelLike | Iterable[ModelLike], *, api_base: str | None = None) -> list[Model]:
-    """Distinct models from names, functions or `Model`s. `api_base` goes to those with no endpoint yet."""
+    """The distinct models that a user's argument stands for.
+
+    Args:
+        models: One or more litellm ids, functions or `Model`s.
+        api_base: The endpoint of any language model that has none of its own.
+
+    Returns:
+        Each model once, in the order given.
+    """
     found: dict[str, Model] = {}
     for model in models if isinstance(models, Iterable) and not isinstance(models, str) else [models]:
         if callable(model):

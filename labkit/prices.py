@@ -66,10 +66,9 @@ def expected_tokens(model: Model, request: Request) -> tuple[int, int]:
 def quote(model: Model, request: Request) -> Quote:
     """The least and the most that a request can cost at the known price, or zeros if there is none."""
     tokens_in, tokens_out = expected_tokens(model, request)
-    if request.kind == "chat" and model.function is None:
-        settings = settings_for(model, request)
-        tokens_out = output_limit(settings) or listing(model).get("max_output_tokens") or ASSUMED_LIMIT
-        tokens_out *= settings.get("n") or 1
+    if model.function is None:
+        limit = output_limit(settings_for(model, request))
+        tokens_out = limit or listing(model).get("max_output_tokens") or ASSUMED_LIMIT
     least, worst = cost_of(model, tokens_in, 0), cost_of(model, tokens_in * _INPUT_MARGIN, tokens_out)
     return Quote(least or 0.0, worst or 0.0)
 

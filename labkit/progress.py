@@ -40,13 +40,13 @@ def progress_bar(total: int | None, unit: str, *, show: bool = True) -> Iterator
         A context that gives a tqdm bar. Call its `update()` after each step.
     """
     if not (show and in_notebook()):
-        with tqdm(total=total, unit=unit, disable=not show, leave=False, mininterval=0.5, delay=1) as bar:
+        with tqdm(total=total, unit=unit, disable=not show, leave=False, mininterval=0.5, miniters=0) as bar:
             yield bar
         return
     from IPython.display import display
     from tqdm.notebook import tqdm as widget
 
-    bar = widget(total=total, unit=unit, mininterval=0.5, display=False)
+    bar = widget(total=total, unit=unit, mininterval=0.5, miniters=0, display=False)
     output = display(bar.container, display_id=True)
     try:
         yield bar

@@ -10,7 +10,7 @@ from typing import Any
 
 from labkit import prices
 from labkit.errors import InputError
-from labkit.failures import CallError, FatalError, TransientError, classify
+from labkit.failures import CallError, FatalError, TimedOutError, TransientError, classify
 from labkit.models import Model, Request, load_litellm
 from labkit.replies import THINKING_FIELDS, Json, Reply, plain
 from labkit.wire import Wire
@@ -128,7 +128,11 @@ def _completion_in(received: Json) -> Json | None:
         return received
     # OpenAI's Responses API, when the model stopped before it had finished thinking.
     items = received.get("output") if received.get("status") in ("completed", "incomplete") else None
-    if items and all(item.get("type") == "reasoning" for item in items):
+    if (
+        items is not None
+        and (items or reply.output_tokens)
+        and all(item.get("type") == "reasoning" for item in items)
+    ):
         choice = {"finish_reason": "length", "message": {"role": "assistant", "reasoning_items": items}}
         return {name: received.get(name) for name in ("id", "model", "usage")} | {"choices": [choice]}
     return None
@@ -164,12 +168,14 @@ def _failure(model: Model, error: Exception, wire: Wire) -> Exception:
     if isinstance(wire.failure, CallError):
         failure = wire.failure
         failure.args = (model.redact(str(failure)),)
+    elif isinstance(error, load_litellm().Timeout) and wire.response is None:
+        failure = TimedOutError(model.describe(error))
     elif wire.response is None:
         unsupported = isinstance(error, load_litellm().UnsupportedParamsError)
         failure = classify(None if unsupported else status, str(error), {}, model.describe(error))
     else:
         # The response itself is trusted over litellm, which rewords some errors and renumbers others.
-        status = (status or 200) if wire.response.is_success else wire.response.status_code
+        status = (status or 200) if wire.received.get("error") else wire.response.status_code
         text = f"{model.name} {error} {wire.response.text[:100_000]}"
         failure = classify(status, text, wire.response.headers, model.describe(error))
     if paid := wire.partial or (wire.received.get("usage") and wire.received):

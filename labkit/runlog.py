@@ -218,13 +218,15 @@ class RunLog:
     def _read_new_lines(self) -> None:
         damaged: dict[str, bytes] = {}
         # A file manager keeps the second of two folders' logs under a name such as "replies (2).jsonl".
-        for path in sorted(self.folder.glob("replies*.jsonl"), key=lambda path: (path != self._path, path)):
+        copies = set(self.folder.glob("replies*.jsonl")) - {self._path}
+        for path in filter(Path.is_file, [self._path, *sorted(copies)]):
             offset, number = self._read_up_to.get(path, (0, 0))
             with open(path, "rb") as file:
                 file.seek(offset)
                 for line in file:
                     where, whole = f"{path}, line {number + 1}", line.endswith(b"\n")
-                    if not self._read_line(line, where) and whole and not line.rstrip().endswith(_TORN):
+                    sound = self._read_line(line, where) or line.rstrip().endswith(_TORN)
+                    if whole and not sound and path == self._path:
                         damaged[where] = line
                     if whole:
                         offset, number = offset + len(line), number + 1

@@ -10,7 +10,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from labkit import prices
 from labkit.budget import Budget
@@ -36,6 +36,7 @@ def run_jobs(
     concurrency: int = 8,
     max_cost: float | None = None,
     progress: bool = True,
+    meanwhile: Callable[[], object] | None = None,
 ) -> float:
     """Record the plan and play every unfinished job. A model that has to stop says why, once.
 
@@ -46,6 +47,7 @@ def run_jobs(
         concurrency: The most requests in flight at once, over all models.
         max_cost: A cap on the dollars that this call spends. It is passed by at most one reply.
         progress: Whether to show the estimate, a progress bar and the total.
+        meanwhile: Work to do while the run waits for replies, such as loading what scoring will need.
 
     Returns:
         The dollars counted against the cap.
@@ -76,7 +78,7 @@ def run_jobs(
         # Jobs that failed before go last, so that they cannot stop a model short of the rest.
         queue = sorted(pending, key=lambda job: any(reply.error for reply in log.replies(job.id).values()))
         run = _Run(queue, play, log, concurrency, max_cost)
-        run.finish(progress)
+        run.finish(progress, meanwhile)
         return run.budget.spent
 
 
@@ -103,12 +105,16 @@ class _Run:
         count = min(concurrency + spare, len(jobs))
         self.workers = [threading.Thread(target=self.work, daemon=True) for _ in range(count)]
 
-    def finish(self, progress: bool) -> None:
+    def finish(self, progress: bool, meanwhile: Callable[[], object] | None) -> None:
         with noting_signals() as signals, progress_bar(len(self.queue), "case", show=progress) as bar:
             try:
                 for worker in self.workers:
                     worker.start()
                 while not signals and self.busy():
+                    # Not at once: the first requests need the processor more.
+                    if meanwhile and self.queue and len(self.done) >= len(self.workers):
+                        threading.Thread(target=meanwhile).start()
+                        meanwhile = None
                     bar.set_postfix_str(str(self.budget), refresh=False)
                     with contextlib.suppress(OSError):  # A closed terminal must not end the run.
                         bar.update(len(self.done) - bar.n)
@@ -148,7 +154,8 @@ class _Run:
         if self.busy():
             self.hold_folder()
             raise Interrupted(f"Gave up waiting for {self.in_flight()} replies. A rerun resumes.")
-        raise Interrupted
+        if not self.crash:
+            raise Interrupted
 
     def hold_folder(self) -> None:
         """In a notebook, replies that were given up still arrive. A rerun must not pay for them again."""

@@ -48,7 +48,8 @@ class Stream:
                 continue
             pending += line.removeprefix(api.prefix).strip()
             if pending == b"[DONE]":
-                self.finished = self.closed = True
+                self.closed = True
+                self.finished |= bool(self.body.get("usage"))  # Some servers name no reason for finishing.
                 return
             try:
                 event = json.loads(pending.decode(errors="replace"))
@@ -80,7 +81,7 @@ def _join_chat(body: Json, event: Json) -> bool:
     choices = event.get("choices") or []
     for choice in choices:
         choice["index"] = choice.get("index") or 0
-        choice["message"] = choice.pop("delta", None) or {}
+        choice["message"] = choice.pop("delta", choice.get("message")) or {}
     _merge(body, event | {"object": "chat.completion"})
     return any(choice.get("finish_reason") for choice in choices)
 
@@ -121,7 +122,7 @@ def _join_gemini(body: Json, event: Json) -> bool:
 
 def _join_ollama(body: Json, event: Json) -> bool:
     _merge(body, event)
-    return bool(event.get("done"))
+    return bool(event.get("done") or event.get("done_reason"))
 
 
 CHAT, GEMINI = Api(_join_chat), Api(_join_gemini)

@@ -102,10 +102,12 @@ class Wire:
         for way in list(self.ways):
             stream, streaming = Stream(), way != "whole"
             worded = _streaming(request, self.sent, api, way) if streaming else request
-            response = self._exchange(worded, send, api if streaming else None, stream)
-            if not _refuses_way(response, other_path=worded.url != request.url):
+            try:
+                response = self._exchange(worded, send, api if streaming else None, stream)
+            finally:
                 if stream.closed and way == WAYS[0] and not stream.body.get("usage"):
                     self._demote(way)  # The server leaves the usage out of its streams.
+            if not _refuses_way(response, other_path=worded.url != request.url):
                 return response
             self._demote(way)
             refusals.append(response)
@@ -123,7 +125,7 @@ class Wire:
             if api is None or not head.is_success:
                 return _whole(head, b"".join(arrivals), request)
             stream.read(arrivals, api)
-            if stream.events and not (stream.finished or stream.error):
+            if not (stream.finished or stream.error or (stream.other.strip() and not stream.events)):
                 raise ValueError("it ended before the model had finished")
         except _NOT_SENT as error:
             raise TransientError(f"cannot connect to {request.url.host} ({error})") from None

@@ -1,3 +1,4 @@
+import threading
 import time
 from email.utils import formatdate
 
@@ -222,9 +223,16 @@ def test_a_wait_is_read_from_the_words_of_an_error(words, seconds):
 
 @pytest.mark.parametrize(
     ("setting", "advice"),
-    [("system", r"Prompt\(system="), ("num_retries", "retries="), ("max_new_tokens", "max_tokens")],
+    [("system", r"Prompt\(system="), ("num_retries", "retries="), ("max_token", "max_tokens")],
 )
 def test_a_setting_that_would_be_ignored_is_refused_with_the_right_way(setting, advice):
     with pytest.raises(InputError, match=advice):
-        Model("openai/m", settings={setting: 1})
+        Model("openai/m", settings={setting: 2})
     assert Model("mine", function=len, settings={setting: 1}).settings
+
+
+def test_other_work_is_done_once_while_the_run_waits(tmp_path):
+    done = threading.Semaphore(0)
+    model = Model("mine", function=lambda text: text == "case 0" or done.acquire(timeout=60), version="1")
+    replies = run(jobs_for(model), tmp_path, concurrency=1, meanwhile=lambda: done.release(2))
+    assert [reply["only"].text for reply in replies] == ["true"] * 3 and not done.acquire(blocking=False)

@@ -327,3 +327,14 @@ def test_thinking_is_left_out_for_a_provider_that_refuses_it(server, tmp_path):
     server.respond = lambda request: refusal if "reasoning_content" in request["messages"][0] else chat("hi")
     play = lambda job, ask: ask(Request("only", {"messages": messages}))  # noqa: E731
     assert reply_of(route(server, "openai/loop", retries=0), tmp_path, play=play).text == "hi"
+
+
+def test_a_stream_that_closes_with_no_sign_of_finishing_is_asked_again_whole(server, tmp_path):
+    unfinished = [*chunks(chat("hi"))[:1], *events("[DONE]")]
+    server.respond = lambda request: Response(pieces=unfinished) if request.get("stream") else chat("hi")
+    assert reply_of(route(server, "openai/loop"), tmp_path).text == "hi" and len(server.requests) == 2
+
+
+def test_a_whole_completion_sent_as_one_event_is_read(server, tmp_path):
+    server.respond = lambda _: Response(pieces=events(chat("hi"), "[DONE]"))
+    assert reply_of(route(server, "openai/loop"), tmp_path).text == "hi" and len(server.requests) == 1
