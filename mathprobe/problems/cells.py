@@ -1,6 +1,7 @@
 """The cells of one row as text, and its options without the marks that a benchmark puts before them."""
 
 import ast
+import contextlib
 import datetime
 import json
 import re
@@ -119,17 +120,16 @@ def _listed(value: Any, labels: Any) -> dict[str, str]:
 
 
 def _parsed(cell: str) -> Any:
-    """The list that was saved in one cell of a CSV, as JSON or as Python or numpy prints it."""
-    try:
+    """The list or dict that was saved in one cell of a CSV, as JSON or as Python or numpy prints it."""
+    with contextlib.suppress(ValueError, RecursionError):
         return json.loads(cell)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        if re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell)):
-            with warnings.catch_warnings(action="error"):  # An unknown escape, as in '\pi'.
-                return [ast.literal_eval(quoted) for quoted in _QUOTED.findall(cell)]
-    except (SyntaxError, ValueError):
-        pass
+    literal = cell
+    if re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell)):  # numpy leaves the commas out.
+        literal = f"[{', '.join(_QUOTED.findall(cell))}]"
+    # A warning means an unknown escape, as in '\pi'. Such a cell was typed, and '\frac' in it would be misread.
+    with contextlib.suppress(SyntaxError, ValueError, TypeError, MemoryError), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        return ast.literal_eval(literal) if literal.startswith(("[", "{")) else cell
     return cell
 
 

@@ -52,7 +52,7 @@ def read_file(path: Path, problem_names: Sequence[str]) -> list[Row] | dict[str,
         raise InputError(f"{path}: a Numbers file cannot be read. Export the sheet as .xlsx or CSV.")
     if suffix in (".parquet", ".pq"):
         return frame_rows(_decoded(path, "a parquet file", pd.read_parquet), str(path))
-    if suffix in (".jsonl", ".ndjson") or _has_an_object_per_line(path):
+    if _has_an_object_per_line(path):
         faults: dict[int, str] = {}
         return _numbered("line", files.read_jsonl(path, faults=faults), faults)
     value = files.read_json(path)
@@ -180,8 +180,10 @@ def _decoded(path: Path, kind: str, read: Callable[[io.BytesIO], Any]) -> Any:
 
 
 def _has_an_object_per_line(path: Path) -> bool:
-    """AQuA's files are JSONL under the suffix .json."""
+    """The suffix alone cannot tell: AQuA's files are JSONL under the name .json."""
     first, _, rest = files.read_text(path).lstrip().partition("\n")
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        return not first.startswith("[")
     try:
         return rest.lstrip().startswith("{") and isinstance(json.loads(first), dict)
     except (ValueError, RecursionError):

@@ -70,9 +70,9 @@ def test_each_shape_reads_alike_from_every_kind_of_source(name, tmp_path):
         pd.json_normalize(frame.to_dict("records")),
         with_arrays.convert_dtypes(dtype_backend="pyarrow"),
     ]
-    if name != "arc.jsonl":
-        with_arrays.to_csv(tmp_path / "t.csv", index=False, header=header)
-        frame.to_excel(tmp_path / "t.xlsx", index=False, header=header)
+    frame.to_excel(tmp_path / "t.xlsx", index=False, header=header)
+    frame.to_json(tmp_path / "list.jsonl", orient="records", indent=1)
+    (frame if name == "arc.jsonl" else with_arrays).to_csv(tmp_path / "t.csv", index=False, header=header)
     expected = load_items(CASES / name)
     for source in [*sources, *tmp_path.iterdir()]:
         assert load_items(source) == expected
