@@ -107,7 +107,7 @@ class Wire:
             finally:
                 if stream.closed and way == WAYS[0] and not stream.body.get("usage"):
                     self._demote(way)  # The server leaves the usage out of its streams.
-            if not _refuses_way(response, other_path=worded.url != request.url):
+            if stream.events or not _refuses_way(response, other_path=worded.url != request.url):
                 return response
             self._demote(way)
             refusals.append(response)
