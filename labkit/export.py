@@ -1,12 +1,9 @@
 """Write a report's tables, figures, methods and web page as files. The same input gives the same bytes."""
 
 import base64
-import gc
-import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,19 +19,6 @@ from labkit.tables import to_text as to_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_DPI = 300
-_FORMATS: dict[str, dict[str, Any]] = {
-    "png": {"pil_kwargs": {"compress_level": 3}},
-    "pdf": {"metadata": {"CreationDate": None}},
-    "svg": {"metadata": {"Date": None}},
-}
-_SETTINGS: dict[Any, Any] = {
-    "svg.hashsalt": "labkit",  # Fixed ids, so that the bytes repeat.
-    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3 fonts.
-    "text.hinting": "no_hinting",  # Hinting is slow, and is for screens.
-    "figure.constrained_layout.use": False,
-    "figure.autolayout": False,
-}
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -86,6 +70,8 @@ def write_report(
     Returns:
         The folder.
     """
+    from labkit import rendering  # Here, since the runner imports this module and draws nothing.
+
     files: dict[str, str | bytes] = {}
     shown = []
     for section in sections:
@@ -98,7 +84,7 @@ def write_report(
             files[f"{stem}.tex"] = to_latex(paper, note=note)
             table = to_html(paper)
         for name, figure in section.figures.items():
-            saved = _save(figure)
+            saved = rendering.render(figure)
             files |= {f"figures/{name}.{suffix}": content for suffix, content in saved.items()}
             pictures.append((name, figure.get_figwidth(), base64.b64encode(saved["png"]).decode()))
         if table or pictures:
@@ -142,36 +128,6 @@ def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
                     place, pd.array([guard(cell) for cell in piece.iloc[:, place].tolist()], object)
                 )
         yield piece.rename(columns=guard).to_csv(index=False, header=not start, lineterminator="\r\n")
-
-
-def _save(figure: "Figure") -> dict[str, bytes]:
-    """Render a figure in each format. Its layout is fixed from then on."""
-    import matplotlib
-
-    from labkit.style import with_fonts
-
-    saved = {}
-    with matplotlib.rc_context(_SETTINGS), _no_collection():
-        with_fonts(figure).set_dpi(_DPI)
-        if engine := figure.get_layout_engine():  # Left in place, it would have every format drawn twice.
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        for suffix, options in _FORMATS.items():
-            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI, **options)
-            saved[suffix] = buffer.getvalue()
-    return saved
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Embedding a font makes so many short-lived objects that collecting them midway doubles its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _page(**content: Any) -> str:

@@ -23,9 +23,9 @@ _DIGIT = {9: 4.63, 8: 4.25, 7: 3.99}  # A digit's width in points, by the size o
 _WIDTHS = {  # Upper bounds in digits. Other capitals count as 1.6, and anything else as 1.12.
     **dict.fromkeys("0123456789aceogsz/$–†", 1.0),
     **dict.fromkeys(".,:;[]il!'|", 0.57),
-    **dict.fromkeys(" fj", 0.68),
+    **dict.fromkeys(" -fj", 0.68),
     **dict.fromkeys("()rt", 0.8),
-    **dict.fromkeys("-+<>=±×−≤≥&@%#mw", 1.68),
+    **dict.fromkeys("+<>=±×−≤≥&@%#mw", 1.68),
     **dict.fromkeys("MW…—", 2.4),
 }
 _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
@@ -64,7 +64,7 @@ def to_latex(table: pd.DataFrame, *, note: str = "") -> str:
     Returns:
         LaTeX for `\\input`. Characters that pdflatex cannot set appear as code points, such as (U+6A21).
     """
-    headings, rows, numeric = as_text(table)
+    headings, rows, numeric = as_text(table, "−")
     cells = np.array([[_settable(cell) for cell in row] for row in [headings, *rows]], dtype=object)
     parts = _tabulars(cells, np.array(numeric, dtype=bool), _settable(note)) if headings else []
     return "\\par\\medskip\n".join(parts)
@@ -90,7 +90,7 @@ def _tabulars(cells: np.ndarray, numeric: np.ndarray, note: str) -> list[str]:
 
     def height(row: np.ndarray) -> float:
         parts = max(len(_STACK.split(cell)) for cell in ["", *row[numeric]]) if stacked else 1
-        return (size + 2) * max(parts, *map(_lines, row, widths))
+        return 3 + (size + 2) * max(parts, *map(_lines, row, widths))
 
     room = HEIGHT - height(cells[0]) - (size + 2) * (1 + _lines(note, widths.sum()))
     pages: list[list[np.ndarray]] = [[]]
@@ -119,8 +119,6 @@ def _tabular(
     size, gap, stacked = form
 
     def box(text: str, width: float, right: bool, heading: bool) -> str:
-        if right and not heading:
-            text = re.sub(r"(?<!e)-", "−", text)
         if _width(text) <= width + 1e-6 and not (stacked and right and _STACK.search(text)):
             # After a row's end, LaTeX would take a bracket or a star as part of that command.
             return "{}" * text.startswith(("[", "*")) + _escape(text)
@@ -136,6 +134,8 @@ def _tabular(
     sides = "".join("r" if number else "l" for number in numeric)
     frame = pd.DataFrame(body, columns=headings, dtype=object)
     tabular = frame.to_latex(index=False, escape=False, column_format=f"@{{}}{sides}@{{}}")
+    if any(r"\parbox" in cell for row in body for cell in row):  # Rows of several lines need parting.
+        tabular = re.sub(r"\\\\\n(?!\\midrule|\\bottomrule)", r"\\\\\\noalign{\\smallskip}\n", tabular)
     if note:
         line = box(note, max(0.95 * widths.sum() + len(widths), _LEAST_TEXT), False, False)
         end = r"\end{tabular}"

@@ -1,6 +1,7 @@
 """Tables for people to read: in a paper, on a web page or in a terminal. `latex.py` sets them in LaTeX."""
 
 import html
+import itertools
 import numbers
 import re
 from collections.abc import Mapping
@@ -59,10 +60,12 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else " " for char in str(text))
 
 
-def as_text(table: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
+def as_text(table: pd.DataFrame, minus: str = "-") -> tuple[list[str], list[list[str]], list[bool]]:
     """Return a table's headings, its rows as text, and for each column whether it holds only numbers."""
     columns = [[_cell(value, _decimals(table, name)) for value in values] for name, values in table.items()]
     numeric = [all(map(_NUMBERS.fullmatch, column)) for column in columns]
+    for column in itertools.compress(columns, numeric):
+        column[:] = [re.sub(r"(?<!\w)-", minus, cell) for cell in column]
     return list(map(printable, table.columns)), [list(row) for row in zip(*columns, strict=True)], numeric
 
 
@@ -81,10 +84,10 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 def to_html(table: pd.DataFrame) -> str:
     """Write a table in HTML, with its text escaped."""
-    headings, rows, numeric = as_text(table)
+    headings, rows, numeric = as_text(table, "−")
     rows = [
         [
-            cell.replace("-", "−").replace(" (p", "<br>(p") if number else html.escape(cell)
+            cell.replace(" (p", "<br>(p") if number else html.escape(cell)
             for cell, number in zip(row, numeric, strict=True)
         ]
         for row in rows

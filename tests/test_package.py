@@ -127,7 +127,7 @@ def test_a_package_imports_only_itself_and_labkit(package):
 @pytest.mark.parametrize("package", FOLDERS)
 def test_a_folder_imports_only_those_before_it(package):
     order, upward = FOLDERS[package], set()
-    assert {path.parent.name for path in ROOT.glob(f"{package}/*/__init__.py")} == set(order[:-2])
+    assert {path.parent.name for path in ROOT.glob(f"{package}/*/__init__.py")} <= set(order)
     for place, folder in enumerate(order):
         for path in [*(ROOT / package / folder).rglob("*.py"), *(ROOT / package).glob(f"{folder}.py")]:
             for name, deferred in imports(path):

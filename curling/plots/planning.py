@@ -93,7 +93,7 @@ def recognition_gap(
         names = names.where(
             table.groupby("model")[column].transform("nunique") == 1, names + ", " + table[column]
         )
-    names = names.where(table["missing"] == 0, names + f" {FLAG}")
+    names = names.where(table["missing"] == 0, names + FLAG)
     ax, styles = parts.row_axis(list(names), ax, extra=0.15, row=0.28), model_styles(players(table))
     skills: dict[str, dict[str, Any]] = {
         "recognise": {"marker": "o", "markerfacecolor": "white", "markersize": 4},
@@ -112,7 +112,7 @@ def recognition_gap(
     ax.set(xlim=(None, 104), xlabel=f"Above chance (%), with 95% interval{where}")
     missing = table["missing"].sum()
     return parts.finish(
-        ax, f"{FLAG} Incomplete run: cases left out for no answer: {missing:,}." * bool(missing)
+        ax, f"{FLAG}Incomplete run: cases left out for no answer: {missing:,}." * bool(missing)
     )
 
 

@@ -51,7 +51,7 @@ class Summary:
         """Each model's label, in the leaderboard's order. The label of an incomplete run is flagged."""
         is_mean = self.board["model"] == MEAN
         labels = pd.concat([model_labels(self.board[rows], self.labels) for rows in (~is_mean, is_mean)])
-        flags = [f" {FLAG}" if text else "" for text in self.board["incomplete"]]
+        flags = [FLAG if text else "" for text in self.board["incomplete"]]
         return dict(zip(players(self.board), labels.sort_index() + flags, strict=True))
 
     @cached_property
@@ -69,8 +69,8 @@ class Summary:
         short = self.board[(self.board["incomplete"] != "") & (self.board["model"] != MEAN)]
         counts = list(short.sort_values("cases")["incomplete"].unique())
         if len(counts) > 1:
-            return f"{FLAG} Incomplete run: from {counts[0]} to {counts[-1]}."
-        return f"{FLAG} Incomplete run: {counts[0]}." if counts else ""
+            return f"{FLAG}Incomplete run: from {counts[0]} to {counts[-1]}."
+        return f"{FLAG}Incomplete run: {counts[0]}." if counts else ""
 
     @cached_property
     def chances(self) -> bool:

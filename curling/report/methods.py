@@ -106,7 +106,7 @@ def _model(run: Summary, board: Any, rows: pd.DataFrame) -> Iterator[str]:
     def known(column: str) -> list[str]:
         return sorted(set(map(str, rows[column].dropna())))
 
-    name = run.names[board.model, board.variant].removesuffix(f" {FLAG}")
+    name = run.names[board.model, board.variant].removesuffix(FLAG)
     who = board.model + f' ("{name}" in the figures)' * (name != board.model)
     # The address of a server is of no use to a reader, and may be private.
     settings = re.sub(r"endpoint=[^ ]*?(?=, |$)", "a custom endpoint", board.variant)
@@ -156,7 +156,7 @@ def _prompting(run: Summary, facts: Mapping[Any, Any]) -> Iterator[str]:
             told = f"the prompt was {_INPUTS[prompt['inputs']]}, from {template}"
             if prompt["system"]:
                 told += f", after system prompt {digest(prompt['system'])[:8]}, quoted below"
-        readers.setdefault(told, []).append(run.names[player].removesuffix(f" {FLAG}"))
+        readers.setdefault(told, []).append(run.names[player].removesuffix(FLAG))
     for told, names in readers.items():
         yield f"For {'every model' if len(readers) == 1 and len(names) > 1 else _listed(names)}, {told}."
 

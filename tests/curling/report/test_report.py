@@ -9,7 +9,7 @@ from paper import compile_tables
 import curling
 from curling.cli import main
 from curling.sets.solver import best_throw
-from labkit import export
+from labkit import rendering
 
 pytestmark = pytest.mark.filterwarnings("error:Glyph", "error:constrained_layout")
 SWITCHES = ("mass", "low_wall", "oscillating_wall", "double")
@@ -22,7 +22,7 @@ RELEASED_FIGURES += [f"{kind}_{switch}" for kind in ("drop", "adaptation") for s
 @pytest.fixture
 def unsaved(monkeypatch):
     """Figures are made but not rendered, which is most of a report's time."""
-    monkeypatch.setattr(export, "_save", lambda figure: {"png": b""})
+    monkeypatch.setattr(rendering, "render", lambda figure: {"png": b""})
 
 
 def read(folder, name):
