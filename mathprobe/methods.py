@@ -177,7 +177,7 @@ def _calibration(tables: Mapping[str, pd.DataFrame], seed: int) -> Iterator[str]
         f"probabilities of a reading. Probabilities are held {FLOOR} from 0 and 1 before any logarithm."
     )
     if "auroc" in tables:
-        yield "AUROC has a Wilson interval with the clustered variance of Obuchowski (1997)."
+        yield "AUROC has a t interval in log odds, with the clustered variance of Obuchowski (1997)."
     yield (
         "The Brier score is split into miscalibration, discrimination and uncertainty by isotonic regression "
         "(CORP; Dimitriadis, Gneiting and Jordan, 2021). The lower limits of the first two come from "

@@ -66,10 +66,16 @@ def write_report(pairs: pd.DataFrame, out: StrPath, *, seed: int = 0, labels: La
 def _paper(part: Part, runs: Runs) -> pd.DataFrame:
     """The table as a paper prints it: named rows, readable headings, and each value with its interval."""
     table = part.table.assign(label=runs.of(part.table))
+    # Rounded here, or a limit close to 0 would be printed with an exponent.
+    table = table.round({name: 3 for name in table if name not in ("cost", "p_holm")})
+    if "scored" in table:  # A count, but for the ties that share their credit.
+        table["right"] = table["right"].map(part_name)
     if "other" in table:
         table["versus"] = runs.of(table, [*comparison.OTHER, "language", "form"])
     for name in {"measure", "metric", "level"}.intersection(table) - {part.spread}:
-        table[name] = table[name].map(part_name).str.replace("_", " ").replace("auroc", "AUROC")
+        table[name] = (
+            table[name].map(part_name).str.replace("_", " ").replace({"auroc": "AUROC", "brier": "Brier"})
+        )
     columns = {"Model": "label", **part.columns}
     if not part.spread:
         return paper_table(table, columns | {"Problems": "problems"})

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from labkit.errors import InputError
 from mathprobe.analysis import noise
-from mathprobe.analysis.grouping import By, Row, as_list, mean, rate, summarise, support, whole_problems
+from mathprobe.analysis.grouping import TIE, By, Row, as_list, mean, rate, summarise, support, whole_problems
 from mathprobe.analysis.metrics import (
     MAX_LOG_LOSS,
     auroc,
@@ -197,12 +198,20 @@ def _mean_of(metric: str, table: pd.DataFrame, choice: pd.DataFrame | None) -> R
     terms = terms_of(table["p"].to_numpy(), y)
     if np.isnan(terms).any():
         return {"note": "no AUROC: the outcomes are all right or all wrong"}
-    # A t interval would claim certainty for an AUROC of 1, however few the problems.
-    row = rate(terms, clusters, "value") if metric == "auroc" else mean(terms, clusters, "value", (0, most))
+    row = mean(terms, clusters, "value", (-np.inf, np.inf) if metric == "auroc" else (0, most))
+    if metric == "auroc":
+        row = _in_log_odds(row) if TIE < row["value"] < 1 - TIE else rate(terms, clusters, "value")
     if choice is not None:
         gap = mean(terms - terms_of(choice["p"].to_numpy(), y), clusters, "gap", (-most, most))
         row |= {"versus_choice": gap["gap"], "versus_low": gap["low"], "versus_high": gap["high"]}
     return row
+
+
+def _in_log_odds(row: Row) -> Row:
+    """Redraw a t interval on the scale of log odds, where an AUROC near 1 is not lopsided."""
+    area = row["value"]
+    half = (row["high"] - area) / (area * (1 - area))
+    return row | {"low": expit(logit(area) - half), "high": expit(logit(area) + half)}
 
 
 def _binned_error(reading: Reading, top: bool, bins: int, seed: int) -> Row:
