@@ -101,7 +101,7 @@ class Caller:
         errors: list[BaseException | None] = []
 
         def give_up(state: tenacity.RetryCallState) -> bool:
-            errors.append(state.outcome and state.outcome.exception())
+            errors.append(state.outcome.exception() if state.outcome else None)
             return self._hopeless(errors)
 
         retrying = tenacity.Retrying(

@@ -61,7 +61,8 @@ class Remainder:
     def try_agent(self, log: RunLog | None) -> None:
         """Count an agent's requests on one case, giving it a blank reply to any that is not logged."""
         assert self.example
-        (job, request), asked = self.example, []
+        job, request = self.example
+        asked: list[tuple[int, int]] = []
 
         def send(own: Request) -> Reply:
             if len(asked) == _MOST_TRIAL_ASKS:

@@ -147,7 +147,8 @@ class Wire:
 def _send(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
     if (wire := _current.get()) is None or request.method != "POST":
         return _plain_send(client, request, **options)
-    return wire.carry(request, lambda worded: _plain_send(client, worded, **options | {"stream": True}))
+    options["stream"] = True
+    return wire.carry(request, lambda worded: _plain_send(client, worded, **options))
 
 
 _plain_send = httpx.Client.send
