@@ -1,7 +1,7 @@
 """A model's turn at a case, and what it is told between attempts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -86,38 +86,36 @@ def part_name(arm: str, attempt: int) -> str:
     return "throw" if attempt == 1 else f"{arm} {attempt}"
 
 
-def play_arm(turn: Turn, arm: str, attempts: int, ask: Ask, logged: Mapping[str, Reply]) -> None:
-    """Ask for throws until one wins as it was named, or has no result, or the attempts are used up.
+def play_case(first: Turn, arms: Sequence[str], attempts: int, ask: Ask, logged: Mapping[str, Reply]) -> None:
+    """In each arm, ask for throws until one wins as named, or has no result, or the attempts are used up.
 
     Args:
-        turn: The case, before any attempt.
-        arm: "feedback" or "control".
-        attempts: The most throws to ask for.
+        first: The case, before any attempt.
+        arms: "feedback", and perhaps "control".
+        attempts: The most throws in one arm. The arms share the first.
         ask: The runner's way to get a reply.
         logged: The replies that the folder has for this job, by part.
     """
-    system = {"system": turn.prompt.system} if turn.prompt.system else {}
-    text, pictures = turn.text, 0 if turn.prompt.inputs == "text" else 2
-    reply = None
-    for attempt in range(1, attempts + 1):
-        part = part_name(arm, attempt)
-        # A better reader may word the feedback differently. That is no reason to pay for an attempt again.
-        if (
-            reply
-            and (paid := logged.get(part))
-            and not paid.error
-            and (paid.time or "") >= (reply.time or "")
-        ):
-            reply = paid
-        else:
-            # The case stands for the pictures' pixels, so redrawing them bills nobody again.
-            content = {"text": text, "pictures": pictures, "dialogue": turn.dialogue, **system}
-            reply = ask(
-                Request(part, content, render=partial(_payload, turn), subject=turn, pictures=pictures)
-            )
-        if attempt == attempts or not (lost := _lost(turn, arm, reply)):
-            return
-        turn = replace(turn, history=(*turn.history, lost))
+    system = {"system": first.prompt.system} if first.prompt.system else {}
+    text, pictures = first.text, 0 if first.prompt.inputs == "text" else 2
+
+    def request(part: str, turn: Turn) -> Request:
+        # The case stands for the pictures' pixels, so redrawing them bills nobody again.
+        content = {"text": text, "pictures": pictures, "dialogue": turn.dialogue, **system}
+        return Request(part, content, render=partial(_payload, turn), subject=turn, pictures=pictures)
+
+    first_reply = ask(request(part_name("first", 1), first))
+    for arm in arms:
+        turn, reply = first, first_reply
+        for attempt in range(2, attempts + 1):
+            if not (lost := _lost(turn, arm, reply)):
+                break
+            turn, part = replace(turn, history=(*turn.history, lost)), part_name(arm, attempt)
+            # A better reader may word the feedback differently, which is no reason to pay again.
+            # But an attempt that is older than the reply before it followed some other reply.
+            paid = logged.get(part)
+            stands = paid and not paid.error and (paid.time or "") >= (reply.time or "")
+            reply = paid if paid and stands else ask(request(part, turn))
 
 
 def _payload(turn: Turn) -> Json:

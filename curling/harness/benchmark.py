@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from curling.game.layouts import SHIPPED, Layout, load_layouts
-from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules
-from curling.harness.attempts import ARMS, Turn, play_arm
+from curling.game.physics import simulate
+from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
+from curling.harness.attempts import ARMS, Turn, play_case
 from curling.harness.folders import folder_batches
 from curling.harness.prompts import Case, Prompt, case_key, is_pressure_end, release_error_of
 from curling.harness.results import as_results, group_named
@@ -84,7 +85,13 @@ def run(
     with RunLog(out, "curling").writing() as log:
         _find_best_chances(plan.cases, log, progress=progress)
         run_jobs(
-            plan.jobs, plan.play(log), log, concurrency=concurrency, max_cost=max_cost, progress=progress
+            plan.jobs,
+            plan.play(log),
+            log,
+            concurrency=concurrency,
+            max_cost=max_cost,
+            progress=progress,
+            meanwhile=_load_simulator,
         )
         results = as_results(folder_batches(log, PromptNames(), last_only=True))
         results.attrs["versions"] = log.versions()
@@ -161,6 +168,11 @@ def as_configs(groups: Names) -> list[Config]:
     return configs
 
 
+def _load_simulator() -> None:
+    """The first throw loads the compiled simulator, which is best done while replies are awaited."""
+    simulate(Layout("empty", ()), Config(), Shot(0, 0, 2))
+
+
 def _listed(names: Names, default: Iterable[str]) -> Iterable[str]:
     return default if names is None else names.split(",") if isinstance(names, str) else names
 
@@ -183,9 +195,10 @@ class _Plan:
         cases = {id(planned.key): planned.case for planned in self.cases}
 
         def play(job: Job, ask: Ask) -> None:
-            first, attempts = Turn(**vars(cases[id(job.case)]), repeat=job.repeat), job.notes["attempts"]
-            for arm in job.notes["arms"][: 1 if attempts == 1 else None]:
-                play_arm(first, arm, attempts, ask, log.replies(job.id) if log else {})
+            first = Turn(**vars(cases[id(job.case)]), repeat=job.repeat)
+            play_case(
+                first, job.notes["arms"], job.notes["attempts"], ask, log.replies(job.id) if log else {}
+            )
 
         return play
 

@@ -218,3 +218,7 @@ def test_reworded_feedback_does_not_pay_for_an_attempt_again(server, tmp_path, m
     monkeypatch.setattr(attempts, "_AGAIN", "Once more.")
     play(server, tmp_path, attempts=3)
     assert len(server.requests) == 5
+
+
+def test_the_estimate_counts_the_shared_first_attempt_once():
+    assert curling.estimate_cost("baseline/draw", layouts=OPEN, groups="G0", attempts=4).requests[0] == 7
