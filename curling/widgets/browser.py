@@ -156,10 +156,11 @@ class RunBrowser(Shown):
             button("Next", partial(self._step, 1)),
             button("Next loss", partial(self._step, 1, losses=True)),
         )
-        self._case_view = box("column", self._clock, box("replays", *columns), box("texts", *self._texts))
+        self._case_view = box("column", box("replays", *columns), box("texts", *self._texts))
         self._page = (
-            box("row", *self._menus.values(), *self._steps),
-            box("row", *self._filters.values(), self._switch, self._message),
+            box("row", *self._menus.values()),
+            box("row", *self._filters.values(), self._switch),
+            box("status", *self._steps, self._message, self._clock),
             self._case_view,
         )
         self._back = box(

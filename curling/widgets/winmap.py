@@ -21,8 +21,8 @@ from curling.widgets.throws import flip
 
 MISS, ILLEGAL = (247, 251, 255), (215, 220, 226)
 COLOURS = {"kept": (0, 90, 70), "gained": (86, 180, 233), "lost": (240, 150, 20)}
-# Under a release error, every cell is tried with the first few errors. The cells that win at all, and their
-# neighbours, then share a budget of throws, but each of them gets at least `LEAST_DRAWS` errors.
+# Under a release error, the cells share a budget of throws, but each gets at least `LEAST_DRAWS` errors. On a
+# large grid, only the cells that win under one of the first few errors take part, with their neighbours.
 FIRST_DRAWS, LEAST_DRAWS, THROW_BUDGET = 8, 64, 300_000
 
 Chances = NDArray[np.float64]
@@ -143,8 +143,10 @@ def _chances(layout: Layout, configs: tuple[Config, ...], grid: Grid, x: float) 
                 layout, config, shots[chosen], rules=grid.rules, threads=1, draws=draws
             )
 
-    fill(legal, FIRST_DRAWS)
-    if has_error(layout) and chances.any():
+    near = legal
+    if legal.sum() * LEAST_DRAWS > THROW_BUDGET or not has_error(layout):
+        fill(legal, FIRST_DRAWS)
         near = sliding_window_view(np.pad(chances.any(axis=0), 1), (3, 3)).any(axis=(2, 3)) & legal
+    if has_error(layout) and near.any():
         fill(near, int(np.clip(THROW_BUDGET // near.sum(), LEAST_DRAWS, DRAWS)))
     return chances
