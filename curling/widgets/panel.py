@@ -241,7 +241,7 @@ class Playground(Workbench, Shown):
         def take() -> None:
             setter(entry.number)
             if "," in entry.text:
-                self._say(f"The comma in {entry.text} was read as a decimal point: {entry.number:g}.")
+                self._say(f"The comma in {entry.text} was read as a decimal point: {entry.number}.")
 
         self._act(take, gesture=entry.gesture)
 

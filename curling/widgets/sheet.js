@@ -100,7 +100,7 @@ class Pane {
       drawn.push(node("path", { d: `M${u - 4} ${v - 4}l8 8m0 -8l-8 8`, class: "curling-exit" }));
     }
     if (!this.sideways && masses.length) {
-      drawn.push(node("text", { x: this.width - 52, y: 9, class: "curling-tick" }, "masses in kg"));
+      drawn.push(node("text", { x: this.width - 52, y: 7, class: "curling-tick" }, "masses in kg"));
       for (const { x, z, text } of masses) {
         const [u, v] = this.project(x, z);
         drawn.push(node("text", { x: u, y: v, class: "curling-mass" }, text));
