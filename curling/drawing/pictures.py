@@ -14,7 +14,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 from curling.drawing import scene
 from curling.drawing.scene import INK, Shape, Window
@@ -25,6 +25,7 @@ from curling.game.rules import Config, Rules
 # Providers shrink a picture whose short side is over 768 pixels, or that has over 1.15 million.
 SHEET_SIZE, HOUSE_SIZE = (768, 1190), (768, 860)
 _OVERSAMPLE = 3
+_LINE = 26  # The height in pixels that a line of the footer adds.
 _LOCK = threading.Lock()  # A font cannot be used by two threads at once.
 
 
@@ -48,7 +49,17 @@ class _Panel:
 
 
 def case_pictures(layout: Layout, config: Config, rules: Rules) -> list[bytes]:
-    """The whole sheet and the close-up of the house, as PNG files."""
+    """Paint the pictures of a case.
+
+    Args:
+        layout: The position. On a pressure end, a strip under each picture gives the points that red
+            needs and the release error.
+        config: The switches that are on. Masses and walls are drawn only with their switch.
+        rules: The dimensions of the sheet.
+
+    Returns:
+        Two PNG files: the whole sheet, and a close-up of the house.
+    """
     # Only what is drawn goes into the cache's key, so that cases which look alike share a picture.
     stones = tuple(
         (label, stone.x, stone.z, scene.mass_note(stone.mass) if config.mass else "")
@@ -58,10 +69,11 @@ def case_pictures(layout: Layout, config: Config, rules: Rules) -> list[bytes]:
     if config.oscillating_wall:
         wall = float(wall_centre(layout, 0, rules)), float(np.sign(round(math.cos(layout.wall_phase), 9)))
     wall_near_house = rules.wall_z + rules.wall_radius > scene.windows(rules)["house"].near
+    footer = tuple(scene.stakes(layout))
     with _LOCK:
         return [
-            _picture("sheet", stones, config.low_wall, wall, rules),
-            _picture("house", stones, config.low_wall, wall if wall_near_house else None, rules),
+            _picture("sheet", stones, config.low_wall, wall, footer, rules),
+            _picture("house", stones, config.low_wall, wall if wall_near_house else None, footer, rules),
         ]
 
 
@@ -71,6 +83,7 @@ def _picture(
     stones: tuple[tuple[str, float, float, str], ...],
     low_wall: bool,
     wall: tuple[float, float] | None,
+    footer: tuple[str, ...],
     rules: Rules,
 ) -> bytes:
     image = _background(view, low_wall, wall is not None, rules).copy()
@@ -88,6 +101,9 @@ def _picture(
         heading = {1: "wall at release, moving →", -1: "wall at release, moving ←", 0: "wall at release"}
         _write(image, (u, v + 16), heading[int(wall[1]) if rules.wall_amplitude else 0], 16, scene.BAR)
     _label_stones(image, panel, [stone for stone in stones if panel.window.holds(*stone[1:3])], radius)
+    for line in footer:
+        image = ImageOps.expand(image, (0, 0, 0, _LINE), "white")
+        _write(image, (image.width / 2, image.height - _LINE / 2 - 4), line, 17, INK, bold=True)
     file = io.BytesIO()
     # With a palette the file is a third of the size and takes a third of the time.
     image.quantize(palette=_palette(), dither=Image.Dither.NONE).save(file, "PNG", compress_level=2)
@@ -104,7 +120,7 @@ def _label_stones(
         box = width / panel.scale, (size + 4) / panel.scale
         spots = scene.place_notes([(x, z) for _, x, z, _ in stones], radius, box, panel.window)
         for (_, x, z, note), (note_x, note_z) in zip(stones, spots, strict=True):
-            # A tag tied to its stone, since in a cluster a bare number could be any neighbour's.
+            # The tag is tied to its stone, since in a cluster a bare number could be any neighbour's.
             share = radius / math.hypot(note_x - x, note_z - z)
             rim = panel.pixel(x + share * (note_x - x), z + share * (note_z - z))
             ImageDraw.Draw(image).line([rim, panel.pixel(note_x, note_z)], INK, 2)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from curling.game.layouts import Layout
 from curling.game.physics import Outcome, wall_centre
 from curling.game.rules import Rules
 
 ICE, INK, FAINT = "#f7fbff", "#1c2530", "#9aa7b4"
 BAR, BOARD = "#3b2a66", "#8a5a2b"
 RINGS = ("#b7d3ee", "#ffffff", "#c9e4d6", "#ffffff")  # From the outside in; none is a stone's colour.
-# Dark with a light label against light with a dark one, so the teams differ in grey too.
+# Red is dark with a light label, and yellow is light with a dark one, so the teams differ in grey too.
 FILL = {"red": "#b91c2c", "yellow": "#ffd633"}
 LABEL = {"red": "#ffffff", "yellow": INK}
 TRAIL = {"red": "#b91c2c", "yellow": "#b58900"}
@@ -20,7 +21,7 @@ MAX_MARKED_EVENTS = 200
 class Shape(NamedTuple):
     """A rectangle about (x, z), `width` across the sheet and `length` along it.
 
-    Rounded, it is a disc or a bar with round ends. With no width or no length, it is a line.
+    If it is `rounded`, it is a disc or a strip with round ends. With no width or no length, it is a line.
     """
 
     name: str
@@ -42,11 +43,12 @@ class Window(NamedTuple):
     far: float
 
     def holds(self, x: float, z: float) -> bool:
+        """Whether the point (x, z) is in view."""
         return self.left <= x <= self.right and self.near <= z <= self.far
 
 
 def windows(rules: Rules) -> dict[str, Window]:
-    """Three views: the whole "sheet", the far "end" from the bar onwards, and the "house"."""
+    """The three views: the whole "sheet", the far "end" from the oscillating wall on, and the "house"."""
     radius = rules.stone_radius
     side = rules.side_line + radius
     far = max(rules.back_line, rules.house_radius) + 4 * radius
@@ -58,7 +60,7 @@ def windows(rules: Rules) -> dict[str, Window]:
 
 
 def markings(rules: Rules, *, low_wall: bool, oscillating_wall: bool) -> list[Shape]:
-    """All that never moves, in drawing order: ice, rings, lines, the low wall and the bar's track."""
+    """All that never moves, in drawing order: ice, rings, lines, low wall and oscillating wall's track."""
     _, _, near, far = windows(rules)["sheet"]
     middle, length, width = (near + far) / 2, far - near, 2 * rules.side_line
     shapes = [Shape("ice", 0, middle, width, length, ICE)]
@@ -101,7 +103,7 @@ def arrival_time(outcome: Outcome) -> float:
 def contact_points(outcome: Outcome, until: float = math.inf) -> list[tuple[float, float]]:
     """Where stones touched each other or a wall, to the centimetre and without repeats."""
     rules, points = outcome.rules, []
-    # A bar that pushes a stone touches it hundreds of times.
+    # When the oscillating wall pushes a stone, it touches it hundreds of times.
     for event in outcome.events[:MAX_MARKED_EVENTS]:
         if event.time > until:
             break
@@ -159,8 +161,16 @@ def place_notes(
     return spots
 
 
+def stakes(layout: Layout) -> list[str]:
+    """A line of text for each thing that makes a layout a pressure end. Other layouts have none."""
+    lines = [f"Red needs {layout.needs} points"] if layout.needs > 1 else []
+    if layout.release_error and any(layout.release_error):
+        lines.append("Release error (s.d.): x {:g} m, vx {:g} m/s, vz {:g} m/s".format(*layout.release_error))
+    return lines
+
+
 def verdict(outcome: Outcome | None, note: str = "") -> str:
-    """The result of an end in words, and then the note."""
+    """The result of an end in words, followed by the note if there is one."""
     if outcome is None:
         return note
     red, yellow = outcome.red, outcome.yellow

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from matplotlib.transforms import Affine2D
 from curling.drawing import scene
 from curling.drawing.scene import INK, Shape
 from curling.game.layouts import Layout
-from curling.game.physics import Outcome, wall_centre
+from curling.game.physics import EndlessError, Outcome, wall_centre, win_chance
 from curling.game.rules import DEFAULT_RULES, Config, Rules
 from labkit.errors import InputError
 from labkit.style import NotebookAxes, NotebookFigure
@@ -32,11 +33,22 @@ def draw_house(
     ax: Axes | None = None,
     guards: bool = True,
 ) -> Axes:
-    """The house from above, with the throw going up the page.
+    """Draw the house from above, with the throw going up the page.
 
-    The view reaches down to the furthest guard, or with `guards=False` stays on the house.
-    With an `outcome`, whose switches and rules then apply, stones are drawn where they came to rest.
-    A dashed ring is where one began, a dot a contact, and a cross a removal.
+    Args:
+        layout: The position.
+        config: The switches that are on. Masses and walls are drawn only with their switch.
+        outcome: A throw at this layout. Its switches and rules then apply, and the stones are drawn where
+            they came to rest. A dashed ring marks a start, a dot a contact, and a cross a removal.
+        rules: The dimensions of the sheet.
+        ax: The axes to draw on. By default, those of a new figure.
+        guards: Whether the view reaches down to the furthest guard, or stays on the house.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> draw_house(load_layouts()[0], GROUPS["G2"])
     """
     ax = ax or _new_axes(3.6, 4.6)
     config, rules = _settings(layout, config, outcome, rules)
@@ -56,9 +68,19 @@ def draw_sheet(
     rules: Rules = DEFAULT_RULES,
     ax: Axes | None = None,
 ) -> Axes:
-    """The whole sheet on its side, with the throw going left to right. Otherwise as `draw_house`.
+    """Draw the whole sheet on its side, with the throw going from left to right.
 
-    The oscillating wall stands as at release or, with an `outcome`, as the first stone found it.
+    The oscillating wall stands as it does at the release or, with an `outcome`, as the first stone found it.
+
+    Args:
+        layout: The position.
+        config: The switches that are on.
+        outcome: A throw at this layout, drawn as `draw_house` draws it.
+        rules: The dimensions of the sheet.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
     """
     ax = ax or _new_axes(9, 2)
     config, rules = _settings(layout, config, outcome, rules)
@@ -67,7 +89,16 @@ def draw_sheet(
 
 
 def contact_sheet(layouts: Iterable[Layout], *, columns: int = 6, rules: Rules = DEFAULT_RULES) -> Figure:
-    """Many layouts at one scale, with their masses, each under its id and family."""
+    """Draw many layouts at one scale, with their masses, each under its id, family and points needed.
+
+    Args:
+        layouts: From 1 to 200 layouts.
+        columns: The number of layouts per row.
+        rules: The dimensions of the sheet.
+
+    Returns:
+        The figure.
+    """
     layouts = list(layouts)
     if not 1 <= len(layouts) <= MAX_CONTACT_SHEET or columns < 1:
         raise InputError(f"a contact sheet takes 1 to {MAX_CONTACT_SHEET} layouts and at least one column")
@@ -89,16 +120,32 @@ def contact_sheet(layouts: Iterable[Layout], *, columns: int = 6, rules: Rules =
 
 
 def layout_png(layout: Layout) -> bytes:
-    """A layout as a notebook shows it. Masses are noted if any is not nominal."""
+    """Draw a layout as a notebook shows it.
+
+    Args:
+        layout: The position. Its masses are noted if any is not nominal.
+
+    Returns:
+        A PNG file.
+    """
     uneven = any(stone.mass != DEFAULT_RULES.stone_mass for stone in layout.stones)
     figure = Figure(figsize=(3.8, 5), layout="constrained")
     ax = draw_house(layout, Config(mass=uneven), ax=figure.add_subplot())
     ax.set_title(_name(layout), fontsize=10, parse_math=False, usetex=False)
+    if any(layout.release_error or ()):
+        figure.supxlabel(scene.stakes(layout)[-1], fontsize=8)
     return to_png(figure)
 
 
 def outcome_png(outcome: Outcome) -> bytes:
-    """An outcome as a notebook shows it: the far end and the score, above the whole sheet."""
+    """Draw an outcome as a notebook shows it: the house and the score, above the whole sheet.
+
+    Args:
+        outcome: The throw, as `simulate` returns it.
+
+    Returns:
+        A PNG file.
+    """
     figure = Figure(figsize=(7.5, 6), layout="constrained")
     house, sheet = figure.subplots(2, height_ratios=(3.4, 1))
     draw_house(outcome.layout, outcome=outcome, ax=house, guards=False)
@@ -108,14 +155,35 @@ def outcome_png(outcome: Outcome) -> bytes:
 
 
 def caption(outcome: Outcome) -> str:
-    """The case, the score and the throw, on two lines."""
+    """Describe an outcome in words.
+
+    Args:
+        outcome: The throw, as `simulate` returns it.
+
+    Returns:
+        A line with the case and the score, and one with the throw. If the layout has a release error, a
+        third line gives the throw's chance of winning.
+    """
     x, vx, vz = outcome.shot
-    score = scene.verdict(outcome)
-    return f"{outcome.layout.id}, {outcome.config.group}. {score}\nx = {x:.4g}, vx = {vx:.4g}, vz = {vz:.4g}"
+    layout, config = outcome.layout, outcome.config
+    text = f"{layout.id}, {config.group}. {scene.verdict(outcome)}\nx = {x:.4g}, vx = {vx:.4g}, vz = {vz:.4g}"
+    if any(layout.release_error or ()):
+        with suppress(EndlessError):
+            [chance] = win_chance(layout, config, [outcome.shot], rules=outcome.rules)
+            text += f"\nDrawn without the release error. With it, the chance of winning is {chance:.0%}"
+    return text
 
 
 def to_png(figure: Figure, *, dpi: int = 100) -> bytes:
-    """A figure as a PNG file, on white so that it reads in a dark theme."""
+    """Save a figure on white, so that it can be read in a dark theme too.
+
+    Args:
+        figure: The figure.
+        dpi: Pixels per inch.
+
+    Returns:
+        A PNG file.
+    """
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=dpi, facecolor="white")
     return file.getvalue()
@@ -126,7 +194,7 @@ def _new_axes(width: float, height: float) -> Axes:
 
 
 def _name(layout: Layout) -> str:
-    return f"{layout.id} · {layout.family}" if layout.family else layout.id
+    return " · ".join(filter(None, [layout.id, layout.family, f"needs {layout.needs}" * (layout.needs > 1)]))
 
 
 def _settings(layout: Layout, config: Config, outcome: Outcome | None, rules: Rules) -> tuple[Config, Rules]:
@@ -138,7 +206,7 @@ def _settings(layout: Layout, config: Config, outcome: Outcome | None, rules: Ru
 
 
 class _Painter:
-    """Draws in sheet metres on one axis, upright or on its side."""
+    """Draws on one pair of axes, in the sheet's metres, with the sheet upright or on its side."""
 
     def __init__(self, ax: Axes, window: scene.Window, rules: Rules, *, sideways: bool = False) -> None:
         self.ax, self.window, self.rules, self.sideways = ax, window, rules, sideways

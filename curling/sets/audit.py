@@ -18,7 +18,7 @@ from curling.sets.safest import QUICK, Search
 from curling.sets.solver import has_error
 from curling.sets.throws import NUDGE, Shots, aimed_throws, legal, neighbours, winning
 from curling.sets.work import map_with
-from labkit.errors import InputError
+from labkit.errors import InputError, check_count
 
 PHASES = 120
 SCRIPTS = ("draw", "clear-draw", "takeout")  # The baselines that look for one simple shot.
@@ -128,22 +128,25 @@ def best_fixed_throws(
         One row per group, with `group`, `wins` and the throw's `x`, `vx` and `vz`. With a release error,
         `wins` is the sum of the throw's chances.
     """
+    check_count("throws", throws, least=4)
     rng = np.random.default_rng(seed)
     tasks = [(config, aimed_throws(rng.random((throws, 3)), rules)) for config in GROUPS.values()]
-    rows = map_with(executor, partial(_best_fixed_throw, layouts=layouts, rules=rules), tasks)
+    found = map_with(executor, partial(best_fixed_throw, layouts=layouts, rules=rules), tasks)
+    rows = [(group, wins, *shot) for group, (wins, shot) in zip(GROUPS, found, strict=True)]
     return pd.DataFrame(rows, columns=["group", "wins", "x", "vx", "vz"])
 
 
-def _best_fixed_throw(
+def best_fixed_throw(
     task: tuple[Config, Shots], layouts: Sequence[Layout], rules: Rules
-) -> tuple[object, ...]:
+) -> tuple[float, Shot]:
+    """Search one group from these starting throws. Return the layouts won, and the throw that wins them."""
     config, starts = task
     shots, wins = rank_fixed_throws(layouts, config, starts, rules)
     if not any(map(has_error, layouts)):
-        return config.group, wins[0], *shots[0]
+        return int(wins[0]), Shot(*shots[0])
     effort = QUICK * len(starts) / 32_768
     shot, chance = Search(layouts, config, rules).climb(shots[: len(starts) // 32 + 1], effort)
-    return config.group, chance * len(layouts), *shot
+    return chance * len(layouts), Shot(*shot)
 
 
 def rank_fixed_throws(
@@ -223,7 +226,7 @@ def score(chances: Mapping[str, float]) -> float:
 
 def baseline_score(name: str, layout: Layout, rules: Rules) -> float:
     """Return the score of one of `BASELINES` on a single layout."""
-    return score({g: _chance(layout, g, _throw(name, layout, g, rules), rules) for g in GROUPS})
+    return score({g: _chance(layout, g, baseline_throw(name, layout, g, rules), rules) for g in GROUPS})
 
 
 def loses(layout: Layout, group: str, shot: Shot, rules: Rules, draws: int = _DRAWS) -> bool:
@@ -238,7 +241,7 @@ def losing_phases(layout: Layout, group: str, shot: Shot, rules: Rules) -> float
 
 
 def _audit(layout: Layout, rules: Rules) -> dict[str, object]:
-    blind = {group: _throw("blind", layout, group, rules) for group in ("G2", "G4", "G6", "G7")}
+    blind = {group: baseline_throw("blind", layout, group, rules) for group in ("G2", "G4", "G6", "G7")}
     row: dict[str, object] = {
         "layout": layout.id,
         "family": layout.family,
@@ -255,7 +258,8 @@ def _audit(layout: Layout, rules: Rules) -> dict[str, object]:
     return row
 
 
-def _throw(name: str, layout: Layout, group: str, rules: Rules) -> Shot:
+def baseline_throw(name: str, layout: Layout, group: str, rules: Rules) -> Shot:
+    """Return the throw of one of `BASELINES` in one case."""
     return BASELINES[name](layout, GROUPS[group], rules, np.random.default_rng(0))
 
 

@@ -1,7 +1,11 @@
-"""Scripted players. They need no key, and they show what a score means."""
+"""Scripted players. They need no key, and they show what a score means.
+
+Each takes a layout, a config, the rules and a random generator, and returns a legal throw.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,27 +13,28 @@ from numpy.typing import NDArray
 from curling.game.layouts import Layout
 from curling.game.physics import wall_centre
 from curling.game.rules import PERTURBATIONS, Config, Rules, Shot
-from curling.sets.solver import best_known, best_throw, has_error
+from curling.sets.solver import best_known, best_throw, has_error, shipped_set
 from curling.sets.throws import first_win, winning
+from labkit.files import data_path, read_json
 
 TAKEOUT_SPEED = 3.2  # Fast enough to send a nominal stone over the low wall.
-CLEARANCE = 0.03  # The space that clear-draw leaves beside a stone or the bar.
+CLEARANCE = 0.03  # The space that clear-draw leaves beside a stone or the oscillating wall.
 
 Array = NDArray[np.float64]
 
 
 def random(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """Any legal throw, uniformly."""
+    """Make any legal throw, all with the same chance."""
     return _legal(*(rng.uniform(low, high) for low, high in rules.bounds), rules=rules)
 
 
 def draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """Straight down the middle, to stop on the button, whatever is in the way."""
+    """Throw straight down the middle, to stop on the button, whatever is in the way."""
     return _legal(0, 0, np.sqrt(2 * rules.deceleration * -rules.release_line), rules=rules)
 
 
 def clear_draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """As near the button as an open lane allows, timed past the bar. It never plans to move a stone."""
+    """Stop as near the button as an open lane allows, timed to miss the oscillating wall."""
     radii, turns = np.linspace(0, 1, 25) ** 1.5 * rules.house_radius, np.arange(16) * np.pi / 8
     releases = sorted(np.linspace(-rules.x_max, rules.x_max, 17), key=abs)
     # In order of preference: nearest the button, then straightest.
@@ -44,7 +49,7 @@ def clear_draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Gene
         usable &= np.hypot(dx - nearest * ux, dz - nearest * uz) > 2 * rules.stone_radius + CLEARANCE
     if config.oscillating_wall:
         for delay in (0, rules.second_delay)[: 1 + config.double]:
-            usable &= _passes_bar(layout, x, ux, uz, speed, delay, rules)
+            usable &= _passes_wall(layout, x, ux, uz, speed, delay, rules)
     if not usable.any():
         return draw(layout, config, rules, rng)
     best = usable.argmax()
@@ -52,7 +57,7 @@ def clear_draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Gene
 
 
 def takeout(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """Hard and straight at the yellow stone nearest the button, whatever is in the way."""
+    """Throw hard and straight at the yellow stone nearest the button, whatever is in the way."""
     yellow = [stone for stone in layout.stones if stone.team == "yellow"]
     if not yellow:
         return draw(layout, config, rules, rng)
@@ -62,18 +67,28 @@ def takeout(layout: Layout, config: Config, rules: Rules, rng: np.random.Generat
 
 
 def solver(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """The solver's throw, or the plain draw if it finds no win."""
+    """Make the solver's throw, or the plain draw if it finds no win."""
     return best_throw(layout, config, rules) or draw(layout, config, rules, rng)
 
 
 def blind(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """The solver's throw for the same case with the three perturbations off."""
+    """Make the solver's throw for the same case with the three perturbations off."""
     return solver(layout, _unperturbed(config), rules, rng)
 
 
 def exact(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """The first throw that a search finds to win if it is made exactly, however little room it has."""
+    """Make the first throw that a search finds to win if it is made exactly, however little room it has."""
     return first_win(layout, config, rules) or solver(layout, config, rules, rng)
+
+
+def fixed(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+    """Make the one throw that does best in this group over a whole shipped set, whatever the position.
+
+    A layout that is in no shipped set gets the pressure set's throw if it is a pressure end, and otherwise
+    the standard set's.
+    """
+    name = shipped_set(layout) or ("pressure" if has_error(layout) or layout.needs > 1 else "standard")
+    return _legal(*_fixed_throws(name)[config.group], rules=rules)
 
 
 BASELINES: dict[str, Callable[[Layout, Config, Rules, np.random.Generator], Shot]] = {
@@ -84,6 +99,7 @@ BASELINES: dict[str, Callable[[Layout, Config, Rules, np.random.Generator], Shot
     "solver": solver,
     "blind": blind,
     "exact": exact,
+    "fixed": fixed,
 }
 
 
@@ -108,6 +124,11 @@ def stated_chance(name: str, layout: Layout, config: Config, rules: Rules, shot:
     return best.chance if best.shot else None
 
 
+@cache
+def _fixed_throws(name: str) -> dict[str, list[float]]:
+    return read_json(data_path(f"layouts/{name}-fixed-throws.json"))["throws"]
+
+
 def _unperturbed(config: Config) -> Config:
     return replace(config, **dict.fromkeys(PERTURBATIONS, False))
 
@@ -118,10 +139,10 @@ def _legal(*numbers: float, rules: Rules) -> Shot:
     return Shot(*np.clip(np.round(numbers, 3), low, high) + 0.0)  # Adding zero turns -0.0 into 0.0.
 
 
-def _passes_bar(
+def _passes_wall(
     layout: Layout, x: Array, ux: Array, uz: Array, speed: Array, delay: float, rules: Rules
 ) -> NDArray[np.bool_]:
-    """Which throws are clear of the bar as they enter, cross and leave the strip that it sweeps."""
+    """Which throws are clear of the oscillating wall as they enter, cross and leave its track."""
     reach = rules.wall_radius + rules.stone_radius
     distance = (rules.wall_z + np.array([[-reach], [0], [reach]]) - rules.release_line) / uz
     time = (speed - np.sqrt(np.maximum(speed**2 - 2 * rules.deceleration * distance, 0))) / rules.deceleration

@@ -1,4 +1,4 @@
-"""Kinds of position. Each is a way to sketch one, and a test that a throw is the shot it is named for."""
+"""The families of position: how to sketch each, and how to recognise the shot that it is named for."""
 
 import math
 from collections.abc import Callable
@@ -17,9 +17,12 @@ PORT_REACH = 0.55  # A lane is a port if a stone's centre lies within this on ea
 
 @dataclass(frozen=True)
 class Family:
-    """`sketch` places the stones that matter, for a house of the default size.
+    """A kind of position, named for the shot that wins it.
 
-    `is_shot` takes a throw at a layout that lists yellow's best stone first.
+    Args:
+        description: The shot, in a sentence.
+        sketch: Places the stones that matter, for a house of the default size.
+        is_shot: Tells whether a throw is that shot. Its layout must list yellow's best stone first.
     """
 
     description: str
@@ -28,14 +31,23 @@ class Family:
 
 
 def calls_for(layout: Layout, shot: Shot, rules: Rules = DEFAULT_RULES) -> bool:
-    """Whether this throw wins, with every switch off, by the shot that the layout's family is named for."""
+    """Find whether a throw wins in G0 by the shot that the layout's family is named for.
+
+    Args:
+        layout: A position whose family is one of `FAMILIES`.
+        shot: The throw.
+        rules: The physics and the bounds.
+
+    Returns:
+        True if the throw wins in that way.
+    """
     nearest_first = tuple(sorted(layout.stones, key=lambda stone: math.hypot(stone.x, stone.z)))
     outcome = simulate(replace(layout, stones=nearest_first), Config(), shot, rules=rules)
     return outcome.win and FAMILIES[str(layout.family)].is_shot(outcome)
 
 
 def bystander(rng: Rng) -> Place:
-    """What an end leaves lying about: a stone in the outer rings, or a guard anywhere in front."""
+    """Place a stone that an end has left lying about: in the outer rings, or as a guard."""
     if rng.random() < 0.6:
         return in_ring(rng, _either(rng), 0.8, 1.9)
     return out_front(rng, _either(rng))

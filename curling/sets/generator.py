@@ -28,10 +28,23 @@ def generate_layouts(
     rules: Rules = DEFAULT_RULES,
     executor: Executor | None = None,
 ) -> list[Layout]:
-    """`n` certified layouts, taking the `families` (by default all of `FAMILIES`) in turn.
+    """Make certified layouts, each on its own. For a set that meets the audit's aims, use `generate_set`.
 
-    Each depends only on the seed, its number, its family and the rules: a longer list starts with the
-    shorter one, and any `concurrent.futures` executor gives the same layouts, sooner.
+    A layout depends only on the seed, its number, its family and the rules, so a longer list starts with
+    the shorter one.
+
+    Args:
+        n: The number of layouts. Each takes a few seconds.
+        seed: Another seed gives other layouts.
+        families: The kinds of position, which are taken in turn. By default, all of `FAMILIES`.
+        rules: The physics and the bounds.
+        executor: Any `concurrent.futures` executor to share the work. It never changes the result.
+
+    Returns:
+        The layouts, with ids such as "S7-0001" for seed 7.
+
+    Example:
+        >>> generate_layouts(3, seed=1, families=["port", "raise"])
     """
     check_count("n", n, least=0)
     check_count("seed", seed, least=0)
@@ -47,12 +60,21 @@ def generate_layouts(
 def certify_layouts(
     layouts: Iterable[Layout], *, rules: Rules = DEFAULT_RULES, executor: Executor | None = None
 ) -> list[Certificate]:
-    """`certify` for each layout, in order, on any `concurrent.futures` executor."""
+    """Call `certify` on each of many layouts.
+
+    Args:
+        layouts: The layouts.
+        rules: The physics and the bounds.
+        executor: Any `concurrent.futures` executor to share the work. It never changes the result.
+
+    Returns:
+        A certificate for each layout, in the same order.
+    """
     return map_with(executor, partial(certify, rules=rules), layouts)
 
 
 def sketch(rng: Rng, name: str, family: str, rules: Rules = DEFAULT_RULES) -> Layout:
-    """The family's stones and a few bystanders, mirrored half of the time. It is not yet checked."""
+    """Place a family's stones and a few bystanders, mirrored half of the time. Nothing is checked yet."""
     places = FAMILIES[family].sketch(rng) + [bystander(rng) for _ in range(rng.integers(5))]
     scale, side = rules.house_radius / DEFAULT_RULES.house_radius, math.copysign(1, rng.uniform(-1, 1))
     stones = [stone_at(rng, (team, x * scale * side, z * scale), rules) for team, x, z in places]
@@ -65,19 +87,19 @@ def random_phase(rng: Rng) -> float:
 
 
 def stone_at(rng: Rng, place: Place, rules: Rules = DEFAULT_RULES) -> Stone:
-    """A stone placed to the millimetre, of half to twice the nominal mass."""
+    """Make a stone at this place, to the millimetre, with half to twice the nominal mass."""
     team, x, z = place
     mass = np.clip(rules.stone_mass * 2 ** rng.uniform(-1, 1), MIN_MASS, MAX_MASS)
     return Stone(team, round(x, 3), round(z, 3), round(mass, 1))
 
 
 def front_to_back(stones: Iterable[Stone]) -> tuple[Stone, ...]:
-    """In this order, a stone's label gives away nothing of its part in the shot."""
+    """Sort stones by z, so that a stone's label gives away nothing of its part in the shot."""
     return tuple(sorted(stones, key=lambda stone: stone.z))
 
 
 def is_plausible(layout: Layout, rules: Rules = DEFAULT_RULES, *, most: int = MAX_TEAM) -> bool:
-    """Valid, with one yellow stone clearly nearest, and counts that an end could leave."""
+    """Return whether a layout is valid, has a yellow clearly nearest, and up to `most` stones per team."""
     try:
         _, yellow = score_layout(layout, rules=rules)
     except InputError:
@@ -89,7 +111,7 @@ def is_plausible(layout: Layout, rules: Rules = DEFAULT_RULES, *, most: int = MA
 
 
 def candidates(seed: int, number: int, family: str, rules: Rules = DEFAULT_RULES) -> Iterator[Layout]:
-    """Layouts, not yet certified, whose roomiest throw with every switch off is the family's shot."""
+    """Yield uncertified layouts in which the solver's G0 throw is the family's shot."""
     rng = np.random.default_rng([seed, number])
     for _ in range(MAX_SKETCHES):
         layout = sketch(rng, f"S{seed}-{number:04}", family, rules)

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from curling.game.layouts import Layout
-from curling.game.rules import DEFAULT_RULES, Rules, Shot
-from curling.sets.audit import loses, losing_phases, unmet_aims
+from curling.game.rules import DEFAULT_RULES, Rules
+from curling.sets.audit import baseline_throw, loses, losing_phases, unmet_aims
 from curling.sets.briefs import BRIEFS as BRIEFS
 from curling.sets.briefs import Brief
 from curling.sets.families import Rng
@@ -123,7 +123,11 @@ def _exact_ends(
     layouts = map_with(executor, _draft, zip(briefs, rng.spawn(len(briefs)), strict=True), done)
     *_, layouts = layouts, *islice(harden(layouts, briefs, rng, executor=executor, done=done), rounds)
     tasks = zip(layouts, briefs, rng.spawn(len(briefs)), strict=True)
-    certificates = _with_typical_phases(map_with(executor, _certified, tasks, done), rng, briefs[0].rules)
+    passed, rules = map_with(executor, _certified, tasks, done), briefs[0].rules
+    turned = with_typical_phases([certificate.layout for certificate in passed], rng, rules=rules)
+    certificates = [
+        c if c.layout == new else certify(new, rules=rules) for c, new in zip(passed, turned, strict=True)
+    ]
     return sorted(certificates, key=lambda certificate: -certificate.chance)
 
 
@@ -136,35 +140,36 @@ def _certified(task: tuple[Layout, Brief, Rng]) -> Certificate:
     return certified(*task)
 
 
-def _with_typical_phases(certificates: list[Certificate], rng: Rng, rules: Rules) -> list[Certificate]:
-    """Redraw phases until `baseline/blind` loses within one layout in 30 of its mean over all phases."""
-    # Blind makes the throw of G0 in G6, and that of G1 in G7.
-    blind = [
-        {"G6": c.throws["G0"] or Shot(0, 0, 0), "G7": c.throws["G1"] or Shot(0, 0, 0)} for c in certificates
+def with_typical_phases(layouts: Sequence[Layout], rng: Rng, *, rules: Rules = DEFAULT_RULES) -> list[Layout]:
+    """Redraw phases, so that what the oscillating wall costs `baseline/blind` is no accident.
+
+    Args:
+        layouts: Certified layouts.
+        rng: The source of the phases.
+        rules: The physics and the bounds.
+
+    Returns:
+        The layouts, still certified. In G6 and in G7, blind's losses are within one layout in 30 of their
+        mean over all phases, if a limited number of redraws can make them so.
+    """
+    layouts = list(layouts)
+    throws = [
+        {group: baseline_throw("blind", one, group, rules) for group in ("G6", "G7")} for one in layouts
     ]
 
-    def losses(layout: Layout, place: int) -> np.ndarray:
-        return np.array([loses(layout, *throw, rules) for throw in blind[place].items()], float)
+    def measure(test: Callable[..., float], layout: Layout, place: int) -> np.ndarray:
+        return np.array([test(layout, group, shot, rules) for group, shot in throws[place].items()], float)
 
-    lost = np.array([losses(c.layout, place) for place, c in enumerate(certificates)])
-    usual = np.sum(
-        [
-            [losing_phases(c.layout, *throw, rules) for throw in throws.items()]
-            for c, throws in zip(certificates, blind, strict=True)
-        ],
-        axis=0,
-    )
-    for place in rng.integers(len(certificates), size=_REDRAWS * len(certificates)):
-        if abs(luck := lost.sum(axis=0) - usual).max() <= max(len(certificates) / 30, 0.5):
+    lost = np.array([measure(loses, layout, place) for place, layout in enumerate(layouts)])
+    usual = sum(measure(losing_phases, layout, place) for place, layout in enumerate(layouts))
+    for place in rng.integers(len(layouts), size=_REDRAWS * len(layouts)):
+        if abs(luck := lost.sum(axis=0) - usual).max() <= max(len(layouts) / 30, 0.5):
             break
-        turned = replace(certificates[place].layout, wall_phase=random_phase(rng))
-        new = losses(turned, place)
-        if (
-            abs(luck - lost[place] + new).sum() < abs(luck).sum()
-            and (found := certify(turned, rules=rules)).ok
-        ):
-            certificates[place], lost[place] = found, new
-    return certificates
+        turned = replace(layouts[place], wall_phase=random_phase(rng))
+        new = measure(loses, turned, place)
+        if abs(luck - lost[place] + new).sum() < abs(luck).sum() and certify(turned, rules=rules).ok:
+            layouts[place], lost[place] = turned, new
+    return layouts
 
 
 def write_set(certificates: Sequence[Certificate], name: str, folder: Path) -> None:

@@ -201,9 +201,15 @@ def best_throw(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> 
 
 @lru_cache(maxsize=2**14)
 def _known(layout: Layout, config: Config, rules: Rules) -> Solution:
-    if rules == DEFAULT_RULES and (certificate := _shipped().get(_position(layout))):
-        return certificate.solutions[config.group]
+    if rules == DEFAULT_RULES and (name := shipped_set(layout)):
+        return _shipped(name)[_position(layout)].solutions[config.group]
     return solve(layout, config, rules=rules)
+
+
+def shipped_set(layout: Layout) -> str | None:
+    """Return the name of the shipped set that holds this position under any id, or None."""
+    position = _position(layout)
+    return next((name for name in SHIPPED if position in _shipped(name)), None)
 
 
 def _position(layout: Layout) -> Layout:
@@ -211,8 +217,8 @@ def _position(layout: Layout) -> Layout:
 
 
 @cache
-def _shipped() -> dict[Layout, Certificate]:
-    return {_position(c.layout): c for name in SHIPPED for c in load_certificates(name)}
+def _shipped(name: str) -> dict[Layout, Certificate]:
+    return {_position(c.layout): c for c in load_certificates(name)}
 
 
 def load_certificates(name: str = "standard") -> list[Certificate]:

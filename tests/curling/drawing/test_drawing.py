@@ -1,5 +1,6 @@
 import io
 import math
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -8,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from PIL import Image, ImageColor
 
-from curling import GROUPS, Config, Layout, Shot, Stone, simulate
+from curling import GROUPS, Config, Layout, Rules, Shot, Stone, simulate
 from curling.drawing import scene
-from curling.drawing.sheet import contact_sheet, draw_house, draw_sheet, to_png
+from curling.drawing.pictures import HOUSE_SIZE, SHEET_SIZE, case_pictures
+from curling.drawing.sheet import caption, contact_sheet, draw_house, draw_sheet, to_png
 from labkit.errors import InputError
 
 LAYOUT = Layout(r"$\broken{$", (Stone("yellow", 0, 0, 30), Stone("red", 1, -5)), family="50% <b>")
@@ -63,3 +65,25 @@ def test_notes_avoid_their_neighbours():
     centres = [(0, 0), (0, -0.3), (0.3, 0)]
     spots = scene.place_notes(centres, 0.145, (0.5, 0.15), scene.Window(-2, 2, -2, 2))
     assert min(math.dist(spot, centre) for spot in spots for centre in centres) > 0.2
+
+
+def test_a_pressure_end_states_its_stakes_under_the_same_pictures():
+    pressure = replace(LAYOUT, needs=3, release_error=(0.01, 0.001, 0.005))
+    assert scene.stakes(LAYOUT) == scene.stakes(replace(LAYOUT, release_error=(0, 0, 0))) == []
+    assert scene.stakes(pressure) == [
+        "Red needs 3 points",
+        "Release error (s.d.): x 0.01 m, vx 0.001 m/s, vz 0.005 m/s",
+    ]
+    pictures = (case_pictures(layout, GROUPS["G15"], Rules()) for layout in (LAYOUT, pressure))
+    for files, size in zip(zip(*pictures, strict=True), (SHEET_SIZE, HOUSE_SIZE), strict=True):
+        plain, pressed = (np.array(Image.open(io.BytesIO(file)).convert("L")) for file in files)
+        assert plain.shape[::-1] == size
+        assert (pressed[: len(plain)] == plain).all() and pressed[len(plain) :].min() < 100
+
+
+def test_a_caption_says_when_red_scores_too_few_and_gives_the_chance():
+    pressure = replace(LAYOUT, needs=2, release_error=(0.01, 0.001, 0.005))
+    lines = caption(simulate(pressure, Config(), Shot(0, 0, 3))).splitlines()
+    assert lines[0].endswith("Red scores 1 but needs 2") and lines[2].endswith("chance of winning is 0%")
+    assert "Red wins 1–0" in caption(TAKEOUT) and "chance" not in caption(TAKEOUT)
+    assert contact_sheet([pressure]).axes[0].get_title().endswith(" · needs 2")

@@ -22,6 +22,18 @@ def test_generated_layouts_are_certified_and_the_same_in_other_processes():
     assert [(c.layout, c.ok, len(c.throws)) for c in certificates] == [(one, True, 16) for one in layouts]
 
 
+def test_a_local_dask_cluster_gives_the_same_layouts_and_certificates():
+    distributed = pytest.importorskip("distributed")
+    [alone] = generate_layouts(1, seed=3, families="port")
+    quiet = {"dashboard_address": None, "host": "127.0.0.1", "scheduler_port": 0}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **quiet) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        assert generate_layouts(1, seed=3, families="port", executor=client.get_executor()) == [alone]
+        assert certify_layouts([alone], executor=client.get_executor()) == certify_layouts([alone])
+
+
 def test_the_seed_and_the_number_both_matter():
     assert len({next(candidates(*key, "takeout")).stones for key in [(0, 1), (0, 2), (1, 1), (0, 1)]}) == 3
 

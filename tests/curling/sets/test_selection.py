@@ -1,16 +1,34 @@
 """Briefs, hardening and the recipes of the shipped sets."""
 
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from curling import GROUPS, Config, Layout, Stone, load_layouts, solve, sweep
+from curling import (
+    GROUPS,
+    Config,
+    InputError,
+    Layout,
+    Stone,
+    certify,
+    generate_set,
+    load_layouts,
+    solve,
+    sweep,
+)
 from curling.game.rules import DEFAULT_RULES
 from curling.sets import hardening, selection
 from curling.sets.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
+from curling.sets.briefs import BRIEFS
+from curling.sets.families import FAMILIES
+from curling.sets.generator import sketch
 from curling.sets.hardening import Brief, harden
 from curling.sets.solver import aimed_throws
+from labkit.files import CANARY
 
 OPEN = Layout("open", [Stone("yellow", 0.9, 0), Stone("yellow", -1.3, 0.4), Stone("red", 1.5, -3)], 0, "draw")
 
@@ -46,10 +64,20 @@ def test_a_brief_refuses_what_it_did_not_ask_for():
     assert replace(brief, chance=(0.5, 1)).strain(layout) > 1
 
 
+@pytest.mark.parametrize("kind", BRIEFS)
+def test_the_first_briefs_have_their_share_of_each_kind_for_any_size_of_set(kind):
+    for n in range(4, 61):
+        briefs = (BRIEFS[kind] * 2)[:n]
+        assert 30 * sum(brief.closed for brief in briefs) >= 15 * n
+        assert 30 * sum(brief.mass_matters for brief in briefs) >= 8 * n
+        assert 30 * sum(brief.family == "soft-takeout" for brief in briefs) >= 5 * n
+
+
 @pytest.fixture
 def quick(monkeypatch):
-    for name, value in {"_PLAIN": 2048, "_PEAKS": 64, "_SAMPLED": 128, "_STEPS": 4}.items():
+    for name, value in {"_PLAIN": 2048, "_PEAKS": 64, "_STEPS": 5}.items():
         monkeypatch.setattr(hardening, name, value)
+    monkeypatch.setattr(selection, "ROUNDS", 1)
 
 
 def test_hardening_blunts_fixed_throws_and_keeps_to_the_brief(quick):
@@ -65,12 +93,56 @@ def test_hardening_blunts_fixed_throws_and_keeps_to_the_brief(quick):
     assert all(needs_contact(layout) and briefs[0].solved(layout) for layout in after)
 
 
-def test_a_selected_set_is_numbered_from_easy_to_hard_and_can_be_written(quick, tmp_path):
+def test_a_small_set_says_which_aims_it_missed_and_is_the_same_on_an_executor(quick):
+    with pytest.warns(UserWarning, match="misses some of its aims: .*a fixed throw wins more than half"):
+        layouts = generate_set(2, seed=5)
+    with ThreadPoolExecutor(2) as pool, pytest.warns(UserWarning):
+        assert generate_set(2, seed=5, executor=pool, progress=False) == layouts
+    assert [layout.id for layout in layouts] == ["L5-001", "L5-002"]
+    first, second = map(certify, layouts)
+    assert first.ok and second.ok and first.chance > second.chance
+
+
+def test_a_fresh_pressure_end_is_certified_and_is_not_a_shipped_one():
+    with pytest.warns(UserWarning, match="aims: a fixed throw scores above 15.$"):
+        [layout] = generate_set(1, seed=selection.SEED, kind="pressure")
+    assert (layout.id, layout.release_error) == ("P2026-001", (0.01, 0.001, 0.005))
+    assert certify(layout, effort=0.2).ok and layout.needs >= 3
+    places = {(stone.x, stone.z) for shipped in load_layouts("pressure") for stone in shipped.stones}
+    assert not places & {(stone.x, stone.z) for stone in layout.stones}
+
+
+@pytest.mark.parametrize(("name", "number"), [("standard", ord("L")), ("hard", ord("H"))])
+def test_no_seed_gives_a_shipped_layout(name, number):
+    # The exact sets were drafted from the numbers that generate_layouts gives this layout of this seed.
+    shipped = {layout.stones for layout in load_layouts(name)}
+    for family in FAMILIES:
+        rng = np.random.default_rng([selection.SEED, number])
+        assert not shipped & {sketch(rng, "draft", family).stones for _ in range(200)}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n": 0}, "n must"),
+        ({"n": 10**6}, "n must"),
+        ({"n": 1, "seed": -1}, "seed must"),
+        ({"n": 1, "kind": "easy"}, "standard, hard, pressure"),
+        ({"n": 1, "kind": ["hard"]}, "kind must"),
+    ],
+)
+def test_bad_arguments_for_a_set_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        generate_set(**options)
+
+
+def test_a_selected_set_is_numbered_from_easy_to_hard_and_can_be_written(tmp_path):
     certificates = selection.select([Brief("draw", (0, 0.01)), Brief("takeout", (0.05, 1))], "T", rounds=0)
     assert [(c.layout.id, c.ok) for c in certificates] == [("T01", True), ("T02", True)]
     assert certificates[0].chance > certificates[1].chance
     selection.write_set(certificates, "two", tmp_path)
     assert load_layouts(tmp_path / "two.json") == [c.layout for c in certificates]
+    assert CANARY in (tmp_path / "two.json").read_text()
 
 
 def test_unlucky_phases_are_redrawn():
@@ -90,3 +162,8 @@ def test_a_shipped_set_has_the_families_of_its_recipe_and_each_layout_calls_for_
     layouts = load_layouts(name)
     assert sorted(layout.family for layout in layouts) == sorted(b.family for b in selection.BRIEFS[name])
     assert all(Brief(layout.family, (0, 1)).solved(layout) for layout in layouts)
+
+
+def test_the_released_command_still_runs():
+    command = [sys.executable, "-m", "curling.selection", "--help"]
+    assert "{standard,hard,pressure} folder" in subprocess.check_output(command, text=True)

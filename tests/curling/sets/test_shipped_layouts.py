@@ -1,4 +1,4 @@
-"""Every promise made about the standard and hard sets."""
+"""Every promise made about the shipped sets."""
 
 import hashlib
 import json
@@ -8,16 +8,35 @@ from itertools import product
 import numpy as np
 import pytest
 
-from curling import GROUPS, Config, Layout, Shot, Stone, load_layouts, simulate, solve, sweep
+from curling import (
+    GROUPS,
+    Config,
+    Layout,
+    Rules,
+    Shot,
+    Stone,
+    load_layouts,
+    simulate,
+    solve,
+    sweep,
+    win_chance,
+)
 from curling.game.physics import score_layout
-from curling.sets.audit import audit_layouts, best_fixed_throws, needs_contact
+from curling.sets.audit import (
+    audit_layouts,
+    baseline_throw,
+    best_fixed_throws,
+    needs_contact,
+    score,
+    unmet_aims,
+)
 from curling.sets.families import FAMILIES
-from curling.sets.solver import load_certificates
-from labkit.files import data_path
+from curling.sets.solver import best_known, load_certificates
+from labkit.files import CANARY, data_path
 
 NUDGES = np.array(list(product((-0.01, 0, 0.01), (-0.001, 0, 0.001), (-0.005, 0, 0.005))))
 # Published scores rest on these layouts. A different set needs a new name, not a new digest.
-DIGESTS = {"standard": "dd68c4ed2e5fef0b", "hard": "74b0642c99049308"}
+DIGESTS = {"standard": "dd68c4ed2e5fef0b", "hard": "74b0642c99049308", "pressure": "@DIGEST@"}
 
 
 @pytest.fixture(scope="module", params=["standard", "hard"])
@@ -30,9 +49,15 @@ def audit(name):
     return audit_layouts(load_layouts(name))
 
 
+def digest(name):
+    entries = json.loads(data_path(f"layouts/{name}.json").read_text())
+    assert {entry.pop("canary") for entry in entries} == {CANARY}
+    content = json.dumps(entries, sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
 def test_the_set_never_changes(name):
-    content = json.dumps(json.loads(data_path(f"layouts/{name}.json").read_text()), sort_keys=True)
-    assert hashlib.sha256(content.encode()).hexdigest()[:16] == DIGESTS[name]
+    assert digest(name) == DIGESTS[name]
 
 
 def test_thirty_layouts_from_easy_to_hard_with_a_contact_sheet(name):
@@ -110,3 +135,58 @@ def test_the_simulator_finds_no_quiet_win_where_needs_contact_rules_it_out():
         quiet[layout] = any(len(simulate(layout, Config(), Shot(*s)).events) == 2 for s in shots[won][:300])
     assert sum(quiet.values()) >= 3
     assert not [layout.id for layout, found in quiet.items() if found and needs_contact(layout)]
+
+
+def test_the_pressure_set_never_changes():
+    assert digest("pressure") == DIGESTS["pressure"]
+
+
+def test_every_pressure_certificate_holds():
+    certificates = load_certificates("pressure")
+    assert [c.layout.id for c in certificates] == [f"P{number:02}" for number in range(1, 31)]
+    assert data_path("layouts/pressure.png").read_bytes().startswith(b"\x89PNG")
+    for certificate in certificates:
+        layout = certificate.layout
+        assert score_layout(layout)[1] > 0 and layout.release_error == (0.01, 0.001, 0.005)
+        for group, solution in certificate.solutions.items():
+            assert win_chance(layout, GROUPS[group], [solution.shot])[0] == solution.win_chance >= 0.4
+
+
+def test_the_pressure_set_meets_its_aims():
+    assert unmet_aims(load_layouts("pressure"), throws=1024) == []
+
+
+def test_pressure_certificates_include_bounces_off_the_oscillating_wall():
+    outcomes = (
+        simulate(c.layout, GROUPS[group], c.throws[group])
+        for c in load_certificates("pressure")
+        for group in ("G6", "G7")
+    )
+    assert sum(any(event.kind == "bar" for event in outcome.events) for outcome in outcomes) >= 3
+
+
+def test_a_certificate_serves_its_position_under_any_id_but_not_with_other_stakes():
+    [certificate, *_] = load_certificates("pressure")
+    solution = certificate.solutions["G0"]
+    assert best_known(replace(certificate.layout, id="copy"), Config()) == (
+        solution.shot,
+        solution.win_chance,
+    )
+    assert best_known(replace(certificate.layout, needs=9), Config()) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "most"), [("standard", 22, 30), ("hard", 15, 30), ("pressure", 4, 15)]
+)
+def test_the_fixed_baseline_makes_one_throw_per_group(name, least, most):
+    layouts, chances = load_layouts(name), {}
+    for group, config in GROUPS.items():
+        [shot] = {baseline_throw("fixed", layout, group, Rules()) for layout in layouts}
+        chances[group] = np.mean([win_chance(layout, config, [shot], draws=128) for layout in layouts])
+    assert least <= score(chances) <= most
+
+
+def test_on_other_layouts_the_fixed_baseline_borrows_the_throw_of_the_set_of_their_kind():
+    for name, stakes in {"standard": {}, "pressure": {"needs": 2}}.items():
+        mine, shipped = Layout("mine", [], **stakes), load_layouts(name)[0]
+        assert baseline_throw("fixed", mine, "G5", Rules()) == baseline_throw("fixed", shipped, "G5", Rules())

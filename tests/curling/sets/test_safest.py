@@ -1,0 +1,95 @@
+"""The solver on pressure ends, and on a case that has no result."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from curling import GROUPS, Config, InputError, Layout, Rules, Stone, certify, simulate, solve, win_chance
+from curling.sets.baselines import BASELINES, stated_chance
+from curling.sets.routes import route_chances
+from curling.sets.solver import best_known
+
+ERROR = (0.01, 0.001, 0.005)
+REFERENCE = {
+    row["group"]: row
+    for row in map(json.loads, (Path(__file__).parents[1] / "cases/chances.jsonl").read_text().splitlines())
+}
+# Red scores two only by taking out the yellow and staying in the house.
+TWO = Layout("two", [Stone("yellow", 0.1, 0), Stone("red", -1, 0.5)], 1.0, needs=2, release_error=ERROR)
+ENDLESS = Layout(
+    "endless", [Stone("yellow", 0, *z_mass) for z_mass in ((1.97, 1000), (1.68, 1), (1.39, 1000))]
+)
+
+
+def throw(name, layout, config):
+    return BASELINES[name](layout, config, Rules(), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("group", ["G0", "G7", "G10", "G13"])
+def test_the_solver_does_as_well_as_a_reference_throw_and_states_its_true_chance(group):
+    layout, config = Layout.from_dict(REFERENCE[group]["layout"]), GROUPS[group]
+    solution = solve(layout, config)
+    assert solution.win_chance >= REFERENCE[group]["chance"] - 0.03
+    assert solution.win_chance == win_chance(layout, config, [solution.shot])[0]
+    assert [round(number, 3) for number in solution.shot] == list(solution.shot)
+
+
+def test_a_quick_search_is_repeatable_and_never_beats_a_longer_one():
+    layout = Layout.from_dict(REFERENCE["G6"]["layout"])
+    quick, again, usual = (solve(layout, GROUPS["G6"], effort=effort) for effort in (0.2, 0.2, 1))
+    assert quick == again and 0 < quick.win_chance <= usual.win_chance
+
+
+@pytest.mark.parametrize("error", [None, (0, 0, 0), ERROR, (0.05, 0.005, 0.02)])
+def test_the_solver_scores_what_is_needed(error):
+    layout = replace(TWO, release_error=error)
+    solution = solve(layout, Config())
+    assert simulate(layout, Config(), solution.shot).red == 2
+    assert solution.win_chance == win_chance(layout, Config(), [solution.shot])[0] > 0.5
+    assert best_known(replace(layout, needs=3), Config()) == (None, 0)
+
+
+def test_a_certificate_asks_for_a_chance_of_winning():
+    [reason] = certify(replace(TWO, release_error=(1, 0.1, 0.5)), effort=0.02).reasons
+    assert reason.startswith("no throw with a chance of 0.4 or more was found in G0, G1,")
+
+
+@pytest.mark.parametrize("effort", [0, -1, 101, math.nan, "1", True])
+def test_a_bad_effort_is_refused(effort):
+    with pytest.raises(InputError, match="effort must"):
+        solve(TWO, Config(), effort=effort)
+
+
+def test_an_endless_case_has_no_result_and_says_why():
+    solution = solve(ENDLESS, GROUPS["G8"])
+    assert solution.shot is None and math.isnan(solution.win_chance)
+    assert "layout endless, G8" in solution.reason and "there is no result" in solution.reason
+    assert math.isnan(best_known(ENDLESS, GROUPS["G8"]).chance)
+    assert throw("solver", ENDLESS, GROUPS["G8"]) == throw("draw", ENDLESS, GROUPS["G8"])
+
+
+def test_routes_are_named_by_the_stones_that_they_move():
+    routes = route_chances(TWO)
+    assert next(iter(routes.items())) == (("Y1",), pytest.approx(1, abs=0.01))
+    assert list(routes.values()) == sorted(routes.values(), reverse=True)
+
+
+def test_baselines_state_their_chance_as_they_see_it():
+    layout, config = Layout.from_dict(REFERENCE["G2"]["layout"]), GROUPS["G2"]
+    shots = {name: throw(name, layout, config) for name in ("solver", "blind", "exact", "draw")}
+    stated = {name: stated_chance(name, layout, config, Rules(), shot) for name, shot in shots.items()}
+    assert stated == {
+        "solver": win_chance(layout, config, [shots["solver"]])[0],
+        "blind": win_chance(layout, Config(), [shots["blind"]])[0],
+        "exact": 1,
+        "draw": None,
+    }
+    assert simulate(layout, config, shots["exact"]).win
+    assert win_chance(layout, config, [shots["exact"]])[0] < stated["solver"]
+    assert (
+        stated_chance("solver", replace(layout, release_error=None), config, Rules(), shots["solver"]) is None
+    )
