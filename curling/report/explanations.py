@@ -30,7 +30,7 @@ def pressure(run: Summary) -> Iterator[Section]:
     columns |= {"Absolute error": "error error_low error_high"}
     paper = by_model(run, table, columns)
     ranks = by_model(run, table, {"Rank correlation": "correlation correlation_low correlation_high"}, 2)
-    paper = paper.assign(**ranks, **by_model(run, table, {"No usable p_win": "unstated"}))
+    paper = paper.assign(**ranks).assign(**by_model(run, table, {"No usable p_win": "unstated"}))
     reading = (
         "Bias is the stated chance minus the true one, so above zero is too sure. A high rank "
         "correlation means that a model knows which of its throws are safer. A throw with no usable p_win is "
