@@ -65,7 +65,7 @@ WORLDS: dict[str, tuple[World, int, float]] = {
 
 
 def percent(flags: Iterable[object]) -> float:
-    return 100 * float(np.mean(list(flags)))
+    return 100 * float(np.mean([bool(flag) for flag in flags]))
 
 
 def covered(estimates: Iterable[Estimate], truth: float) -> float:
@@ -201,7 +201,7 @@ def replays(runs: int) -> dict[str, float]:
         columns = ["model", "layout", "group", "repeat", "x", "vx", "vz"]
         pd.DataFrame(rows, columns=columns).to_csv(f"{folder}/throws.csv", index=False)
         results = curling.load_results(f"{folder}/throws.csv")
-    split, found = curling.adaptation(results, switches=["oscillating_wall"]), {}
+    split, found = curling.adaptation(results, switches=["oscillating_wall"]), dict[str, float]()
     for habit in habits:
         own = split[split["model"].str.startswith(habit)]
         found |= {f"{habit}: {part}": percent(own[f"{part}_low"] > 0) for part in ("adapted", "specific")}

@@ -108,7 +108,7 @@ def curling_scorer() -> Scorer:
         facts = {name: row.get(name) for name in ("status", "red", "yellow", "stated_chance")}
         if row["win"] is None:
             return Score.unscored(explanation=row["error"], metadata=facts)
-        answer = reading.shot and json.dumps(vars(reading.shot))
+        answer = json.dumps(vars(reading.shot)) if reading.shot else None
         explanation = row["error"] or f"Red {row['red']}, yellow {row['yellow']}."
         return Score(value=row["win_chance"], answer=answer, explanation=explanation, metadata=facts)
 

@@ -149,7 +149,8 @@ class Grid:
     def totals(self, values: ArrayLike) -> Array:
         """Sum a value per row within each cell. NaN counts as 0."""
         weights = np.nan_to_num(np.asarray(values, dtype=float))
-        return np.bincount(self._cell_of, weights, int(np.prod(self._shape))).reshape(self._shape)
+        sums = np.bincount(self._cell_of, weights, int(np.prod(self._shape)))
+        return sums.astype(float, copy=False).reshape(self._shape)
 
     def means(self, values: Array) -> Array:
         """Average a value per row within each cell, over the answered rows where it is not NaN."""

@@ -65,6 +65,6 @@ def layout_values(cells: Array, weights: Array) -> Array:
     """
     cells, weights = cells[..., weights > 0], weights[weights > 0]
     known = ~np.isnan(cells)
-    present, means = known.any(axis=-1, keepdims=True), known_mean(cells, -2, keepdims=True)
+    present, means = known.max(axis=-1, keepdims=True, initial=False), known_mean(cells, -2, keepdims=True)
     scale = present.sum(axis=-2, keepdims=True) / np.maximum(known.sum(axis=-2, keepdims=True), 1)
     return np.where(present[..., 0], (means + np.where(known, cells - means, 0) * scale) @ weights, np.nan)

@@ -144,7 +144,7 @@ def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:
     if x not in (*SPENDING, *_NUMERIC_RULES):
         raise InputError(f"x must be {', '.join(SPENDING)} or a numeric field of Rules, not {x!r:.40}")
     grid = Grid(results)
-    shared = grid.planned.any(axis=1).all(axis=0)
+    shared = grid.planned.max(axis=1).min(axis=0) > 0
     if not shared.any():
         raise InputError("no group was run by every model and variant, so their scores cannot be compared")
     score, rows = layout_values(grid.rate, restricted(SCORE, shared)), []

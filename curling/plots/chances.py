@@ -55,7 +55,7 @@ def confidence(results: Results, *, labels: Labels | None = None, ax: Axes | Non
         faint = style | dots | {"markerfacecolor": style["color"]}
         ax.plot(100 * cases["value"], 100 * cases["stated_chance"], **faint)
         ax.vlines(row.true, row.true + row.low, row.true + row.high, color="black", linewidth=0.9, zorder=3)
-        ax.plot(row.true, row.stated, **style | {"markersize": 6, "markeredgecolor": "black", "zorder": 4})
+        ax.plot(row.true, row.stated, **style)[0].set(markersize=6, markeredgecolor="black", zorder=4)
     ax.axline((0, 0), (100, 100), color="0.55", linewidth=0.7, linestyle=":", zorder=0)
     ax.set(xlim=(-3, 103), ylim=(-3, 103), ylabel="Stated chance (%)")
     ax.set_xlabel("True chance (%)\nDot: one throw. Large: the mean, with 95% interval")

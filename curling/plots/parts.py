@@ -70,7 +70,7 @@ def dot_rows(
         ax.plot(row[value], y, **run.styles[player])
     if published:
         ax.axhspan(len(table) - 0.4, len(table) + len(published) + 0.5, color="#F0F0F0", zorder=0)
-        place = {"transform": ax.get_yaxis_transform(), "va": "center", "in_layout": False}
+        place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center", "in_layout": False}
         ax.text(0.03, len(table) + 0.15, PUBLISHED.replace(": ", ":\n"), fontsize=SMALL, **place)
         ax.plot(list(published.values()), len(table) + 1 + np.arange(len(published)), "*", color="black")
     print_values(ax, [*table[value], np.nan, *published.values()])
@@ -148,7 +148,8 @@ def heatmap(
     edges = np.arange(len(parts) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
     ax.pcolormesh(*edges, rates, cmap=colormaps[colors], vmin=0, vmax=most, edgecolor="white", linewidth=0.3)
     # In points, and a guess, since the figure has not been laid out yet.
-    wide, high = 72 * ax.bbox.size / ax.figure.dpi * (0.75, 1) / rates.shape[::-1]
+    points = 72 / ax.figure.dpi
+    wide, high = 0.75 * points * ax.bbox.width / len(parts), points * ax.bbox.height / len(names)
     texts = list(table["text"])
     longest = max(len(line) for text in texts for line in text.split("\n"))
     if high < 13 or wide < _LETTER * 5 * longest:
@@ -156,8 +157,8 @@ def heatmap(
     for y, x, rate, text in zip(rows, columns, table["rate"], texts, strict=True):
         size = min(SMALL - 0.5 * ("\n" in text), wide / _LETTER / max(2, len(text.partition("\n")[0])))
         if text and not np.isnan(rate):
-            look = {"color": "white" if rate > 0.55 * most else "black", "fontsize": size, "linespacing": 1}
-            ax.text(x, y, text, ha="center", va="center", in_layout=False, **look)
+            ink = "white" if rate > 0.55 * most else "black"
+            ax.text(x, y, text, ha="center", va="center", in_layout=False, c=ink, size=size, linespacing=1)
     gaps = np.argwhere(np.isnan(rates))
     ax.plot(gaps[:, 1], gaps[:, 0], "x", color="#999999", markersize=3, markeredgewidth=0.6)
     ax.set(xlim=(-0.5, len(parts) - 0.5), ylim=(len(names) - 0.5, -0.5))

@@ -130,7 +130,10 @@ def attempt_curves(results: Results, *, labels: Labels | None = None, ax: Axes |
     run = Summary.of(results, labels)
     table = run.ranked(planning.wins_within(run.results))
     curves = {players(rows)[0]: rows for _, rows in table.groupby("name", sort=False)}
-    arms = {"feedback": ("With feedback", "-", 0.25), "control": ("Told only that it lost", "--", 0.75)}
+    arms: dict[str, tuple[str, Any, float]] = {
+        "feedback": ("With feedback", "-", 0.25),
+        "control": ("Told only that it lost", "--", 0.75),
+    }
     arms = {arm: look for arm, look in arms.items() if table[arm].count()}
     keys = [
         Line2D([], [], color="black", linewidth=1, linestyle=line, label=text)
@@ -139,7 +142,8 @@ def attempt_curves(results: Results, *, labels: Labels | None = None, ax: Axes |
     ax = parts.keyed_axis(run, {player: run.names[player] for player in curves}, ax, more=keys)
     for index, (player, rows) in enumerate(curves.items()):
         for arm, (_, line, side) in arms.items():
-            style = run.styles[player] | ({"markerfacecolor": "white"} if arm == "control" else {})
+            hollow: dict[str, Any] = {"markerfacecolor": "white"} if arm == "control" else {}
+            style = run.styles[player] | hollow
             x = rows["attempts"] + 0.3 * ((index + side) / len(curves) - 0.5)
             ax.vlines(x, rows[f"{arm}_low"], rows[f"{arm}_high"], style["color"], linewidth=0.6, alpha=0.5)
             ax.plot(x, rows[arm], linestyle=line, linewidth=1, **style)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -90,7 +90,7 @@ class Summary:
         return table.assign(name=[self.names[player] for player in own]).iloc[order].reset_index(drop=True)
 
 
-Results = pd.DataFrame | Summary
+Results: TypeAlias = pd.DataFrame | Summary
 
 
 def players(table: pd.DataFrame) -> list[Player]:

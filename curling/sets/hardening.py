@@ -76,7 +76,7 @@ def harden(
             for place in batch:
                 danger = _danger((total - won[place]) / len(layouts))
                 samples = [_sample(threats, danger, rng) for _ in range(_STEPS)]
-                tasks.append((layouts[place], briefs[place], samples, *rng.spawn(1)))
+                tasks.append((layouts[place], briefs[place], samples, rng.spawn(1)[0]))
             reworked = map_with(executor, _rework, tasks, done)
             won[batch] = map_with(executor, wins, reworked)
             for place, layout in zip(batch, reworked, strict=True):

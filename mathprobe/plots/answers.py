@@ -85,7 +85,7 @@ def choice_against_noul(pairs: pd.DataFrame, *, labels: Labels | None = None, ax
         right, rest = run[run["role"] == "right"], run[run["role"] != "right"]
         look: dict[str, Any] = style | {"linestyle": "", "rasterized": len(both) > _MAX_VECTOR_POINTS}
         faint = {"markersize": 2.5, "alpha": 0.35, "markeredgewidth": 0, "markerfacecolor": style["color"]}
-        outlined = {"markeredgewidth": 0.3, "markeredgecolor": "black", "zorder": 3}
+        outlined: dict[str, Any] = {"markeredgewidth": 0.3, "markeredgecolor": "black", "zorder": 3}
         ax.plot(rest["p_choice"], rest["p_noul"], **look | faint)
         ax.plot(right["p_choice"], right["p_noul"], **look | outlined)
     ax.set(xlabel="Choice (outlined: the right option)", ylabel="Noul")

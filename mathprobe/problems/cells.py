@@ -126,7 +126,7 @@ def _parsed(cell: str) -> Any:
     literal = cell
     if re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell)):  # numpy leaves the commas out.
         literal = f"[{', '.join(_QUOTED.findall(cell))}]"
-    # A warning means an unknown escape, as in '\pi'. Such a cell was typed, and '\frac' in it would be misread.
+    # A warning means an unknown escape, as in '\pi'. Such a cell was typed, and its '\frac' would be misread.
     with contextlib.suppress(SyntaxError, ValueError, TypeError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("error")
         return ast.literal_eval(literal) if literal.startswith(("[", "{")) else cell

@@ -60,7 +60,9 @@ def generate_items(
     check_count("seed", seed, least=0)
     check_language(language)
     levels = [*level] if isinstance(level, Iterable) else [level]
-    for one in levels or [level]:
+    if not levels:
+        raise InputError("level must name at least one level")
+    for one in levels:
         check_count("level", one, len(LEVELS))
     wanted = [*TOPICS] if topics is None else [topics] if isinstance(topics, str) else [*topics]
     if not wanted or any(topic not in TOPICS for topic in wanted):

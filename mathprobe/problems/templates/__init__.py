@@ -6,11 +6,19 @@ are the options, whichever sibling is asked, so the options alone say nothing ab
 For that to hold, what a template draws must never depend on its switches.
 """
 
+from collections.abc import Mapping, Sequence
+
 from mathprobe.problems.templates import calculus, level_2, level_3, level_4, linear_algebra, probability
+from mathprobe.problems.templates.parts import Template
 
 TOPICS = {
     "calculus": calculus.TEMPLATES,
     "linear algebra": linear_algebra.TEMPLATES,
     "probability": probability.TEMPLATES,
 }
-LEVELS = {1: TOPICS, 2: level_2.TOPICS, 3: level_3.TOPICS, 4: level_4.TOPICS}
+LEVELS: dict[int, Mapping[str, Sequence[Template]]] = {
+    1: TOPICS,
+    2: level_2.TOPICS,
+    3: level_3.TOPICS,
+    4: level_4.TOPICS,
+}

@@ -159,8 +159,8 @@ def form_on_a_circle(draw: Draw, doubled: bool, minus: bool) -> Problem:
 def spectral_sum(draw: Draw, swapped: bool, minus: bool) -> Problem:
     """Complete one eigenvector, find the third, normalise all three, expand w in them, and add up."""
     (a, b), (c, d) = draw.matrix(2, 2, 2)
-    values, [w] = [draw.number(1, 6) for _ in range(3)], draw.matrix(1, 3, 3)
-    u, v, w = (a, b, 1), (c, d, -a * c - b * d), (w[0], flip(w[1], minus), w[2])
+    values, [(x, y, z)] = [draw.number(1, 6) for _ in range(3)], draw.matrix(1, 3, 3)
+    u, v, w = (a, b, 1), (c, d, -a * c - b * d), (x, flip(y, minus), z)
     require(len({*values}) == 3)
     listed = ", ".join(map(str, sorted(values)))
     values[:2] = values[:2][:: flip(1, swapped)]
@@ -173,7 +173,7 @@ def spectral_sum(draw: Draw, swapped: bool, minus: bool) -> Problem:
         f"设 3 阶实对称矩阵 A 的特征值为 {listed}，{u}ᵀ 和 ({c}, {d}, t)ᵀ 分别是 A 的"
         f"属于特征值 {values[0]} 和 {values[1]} 的特征向量，w = {w}ᵀ，求 wᵀA⁻¹w。",
         sum(axis.dot(sp.Matrix(w)) ** 2 / axis.dot(axis) / k for axis, k in zip(axes, values, strict=True)),
-        np.linalg.solve(basis * values @ np.linalg.inv(basis), w) @ w,
+        float(np.linalg.solve(basis * values @ np.linalg.inv(basis), w) @ w),
     )
 
 
