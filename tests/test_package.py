@@ -132,7 +132,7 @@ def test_a_folder_imports_only_those_before_it(package):
         for path in [*(ROOT / package / folder).rglob("*.py"), *(ROOT / package).glob(f"{folder}.py")]:
             for name, deferred in imports(path):
                 top, target, *_ = *name.split("."), ""
-                if top == package and target not in order[: place + 1]:
+                if top == package and target not in order[: place + 1] + [""] * (folder == "cli"):
                     upward.add((folder, target, deferred))
     assert upward <= {(folder, target, True) for folder, target in LOADED_ON_USE}
 

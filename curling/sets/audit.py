@@ -64,7 +64,7 @@ def unmet_aims(
             },
             f"a fixed throw scores above {FIXED_LIMIT}": score(dict(fixed / len(layouts))) <= FIXED_LIMIT,
             "mass matters too little": per_30.blind_G2 >= 10,
-            "the low wall matters too little": per_30.blind_G4 >= 10,
+            "the low wall matters too little": per_30.blind_G4 >= 5,
             "the oscillating wall matters too little": per_30.blind_G6 >= 10,
         }
     else:

@@ -1,6 +1,7 @@
 """Make pressure ends: crowded houses in which red needs several points and every throw has an error."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -22,39 +23,46 @@ RELEASE_ERROR = NUDGE
 LEAST_NEEDS, LEAST_ROUTES = 3, 3
 RUNNER_UP, LEAST_LEAD = 0.15, 0.1  # The second route must be a real choice, and clearly a worse one.
 _AIMED, _RARE = 8192, 0.002  # Red needs a score that under this share of so many aimed throws reach.
+_SKETCHES = 20 * MAX_SKETCHES  # The rarest kind takes about 4,000 on average.
 _REDRAWS = 12
-# Those that fail most often come first.
-_GROUPS = ("G2", "G6", "G10", "G14", "G12", "G8", "G4", *(g for g in GROUPS if GROUPS[g].double))
+# Masses and phase make no difference to the steady groups. In each list, those that fail most come first.
+_STEADY = ("G4", "G5", "G1")
+_REDRAWN = ("G12", "G14", "G6", "G8", "G10", "G2", "G13", "G15", "G11", "G9", "G7", "G3")
 
 
-def pressure_end(rng: Rng, *, low_wall_matters: bool, rules: Rules = DEFAULT_RULES) -> tuple[Layout, float]:
+def pressure_end(
+    rng: Rng, *, low_wall_matters: bool, one_safest_route: bool, rules: Rules = DEFAULT_RULES
+) -> tuple[Layout, float]:
     """Make a pressure end that `certify` passes, and on which the simple baselines fail.
 
-    In G0, several routes win and one is clearly the safest. The safest throw is lost to the masses, and
-    also to the oscillating wall.
+    The safest throw of G0 is lost to the masses, and also to the oscillating wall.
 
     Args:
         rng: The source of the positions.
         low_wall_matters: Whether the safest throw must be lost to the low wall too. Few are.
+        one_safest_route: Whether several routes must win in G0, with one clearly the safest. Asking for both
+            takes about ten times as long as asking for either.
         rules: The physics and the bounds.
 
     Returns:
         The layout, and the mean over the groups of the best chance that a quick search finds.
     """
-    for _ in range(MAX_SKETCHES):
+    for _ in range(_SKETCHES):
         # The cheapest checks come first.
-        layout = _promising(_sketch(rng, rules), low_wall_matters, rules)
-        if layout is None or not _has_one_safest_route(layout, rules):
+        if not (layout := _promising(_sketch(rng, rules), low_wall_matters, rules)):
             continue
         throw, chance = safest_throw(layout, Config(), rules, QUICK)
         if throw is None or chance < LEAST_CHANCE:
             continue
         if low_wall_matters and not loses(layout, "G4", Shot(*throw), rules):
             continue
-        if found := _perturbed(layout, Shot(*throw), rng, rules):
+        if one_safest_route and not _has_one_safest_route(layout, rules):
+            continue
+        steady = _safe_chances(layout, _STEADY, rules)
+        if steady and (found := _perturbed(layout, Shot(*throw), rng, rules)):
             layout, chances = found
-            return layout, float(np.mean([chance, *chances]))
-    raise InputError(f"no pressure end in {MAX_SKETCHES} tries: these rules may not allow one")
+            return layout, float(np.mean([chance, *steady, *chances]))
+    raise InputError(f"no pressure end in {_SKETCHES:,} tries: these rules may not allow one")
 
 
 def _sketch(rng: Rng, rules: Rules) -> Layout:
@@ -103,12 +111,17 @@ def _perturbed(layout: Layout, shot: Shot, rng: Rng, rules: Rules) -> tuple[Layo
         layout = replace(layout, stones=stones, wall_phase=random_phase(rng))
         if not (loses(layout, "G2", shot, rules) and loses(layout, "G6", shot, rules)):
             continue
-        chances = []
-        for group in _GROUPS:
-            chances.append(safest_throw(layout, GROUPS[group], rules, QUICK)[1])
-            if chances[-1] < LEAST_CHANCE:
-                break
-        else:
+        if chances := _safe_chances(layout, _REDRAWN, rules):
             fair = all(baseline_score(name, layout, rules) <= SCRIPT_LIMIT for name in SCRIPTS)
             return (layout, chances) if fair else None
     return None
+
+
+def _safe_chances(layout: Layout, groups: Sequence[str], rules: Rules) -> list[float] | None:
+    """The best chance in each group, or None as soon as one is too low."""
+    chances = []
+    for group in groups:
+        chances.append(safest_throw(layout, GROUPS[group], rules, QUICK)[1])
+        if chances[-1] < LEAST_CHANCE:
+            return None
+    return chances

@@ -107,14 +107,19 @@ def _stream(seed: int, letter: str, *, shipped: bool) -> Rng:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(ord(letter), int(shipped))))
 
 
-def _pressure_ends(n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done) -> list[Layout]:
-    made = map_with(executor, partial(_pressure_end, rules=rules), enumerate(rng.spawn(n)), done)
+def _pressure_ends(
+    n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done, *, shipped: bool = False
+) -> list[Layout]:
+    make = partial(_pressure_end, rules=rules, shipped=shipped)
+    made = map_with(executor, make, enumerate(rng.spawn(n)), done)
     return [layout for layout, _ in sorted(made, key=lambda end: -end[1])]
 
 
-def _pressure_end(task: tuple[int, Rng], rules: Rules) -> tuple[Layout, float]:
+def _pressure_end(task: tuple[int, Rng], rules: Rules, shipped: bool) -> tuple[Layout, float]:
+    """Only the shipped set is given the time to find layouts with both of the rare qualities."""
     number, rng = task
-    return pressure_end(rng, low_wall_matters=number % 2 == 0, rules=rules)
+    low_wall = number % (2 if shipped else 3) == 0
+    return pressure_end(rng, low_wall_matters=low_wall, one_safest_route=shipped or not low_wall, rules=rules)
 
 
 def _exact_ends(
@@ -195,7 +200,8 @@ def main() -> None:
         chosen = select(BRIEFS[options.name], letter)
     else:
         with progress_bar(60, "step") as bar:
-            layouts = _pressure_ends(30, _stream(SEED, letter, shipped=True), DEFAULT_RULES, None, bar.update)
+            rng = _stream(SEED, letter, shipped=True)
+            layouts = _pressure_ends(30, rng, DEFAULT_RULES, None, bar.update, shipped=True)
             layouts = [replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(layouts, 1)]
             chosen = map_with(None, partial(certify, effort=CERTIFICATE_EFFORT), layouts, bar.update)
     write_set(chosen, options.name, options.folder)

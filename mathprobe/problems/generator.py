@@ -61,7 +61,7 @@ def generate_items(
     check_language(language)
     levels = [*level] if isinstance(level, Iterable) else [level]
     if not levels:
-        raise InputError("level must name at least one level")
+        raise InputError("level must be one or more of 1, 2, 3 and 4, not an empty list")
     for one in levels:
         check_count("level", one, len(LEVELS))
     wanted = [*TOPICS] if topics is None else [topics] if isinstance(topics, str) else [*topics]

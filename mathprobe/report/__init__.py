@@ -9,11 +9,12 @@ from labkit import export
 from labkit.files import StrPath, write_atomic
 from labkit.style import Labels
 from labkit.tables import paper_table
-from mathprobe import methods, plots
+from mathprobe import plots
 from mathprobe.analysis import comparison
 from mathprobe.analysis.grouping import answered
-from mathprobe.contents import Part, contents
 from mathprobe.plots.parts import Runs, part_name
+from mathprobe.report import methods
+from mathprobe.report.sections import Part, contents
 
 
 def write_report(pairs: pd.DataFrame, out: StrPath, *, seed: int = 0, labels: Labels | None = None) -> Path:

@@ -196,7 +196,7 @@ def _calibration(tables: Mapping[str, pd.DataFrame], seed: int) -> Iterator[str]
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _were(rows: pd.DataFrame) -> str:
