@@ -9,7 +9,6 @@ edits to another file.
 """
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +16,8 @@ import numpy as np
 from numba import njit
 from numba.core import event as numba_event
 from numba.cpython.unsafe.numbers import trailing_zeros
+
+from labkit.progress import say
 
 TOLERANCE = 1e-9  # Metres; equal to rules.TOLERANCE.
 SAME_INSTANT = 1e-10  # Seconds. Events this close are a tie, so that rounding never decides their order.
@@ -61,7 +62,7 @@ class _Announcer(numba_event.Listener):
 
     def on_start(self, event: Any) -> None:
         if event.data["dispatcher"] is play:
-            print("curling: compiling the simulator for first use (a few seconds).", file=sys.stderr)
+            say("curling: compiling the simulator for first use (a few seconds).")
 
     def on_end(self, event: Any) -> None:
         pass
