@@ -120,6 +120,13 @@ def folder_pairs(folder: StrPath) -> pd.DataFrame:
             "Run every model on the same items before comparing them.",
             stacklevel=4,
         )
+    if hidden := _displaced(plans, jobs, log):
+        warnings.warn(
+            f"{folder}: {len(hidden)} answers, such as that to {hidden[0].case['id']!r}, are left out "
+            "because a later run gave their ids to other problems. Give each data set its own folder or ids. "
+            "Running the earlier one again returns its answers, and asks for none of them.",
+            stacklevel=4,
+        )
     # A corrected reference holds for every model that saw the same question.
     corrected = [PlannedJob(j.id, j.model, j.case, j.repeat, notes[_question(j)]) for j in jobs]
     return job_pairs(log, corrected, SharedReplies((job for plan in plans for job in plan), log))
@@ -150,6 +157,22 @@ def jobs_by_item(plans: Iterable[list[PlannedJob]]) -> dict[str, set[str]]:
         for job in plan:
             found.setdefault(job.case["id"], set()).add(job.id)
     return found
+
+
+def _displaced(plans: list[list[PlannedJob]], current: list[PlannedJob], log: RunLog) -> list[PlannedJob]:
+    """The answered jobs whose id now stands for a problem with another text and other options.
+
+    Tables without ids all number their problems from 1, so a second one in a folder hides the first.
+    """
+    now = {(digest(job.model), *_item(job)): job.case["input"] for job in current}
+    kept = {job.id for job in current}
+    replaced = {job.id: job for plan in plans for job in plan if job.id not in kept}
+
+    def unrelated(job: PlannedJob) -> bool:
+        before, after = job.case["input"], now[digest(job.model), *_item(job)]
+        return before["state"] != after["state"] and before["questions"] != after["questions"]
+
+    return [job for job in replaced.values() if unrelated(job) and log.replies(job.id)]
 
 
 def _planned(job: Job) -> PlannedJob:

@@ -253,7 +253,8 @@ def _usable(rows: list[Row], where: str, skip_bad: bool) -> Items:
         if not samples:
             raise InputError(report)
         if not skip_bad:
-            raise InputError(f"{report}\nTo load the other {len(samples)} problems, pass skip_bad=True.")
+            advice = f"To load the other {len(samples)} problems, pass skip_bad=True to load_items."
+            raise InputError(f"{report}\n{advice}")
         warnings.warn(f"Skipped {len(bad)} of {len(rows)} problems in {report}", stacklevel=3)
     referred = [sample for sample in samples.values() if sample.get("reference")]
     if referred and not any(one["reference"].keys() & one["input"]["questions"].keys() for one in referred):

@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 from labkit.errors import InputError
@@ -112,8 +113,9 @@ def find_shape(rows: list[dict[str, Any]], filled: set[str], named: dict[str, li
     notes = {note: named[note][0] for note in NOTES if named.get(note)}
     if answer == "answer" and options == "choices" and "subject" in names:  # MMLU
         # Its answers are numbers. One in quotes, beside a real list, may be an option's text.
-        quoted = any(isinstance(row.get(answer), str) > isinstance(row.get("choices"), str) for row in rows)
-        expected, topic = None if quoted else "index", "subject"
+        numbered = any(isinstance(row.get(answer), Real) and row[answer] >= 0 for row in rows)
+        all_text = all(isinstance(row.get("choices", ""), str) for row in rows)  # As in a CSV.
+        expected, topic = "index" if numbered or all_text else None, "subject"
     else:  # MMLU-Pro and GPQA
         topic = "category" if answer == "answer_index" else "high-level_domain"
     if topic in free and "topic" not in names:

@@ -5,6 +5,7 @@ have prefixes, its language, and whether to shuffle.
 """
 
 import hashlib
+import math
 import random
 import re
 import warnings
@@ -56,6 +57,7 @@ def table_samples(
         return rows
     filled = {name for cells in table for name, value in cells.items() if not _is_empty(value)}
     shape = find_shape(table, filled, named)
+    _warn_of_lost_options(rows, shape)
     given = _good(each(rows, lambda cells: read.options_of(cells, shape)))
     prefixed = 2 * sum(map(read.is_prefixed, given)) >= len(given)
     rows = each(rows, lambda cells: _problem(cells, shape, prefixed))
@@ -108,6 +110,29 @@ def _is_empty(value: Any) -> bool:
 def _cells(record: dict[Any, Any]) -> dict[str, Any]:
     cells = read.flattened(record)
     return {} if all(map(_is_empty, cells.values())) else cells
+
+
+def _warn_of_lost_options(rows: list[Row], shape: Shape) -> None:
+    """Point out missing cells among the options, where nearly every row has them all.
+
+    pandas reads the options "None" and "N/A" as missing, and the problem would be asked without them.
+    """
+    columns = shape.wrong if isinstance(shape.options, str) else shape.options.values() or shape.wrong
+    places = [
+        place
+        for place, cells in rows
+        if isinstance(cells, dict) and any(_is_nan(cells.get(name)) for name in columns)
+    ]
+    if 0 < 2 * len(places) < len(rows):
+        warnings.warn(
+            f"An option is missing in {len(places)} of {len(rows)} rows, first in {places[0]}. If pandas "
+            "read the file, it may have been None or N/A: pass the path, or read with keep_default_na=False.",
+            stacklevel=4,
+        )
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
 
 
 def _problem(cells: dict[str, Any], shape: Shape, prefixed: bool) -> _Problem:
@@ -190,7 +215,7 @@ def _always_first(problems: list[_Problem]) -> bool:
     if found := len(firsts) >= FEWEST_TO_SHUFFLE and all(firsts):
         warnings.warn(
             "The right answer always comes first, so the options were shuffled. "
-            "Pass shuffle=False to keep their order.",
+            "To keep their order, pass shuffle=False to load_items.",
             stacklevel=4,
         )
     return found

@@ -150,6 +150,20 @@ def test_a_noul_finds_its_option_through_the_pair_id(server, tmp_path):
     assert set(mathprobe.calibration_scores(pairs, metrics="brier").clusters) == {6}
 
 
+def test_a_second_table_under_the_same_ids_does_not_hide_the_first_unannounced(server, tmp_path):
+    def run(problem, options):
+        table = [{"problem": problem, "options": options, "answer": "B"}]
+        return mathprobe.run(table, "hosted_vllm/decider", tmp_path, api_base=server.url, progress=False)
+
+    run("What is 1 + 1?", ["1", "2"])
+    run("What is 1 plus 1?", ["1", "2"])  # An edit, which is meant to replace the first.
+    assert list(mathprobe.load_results(tmp_path).text) == ["1", "2"]
+    run("Which is a prime?", ["9", "7"])
+    with pytest.warns(UserWarning, match="2 answers, such as that to 'problem-1', are left out"):
+        assert list(mathprobe.load_results(tmp_path).text) == ["9", "7"]
+    assert list(run("What is 1 + 1?", ["1", "2"]).text) == ["1", "2"] and len(server.requests) == 3
+
+
 def test_bare_references_are_scored(server, tmp_path):
     path = Path(__file__).parents[1] / "cases/problem-files/bare-references.json"
     pairs = mathprobe.run(path, "hosted_vllm/decider", tmp_path, api_base=server.url, progress=False)

@@ -146,6 +146,23 @@ def test_mmlus_shape_is_not_trusted_against_the_rows(choices, answers):
         load_items(table, skip_bad=True)
 
 
+def test_one_answer_in_words_is_a_bad_row_of_mmlu_and_does_not_put_the_rest_in_doubt():
+    table = [{"question": "Q", "subject": "s", "choices": DIGITS, "answer": a} for a in (2, "n/a", 0)]
+    with pytest.warns(UserWarning, match="row 1: the answer 'n/a'"):
+        assert right(load_items(table, skip_bad=True)) == ["3", "1"]
+
+
+@pytest.mark.parametrize("header", ["", "Question,Correct Answer,Incorrect 1,Incorrect 2,Incorrect 3,x\n"])
+def test_an_option_that_pandas_read_as_missing_is_pointed_out(header, tmp_path):
+    path, given = tmp_path / "t.csv", {"header": 0 if header else None}
+    lines = "Which?,w,x,y,None,B\n" + "And now?,w,x,y,z,C\n" * 2
+    path.write_text(header.replace("Incorrect", "Incorrect Answer") + lines)
+    with pytest.warns(UserWarning, match="missing in 1 of 3 rows, first in row 0.*keep_default_na=False"):
+        load_items(pd.read_csv(path, **given))
+    for source in (path, pd.read_csv(path, keep_default_na=False, **given)):
+        assert "None" in texts(load_items(source))[0]
+
+
 @pytest.mark.parametrize(
     ("name", "answers"),
     [("answer", [None, ""]), ("label", [np.nan] * 2), ("Ground truth", [0, 1]), ("y", ["B", "C"])],
