@@ -16,6 +16,7 @@ from labkit.errors import InputError
 from labkit.failures import CallError
 from labkit.models import Model, Request, digest
 from labkit.replies import Json, Reply, plain
+from labkit.scanner import ReplyError
 
 _PICTURE = re.compile(r'"data:[\w/.+-]+;base64,[^"]*"')
 
@@ -59,7 +60,7 @@ def play_agent(model: Model, request: Request, send: Callable[[Request], Reply])
         return copy.deepcopy(reply.message)
 
     try:
-        answer = _body(plain(model.player(request.subject, ask)), replies, request.kind)
+        answer = _body(_answer(model.player, request.subject, ask), replies, request.kind)
     except (Exception, _StopAgent) as error:
         if not failures:
             keep = f" To keep its paid replies after editing it, give version={model.identity['version']!r}."
@@ -68,6 +69,15 @@ def play_agent(model: Model, request: Request, send: Callable[[Request], Reply])
     if failures:  # Also if the agent caught it: an answer made without a reply is not the agent's answer.
         raise failures[0]
     return _summed(model, answer, replies)
+
+
+def _answer(agent: Callable[[Any, Any], Any], subject: Any, ask: Callable[..., Json]) -> Any:
+    try:
+        return plain(agent(subject, ask))
+    except ReplyError as error:
+        if error.text is None:
+            raise
+        return error.text  # The model is at fault. Were the case left missing, its score would be too high.
 
 
 def _request(model: Model, parent: Request, messages: Any, settings: Json) -> Request:

@@ -20,8 +20,8 @@ class Budget:
     A request starts only if the cap would still not be reached were every request in flight to cost its
     worst. So only the last one to start can pass the cap, and near the cap requests go one at a time.
 
-    A price may be wrong. A model's first request therefore goes alone, and its later ones are reckoned
-    higher by as much as any of its bills has exceeded its price.
+    A price may be wrong, even a price of zero. A model's first request therefore goes alone, and its later
+    ones are reckoned higher by as much as any of its bills has exceeded its price.
 
     Args:
         cap: Dollars, or None for no cap.
@@ -47,13 +47,14 @@ class Budget:
     def reserve(self, model: str, quote: Quote) -> Iterator[None]:
         """Wait until the cap has room for a request, and hold that room. Raises `CapReachedError`."""
         with self._changed:
-            while self.cap is not None and (worst := self.worst(model, quote.worst)):
+            while self.cap is not None:
+                worst, room = self.worst(model, quote.worst), self.cap - self.spent
                 least = self._bills[model][0] if model in self._bills else quote.least
-                if (room := self.cap - self.spent) <= _ROUNDING or least > room + _ROUNDING:
+                if worst and (room <= _ROUNDING or least > room + _ROUNDING):
                     raise CapReachedError
                 held = sum(self.worst(*request) for request in self._in_flight.elements())
                 untried = model not in self._bills and any(name == model for name, _ in self._in_flight)
-                if not untried and (not held or held + least < room):
+                if not untried and (not worst or not held or held + least < room):
                     break
                 if not untried and self._on_slowed:
                     self._on_slowed(worst)

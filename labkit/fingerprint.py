@@ -71,8 +71,10 @@ def _constants(values: list[Any], containers: tuple[type, ...]) -> list[str]:
             return value
         if isinstance(value, np.generic | np.ndarray) and value.dtype != object:
             return value.tolist()  # So np.int64(2) is the same player as 2.
-        if isinstance(value, BaseModel) and value.model_config.get("frozen"):
-            return value.model_dump(mode="json", exclude_defaults=True)
+        # A record at its defaults, such as `Rules()`, is left out, as it was at format 1.
+        record = isinstance(value, BaseModel) and value.model_config.get("frozen")
+        if record and (changed := value.model_dump(mode="json", exclude_defaults=True)):
+            return changed
         if isinstance(value, Number | Enum):
             return value
         raise TypeError

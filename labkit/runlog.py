@@ -74,6 +74,7 @@ class RunLog:
         self._append_lock = threading.Lock()
         self._replies: dict[str, dict[str, Reply]] = {}
         self._asked: dict[tuple[str, str], _Asked] = {}
+        self._answered_twice: set[str] = set()
         self._read_up_to: dict[Path, tuple[int, int]] = {}
         self._plans: dict[Path, list[Plan]] = {}
         self._read_new_lines()
@@ -141,7 +142,7 @@ class RunLog:
         write_plan(self.folder, self.study, planned)
 
     def plans(self, *, required: bool = True) -> list[list[PlannedJob]]:
-        """Every run's jobs, oldest first. Warns of paid replies that none of them owns.
+        """Every run's jobs, oldest first. Warns of paid replies that are left out.
 
         Args:
             required: Whether a folder with no plan is an error.
@@ -161,6 +162,12 @@ class RunLog:
             raise InputError(f"{self.folder}: {lost if unowned else 'not a run folder (it has no plan)'}")
         if unowned:
             warnings.warn(f"{self.folder}: {lost}", stacklevel=2)
+        if self._answered_twice:
+            warnings.warn(
+                f"{self.folder}: {len(self._answered_twice)} cases were answered twice, as when two runs are "
+                "merged, and only one answer counts. To use both, load the runs as separate folders.",
+                stacklevel=2,
+            )
         return [plan.jobs for plan in self._read_plans()]
 
     def versions(self) -> list[dict[str, str]]:
@@ -214,6 +221,8 @@ class RunLog:
         if known is None or known.error or record["asked"] not in self._asked[key].digests:
             self._asked[key] = _Asked(record["model"], digests, ",".join(record["request"]))
             self._replies.setdefault(key[0], {})[key[1]] = reply
+        elif not reply.error and reply.body != known.body:
+            self._answered_twice.add(key[0])
 
     def _read_new_lines(self) -> None:
         damaged: dict[str, bytes] = {}

@@ -20,7 +20,8 @@ PUNCTUATION = str.maketrans(
 )
 _LATEX = re.compile(
     r"""\\(?:text[a-z]{0,2}|math[a-z]{2})\{(?P<words>[^{}\n]*+)\} | _\{(?P<subscript>\w++)\}
-    | \\(?:begin|end)\{\w++\} | \\(?:left|right|q?quad|[Bb]igg?[lr]?)\b | \\[\\ ,;!] | \\(?=[{}%]) | &""",
+    | \\(?:begin|end)\{\w++\} | \\(?:left|right|q?quad|[Bb]igg?[lr]?)\b | \\[\\ ,:;!] | \\(?=[{}%]) | &
+    | (?<=[,:])~(?!\ ?[0-9.+-]) | \\(?P<brace>[lr])brace\b""",
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
@@ -44,19 +45,21 @@ _TOKEN = re.compile(
 # Thinking is marked by a tag that is named for it, as in <think>, [/THINK], <seed:think> or
 # <|end_of_thought|>, or else by one of the chat formats that are spelt out here.
 _THINKING = re.compile(
-    r"""(?P<mention> [:：]\s*+(?:"(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' | “[^“”]*+”)\s*+[,，}]
-        | `<[^`\s]{1,30}`)
-    | (?P<start> <\|channel\|?>\s?(?:analysis|thought) | <\|inner_prefix\|> | <unused94>
+    r"""(?P<mention> [:：]\s*+\[?(?:"(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' | “[^“”]*+”)\s*+[,，}\]]
+        | `<[^`\s]{1,30}` | (?<=[a-z]\ )<think>(?=\ (?-i:[a-z])|[.,"']))
+    | (?P<start> <\|channel\|?>\s?(?:analysis|thought) | <\|im_start\|>think | <\|inner_prefix\|> | <unused94>
         | \A(?-i:analysis(?=[A-Z])))
-    | (?P<heading> \A\s*+Here\ (?:is\ my\ thought\ process|are\ my\ reasoning\ steps):)
+    | (?P<heading> \A\s*+(?:Here\ (?:is\ my\ thought\ process|are\ my\ reasoning\ steps): | Thinking\.{3}\n))
     | (?P<final> <\|channel\|>\s?final | <channel\|> | <\|inner_suffix\|> | <unused95> | assistantfinal
-        | \[BEGIN\ FINAL\ RESPONSE\])
+        | \[BEGIN\ FINAL\ RESPONSE\] | <\|im_start\|>answer | \.{3}done\ thinking\.)
     | (?P<stop> <\|end\|> | Here\ is\ my\ response:)
-    | [<\[◁][|｜]?(?P<slash>/|end(?=[_▁]))?(?:[a-z]{0,12}+[:_▁]){0,3}?
-        (?P<word>think|thought|reason|analysis|scratch_?pad|reflection|monologue)(?:ing|s)?
-        (?:[_▁](?:start|begin|(?P<end>end)))?(?:\ \w{1,20}="[^"<>]{0,40}")*+[|｜]?[>\]▷]""",
+    | (?:<\ ?|[\[◁])[|｜]?(?P<slash>/\ ?|end(?=[_▁-]|of))?[a-z:_▁|-]{0,30}?
+        (?P<word>think|thought|reason|analysis|scratch_?pad|reflection|monologue|working_out|思考)(?:ing|s)?
+        (?:[:_▁-](?:(?P<end>end)|(?!answer|final|output|result)\w{1,50}+))?
+        (?:\ \w{1,20}="[^"<>]{0,40}")*+\ ?[|｜]?[>\]▷]""",
     re.VERBOSE | re.IGNORECASE,
 )
+_ONLY_OBJECT = re.compile(r"[\s`]*+(?:json\s*+)?\{[^{}]*+\}[\s`]*+")
 # What may follow an answer that ends a reply: the close of a fence, a formula, a sentence or a tag.
 _CLOSING = re.compile(r"(?:[\s`$*.。\\)\]}]|</\w++>|<\|\w++\|>)*+")
 
@@ -67,11 +70,13 @@ class ReplyError(ValueError):
     Args:
         message: The cause, in words.
         status: "unreadable" or "truncated", or for a throw, "out_of_bounds".
+        text: The reply, if it was given as text.
     """
 
-    def __init__(self, message: str, status: str = "unreadable") -> None:
+    def __init__(self, message: str, status: str = "unreadable", text: str | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.text = text
 
 
 @dataclass
@@ -214,7 +219,7 @@ def _outside_thinking(text: str, *, thought: bool) -> tuple[str, bool]:
                 continue
         elif mark["stop"]:
             continue
-        elif not thought:
+        elif not thought and not (mark.end() == end and _ONLY_OBJECT.fullmatch(text, 0, mark.start())):
             kept.clear()  # Some chat templates write the opening tag themselves.
         elif (before := text[start : mark.start()]).rstrip().endswith(("}", "`")) or mark.end() == end:
             kept.append(before)  # The thinking is over, so this is a stray tag after the answer.
@@ -223,7 +228,8 @@ def _outside_thinking(text: str, *, thought: bool) -> tuple[str, bool]:
         raise ReplyError("the thinking never ends", "truncated")
     before, rest = "\n".join(kept), text[opened.end() if opened else start :]
     explains_an_answer = "}" in before and "{" not in rest
-    return f"{before}\n{rest}", bool(opened) and not explains_an_answer
+    is_heading = opened and opened[0][0] == "[" and opened[0].istitle() and word != "think"  # [Analysis]
+    return f"{before}\n{rest}", bool(opened) and not (explains_an_answer or is_heading)
 
 
 def _last_answer(text: str, is_answer: Callable[[Found], bool], keys: set[str]) -> tuple[list[Found], str]:
@@ -288,7 +294,8 @@ def _plain(text: str) -> str:
     def blanked(markup: re.Match[str]) -> str:
         if markup["words"] is not None:
             return f"{markup['words']} ".rjust(len(markup[0]))
-        return (markup["subscript"] or "").ljust(len(markup[0]))
+        kept = {"l": "{", "r": "}"}.get(markup["brace"], markup["subscript"] or "")
+        return kept.ljust(len(markup[0]))
 
     return _LATEX.sub(blanked, text if text.isascii() else text.translate(PUNCTUATION))
 

@@ -120,7 +120,7 @@ def read_log(path: Path) -> list[Json]:
     try:
         log = read_eval_log(str(path), resolve_attachments="core", exclude_fields={"events", "messages"})
     except Exception as error:  # Its readers of zip files and of JSON each raise their own kinds.
-        cause = error.strerror if isinstance(error, OSError) else f"it is no Inspect log ({error!s:.100})"
+        cause = error.strerror if isinstance(error, OSError) else "it is no Inspect log, or a damaged one"
         raise InputError(f"{path}: {cause}. Replies made elsewhere go in a .csv or .jsonl file.") from None
     samples = {(sample.id, sample.epoch): sample for sample in log.samples or []}
     cases = (log.eval.metadata or {}).get("cases", {}) | {s.id: s.metadata for s in samples.values()}

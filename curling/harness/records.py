@@ -106,6 +106,7 @@ def _row(
         raise InputError(f"schema_version is {cells['schema_version']}; upgrade to read it")
     if blank := [name for name in REQUIRED if not cells.get(name)]:
         raise InputError(f"the {blank[0]} is blank")
+    cells = _with_case(cells)
     rules = Rules.model_validate_json(cells["rules"]) if cells.get("rules") else given or DEFAULT_RULES
     if given not in (None, rules):
         raise InputError("its rules are not the ones given; drop that column to score under other rules")
@@ -140,6 +141,18 @@ def _row(
         "arm": "first" if attempt == 1 else cells.get("arm") or "feedback",
         "family": layout.family,
     }
+
+
+def _with_case(cells: Cells) -> Cells:
+    """A row that keeps its `case` from `case_table` is scored on the layout and rules that were sent."""
+    if not cells.get("case", "").startswith('{"schema_version"'):
+        return cells
+    try:
+        facts = json.loads(cells["case"])
+        sent = {"position": json.dumps(facts["layout"]), "rules": str(facts["rules"])}
+    except (ValueError, KeyError, RecursionError):
+        raise InputError("case: it is not a whole `case` cell from case_table") from None
+    return cells | {name: text for name, text in sent.items() if not cells.get(name)}
 
 
 def _layout(cells: Cells, known: dict[str, Layout], rules: Rules, own_layouts: bool) -> Layout:
@@ -188,17 +201,29 @@ def _has_throw(cells: Cells) -> bool:
 def _reply(cells: Cells, record: Mapping[str, Any], status: str) -> Reply:
     """The record as a run would have logged it, so that the same reader applies."""
     said = next((value for name, value in record.items() if name.strip().lower() == "reply"), "")
-    if isinstance(said, list) and said and isinstance(said[-1], dict) and "role" in said[-1]:
-        said = said[-1]
-    message: Json = {"content": cells.get("reply"), "reasoning_content": cells.get("thinking")}
-    if isinstance(said, dict) and said.keys() & {"content", "tool_calls"}:
-        message |= {"content": None} | said
-    choice = {"message": message, "finish_reason": _FINISH_REASONS.get(status) or cells.get("finish_reason")}
-    silent = not (
-        cells.get("reply") or cells.get("thinking") or choice["finish_reason"] or status in STATUSES
-    )
+    thinking = cells.get("thinking") or cells.get("reasoning_content")
+    choice = _choice(said) or {"message": {"content": cells.get("reply")}}
+    choice["message"] = {"reasoning_content": thinking} | choice["message"]
+    if finish_reason := _FINISH_REASONS.get(status) or cells.get("finish_reason"):
+        choice["finish_reason"] = finish_reason
+    silent = not (cells.get("reply") or thinking or finish_reason or status in STATUSES)
     failed = status == "provider_error" or (silent and (said is None or cells.get("error")))
     return Reply({"choices": [choice]}, error=(cells.get("error") or "there is no reply") if failed else None)
+
+
+def _choice(said: Any) -> Json | None:
+    """The choice in a chat completion, a message, or a list of messages or of parts. None for the rest."""
+    if isinstance(said, list) and said and isinstance(said[-1], dict):
+        said = said[-1] if "role" in said[-1] else {"content": said} if "type" in said[-1] else None
+    if not isinstance(said, dict):
+        return None
+    if isinstance((choice := Reply(said).choice).get("message"), dict):
+        return dict(choice)
+    if said.keys() & {"content", "tool_calls"}:
+        return {"message": said, "finish_reason": said.get("stop_reason")}
+    if said.keys() & {"choices", "body", "candidates", "status_code", "object", "usage"}:
+        raise InputError("reply: give the model's text, its message or the chat completion, not this wrapper")
+    return None
 
 
 def _reading(cells: Cells, reply: Reply, status: str, rules: Rules) -> Reading:

@@ -60,7 +60,7 @@ def parse_reply(text: str, *, rules: Rules = DEFAULT_RULES) -> Shot:
     """
     reading = read_reply(text, rules)
     if reading.status or reading.shot is None:
-        raise ReplyError(str(reading.reason), str(reading.status))
+        raise ReplyError(str(reading.reason), str(reading.status), text if isinstance(text, str) else None)
     return reading.shot
 
 

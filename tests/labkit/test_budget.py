@@ -79,9 +79,10 @@ def test_an_ample_cap_leaves_every_request_in_flight_at_once(server, tmp_path, c
     assert not capsys.readouterr().err
 
 
-def test_the_cap_holds_when_the_price_given_is_far_too_low(server, tmp_path):
+@pytest.mark.parametrize("price", [1e-4, 0])
+def test_the_cap_holds_when_the_price_given_is_far_too_low(server, tmp_path, price):
     server.respond = lambda _: Response(used(100, cost=0.3), delay=0.05)
-    model = Model("openrouter/loop", api_base=server.url, api_key="k", price=(1e-4, 1e-4))
+    model = Model("openrouter/loop", api_base=server.url, api_key="k", price=(price, price))
     assert spent(run(jobs_for(model, 20), tmp_path, max_cost=1)) == pytest.approx(0.9)
 
 

@@ -63,6 +63,11 @@ def test_numpy_values_tell_players_apart(kind):
     assert version(at_speed(kind(2))) == version(at_speed(kind(2))) != version(at_speed(kind(3)))
 
 
+def test_rules_tell_players_apart_unless_they_are_the_defaults():
+    usual, other = (version(at_speed(curling.Rules(**more))) for more in ({}, {"friction": 0.01}))
+    assert usual == version(at_speed(None)) != other
+
+
 def test_a_name_that_contains_key_counts_unless_it_holds_an_api_key():
     def make(key, monkey_speed, api_key):
         return lambda turn: (key, monkey_speed, api_key)

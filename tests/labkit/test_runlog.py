@@ -81,6 +81,19 @@ def test_plans_do_not_clash_when_folders_are_copied_together(two):
 
 
 @pytest.mark.filterwarnings("error")
+def test_a_merge_that_hides_a_second_answer_is_announced(server, model, tmp_path):
+    server.respond = lambda _: chat(str(len(server.requests)))
+    a, b = tmp_path / "a", tmp_path / "b"
+    for folder in (a, b):
+        run(jobs_for(model, 2), folder)
+    join_logs(a, a)
+    assert answered(a) == 2  # Copies of one reply hide nothing.
+    join_logs(a, b)
+    with pytest.warns(UserWarning, match="2 cases were answered twice"):
+        answered(a)
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("copy", ["0001 (2).json", "0001 copy.json", "0001.json~theirs"])
 def test_numbered_plans_and_logs_that_were_both_kept_are_read(two, copy):
     a, b = two

@@ -211,3 +211,16 @@ def test_an_agent_plays_each_attempt_and_its_requests_are_summed(run, server):
     assert (results.status.tolist(), len(server.requests)) == (["unreadable", "win"], 4)
     assert results.input_tokens.tolist() == [2000, 2000]
     assert results.cost.tolist() == pytest.approx([0.004, 0.004])
+
+
+@pytest.mark.parametrize(
+    ("text", "status"), [("No idea.", "unreadable"), ('{"x": 9, "vx": 0, "vz": 2}', "out_of_bounds")]
+)
+def test_a_reply_that_an_agent_cannot_parse_is_a_loss_and_not_missing(server, tmp_path, text, status):
+    def agent(turn, ask):
+        return curling.parse_reply(ask(turn.messages)["content"])
+
+    server.respond = lambda _: chat(text)
+    model = curling.Model("openai/loop", api_base=server.url, player=agent)
+    results = curling.run(model, tmp_path, only="L01", groups="G0", progress=False)
+    assert results[["status", "win", "reply"]].values.tolist() == [[status, False, text]]

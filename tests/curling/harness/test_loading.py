@@ -191,3 +191,29 @@ def test_a_bad_record_is_named(tmp_path, name, record, message):
 def test_something_that_is_no_path_is_refused(paths):
     with pytest.raises(InputError, match="a run folder or a file"):
         curling.load_results(paths)
+
+
+def replies_file(folder, *records):
+    head = {"model": "m", "layout": "L01", "group": "G0"}
+    lines = [json.dumps(head | {"repeat": n} | record) for n, record in enumerate(records)]
+    (folder / "replies.jsonl").write_text("\n".join(lines))
+    return folder / "replies.jsonl"
+
+
+def test_a_reply_may_be_as_a_batch_api_returns_it(tmp_path):
+    parts = [{"type": "text", "text": f"{THROW} or else"}]
+    whole = [{"reply": chat()}, {"reply": parts}, {"reply": "", "reasoning_content": THROW}]
+    cut = [chat(f"{THROW} or else", finish_reason="length"), {"content": parts, "stop_reason": "max_tokens"}]
+    results = curling.load_results(replies_file(tmp_path, *whole, *({"reply": reply} for reply in cut)))
+    assert list(results.vz[:3]) == [2.11] * 3 and list(results.status[3:]) == ["truncated"] * 2
+    with pytest.raises(InputError, match="line 1: reply: give the model's text"):
+        curling.load_results(replies_file(tmp_path, {"reply": {"status_code": 200, "body": chat()}}))
+
+
+def test_a_saved_case_table_is_scored_on_the_layout_and_rules_that_were_sent(tmp_path):
+    table = curling.case_table(OPEN, "G0", rules=curling.Rules(friction=0.02)).assign(model="m", reply=THROW)
+    table.to_csv(tmp_path / "batch.csv")
+    [row] = curling.load_results(tmp_path / "batch.csv").itertuples()
+    assert (row.layout, row.rules, row.status) == (OPEN.id, '{"friction": 0.02}', "miss")
+    with pytest.raises(InputError, match="line 1: case: it is not a whole"):
+        curling.load_results(replies_file(tmp_path, {"reply": THROW, "case": table["case"][0][:50]}))
