@@ -32,6 +32,7 @@ class Section:
         reading: A sentence or two on how to read the table and figures.
         table: Every row and column, for the CSV.
         paper: What Markdown, LaTeX and HTML show, usually from `paper_table`. The default is `table`.
+            If it has no rows, only the CSV is written.
         figures: The figures, by the name of their files.
         note: A line printed under the table in every format but CSV, such as that the run is incomplete.
     """
@@ -80,9 +81,10 @@ def write_report(
             paper = section.table if section.paper is None else section.paper
             note, stem = printable(section.note), f"tables/{section.name}"
             files[f"{stem}.csv"] = to_csv(section.table)
-            files[f"{stem}.md"] = to_markdown(paper) + (f"\n{escape_markdown(note)}\n" if note else "")
-            files[f"{stem}.tex"] = to_latex(paper, note=note)
-            table = to_html(paper)
+            if len(paper):
+                files[f"{stem}.md"] = to_markdown(paper) + (f"\n{escape_markdown(note)}\n" if note else "")
+                files[f"{stem}.tex"] = to_latex(paper, note=note)
+                table = to_html(paper)
         for name, figure in section.figures.items():
             saved = rendering.render(figure)
             files |= {f"figures/{name}.{suffix}": content for suffix, content in saved.items()}

@@ -21,7 +21,8 @@ _MOST_FOLDS = 100
 METHODS = {
     "rates": (
         "Rates have 95% Wilson (1927) intervals on the effective sample size (Korn and Graubard, 1998), "
-        "which reach at least Wilson's limit for a kind of cluster that the sample did not contain."
+        "widened where needed to allow for unseen clusters that are all failures or all successes, in the "
+        "largest share that Wilson's interval leaves open."
     ),
     "differences": (
         "Paired differences have the clustered McNemar test of Durkalski et al. (2003) and the 95% interval "

@@ -30,6 +30,8 @@ BASELINE_GREY = "#6E6E6E"
 _GREYS = (BASELINE_GREY, "#3A3A3A", "#9A9A9A", "#545454")
 _MARKERS = "osD^vPX"
 _MORE_MARKERS = "<>phd"
+# An address or a hash. A date such as 20250514 is neither.
+_OPAQUE = re.compile(r"endpoint=.*|(version|template|system|player|\w*headers)=(?!20\d{6}$)[0-9a-f]{8,}")
 
 Labels = Mapping[Any, str]
 _Run = TypeVar("_Run", bound=tuple[Any, ...])
@@ -128,7 +130,7 @@ def model_labels(table: pd.DataFrame, labels: Labels | None = None) -> pd.Series
 
     def worded(part: str) -> str:
         name, _, value = part.partition("=")
-        if not re.fullmatch(r"endpoint=.*|(version|template|system|player|\w*headers)=[0-9a-f]{8,}", part):
+        if not _OPAQUE.fullmatch(part):
             return part
         seen = numbered.setdefault(name, [])
         seen += [value] * (value not in seen)

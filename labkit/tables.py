@@ -60,6 +60,11 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else " " for char in str(text))
 
 
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 case" and "1,200 cases"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def as_text(table: pd.DataFrame, minus: str = "-") -> tuple[list[str], list[list[str]], list[bool]]:
     """Return a table's headings, its rows as text, and for each column whether it holds only numbers."""
     columns = [[_cell(value, _decimals(table, name)) for value in values] for name, values in table.items()]

@@ -201,10 +201,16 @@ def case_paths(
         )
     position, config, rules, shot = case_of(row := rows.iloc[0])
     outcome = simulate(position, config, shot, rules=rules) if shot else None
+    told = caption(outcome) if outcome else f"{layout}, {group}. No throw: {row['status']}"
+    lines = [run.names[model, row["variant"]], *told.splitlines()]
+    if outcome and (cause := diagnosis.loss_cause(outcome)):
+        lines.append(f"Cause: {cause}")
+    title = "\n".join(plain(line, width=54) for line in lines)
     if ax is None:  # A layout engine would cut off the sheet, which hangs below an axis of fixed shape.
-        ax = NotebookFigure(figsize=(COLUMN_WIDTH, 5.9)).add_axes(
-            (0.14, 0.28, 0.83, 0.595), axes_class=NotebookAxes
-        )
+        below, house, above = 1.6, 3.5, 0.15 + 0.11 * len(title.splitlines())  # In inches.
+        height = below + house + above
+        figure = NotebookFigure(figsize=(COLUMN_WIDTH, height))
+        ax = figure.add_axes((0.14, below / height, 0.83, house / height), axes_class=NotebookAxes)
     ax = draw_house(position, config, outcome=outcome, rules=rules, ax=axis(ax), guards=False)
     # A throw that is stopped by the oscillating wall or a guard shows only on the whole sheet.
     sheet = axis(ax.inset_axes((0, -0.3, 1, 0.2)))
@@ -212,12 +218,6 @@ def case_paths(
     thrown = "T1 and T2 are the thrown stones." if config.double else "T1 is the thrown stone."
     sheet.set_xlabel("z (m)" + f"\n{thrown}" * bool(outcome))
     ax.set_anchor("N")
-    told = caption(outcome) if outcome else f"{layout}, {group}. No throw: {row['status']}"
-    lines = [run.names[model, row["variant"]], *told.splitlines()]
-    if outcome and row["uncertain"]:
-        lines.append(f"Chance of winning with the release error: {row['value']:.0%}")
-    if outcome and (cause := diagnosis.loss_cause(outcome)):
-        lines.append(f"Cause: {cause}")
-    ax.set_title("\n".join(plain(line, width=54) for line in lines), fontsize=SMALL + 0.5)
+    ax.set_title(title, fontsize=SMALL + 0.5)
     finish(sheet, run.note)
     return with_fonts(ax)

@@ -94,7 +94,8 @@ def group_heatmap(
     place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "center"}
     for line, switch in enumerate(reversed(SWITCHES)):
         height = 5 + 7 * line
-        ax.annotate(switch.replace("_", " "), (0, 1), (-3, height), ha="right", fontsize=SMALL, **place)
+        name = SWITCHES[switch].label.removeprefix("the ")
+        ax.annotate(name, (0, 1), (-3, height), ha="right", fontsize=SMALL, **place)
         on = [column for column, group in enumerate(groups) if getattr(GROUPS[group], switch)]
         above = offset_copy(ax.get_xaxis_transform(), ax.figure.figure, y=height, units="points")
         ax.plot(on, [1] * len(on), "k.", markersize=3, transform=above, clip_on=False, scaley=False)
@@ -121,7 +122,7 @@ def slices(
 def families(
     results: Results, *, mean: bool = False, labels: Labels | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the win rates by family of layout, such as guarded or crowded houses.
+    """Draw the scores by family of layout, such as guarded or crowded houses.
 
     Args:
         results: The results table.
@@ -143,7 +144,7 @@ def _rates_by(run: Summary, by: str, ax: Axes | None) -> Axes:
     ax, names = parts.heatmap(run, table.assign(text=texts), by, ax, extra=0.35)
     ax.set_xticks(range(len(names)), [plain(name, width=10) for name in names], rotation=90, linespacing=0.9)
     intervals = any("\n" in text.get_text() for text in ax.texts)
-    ax.set_xlabel(f"{run.rate} (%)" + ", with 95% interval" * intervals)
+    ax.set_xlabel(("Score" if by == "family" else f"{run.rate} (%)") + ", with 95% interval" * intervals)
     return finish(ax, run.note)
 
 

@@ -52,7 +52,7 @@ def write_report(
     models = {model for model in rows["model"].dropna() if not model.startswith(BASELINE_PREFIX)}
     run = Summary(rows, labels, mean=len(models) > 1)
     contents = list(sections(run, published))
-    names = {section.name for section in contents}
+    names = {section.name for section in contents if section.paper is not None and len(section.paper)}
     scripts = "Every baseline/ player is a script, not a language model." * bool(run.board["baseline"].any())
     export.write_report(
         out,

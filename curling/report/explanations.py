@@ -16,6 +16,7 @@ from curling.prediction.planning import wins_within
 from curling.report.parts import INTERVALS, SWITCH_NAMES, across, by_model, section
 from labkit.errors import InputError
 from labkit.export import Section
+from labkit.models import BASELINE_PREFIX
 
 _MOST_THROWS = 20
 _POINTS = f"Points, with {INTERVALS}"
@@ -140,10 +141,8 @@ def replays(run: Summary) -> Iterator[Section]:
         shown = table.merge(run.board[[*PLAYER, "score"]].rename(columns={"score": "exact"}))
         paper = by_model(run, shown, {"Score": "exact", "Score with noise": "score low high"}, 1)
         reading = "Every throw is made again with small errors. A score that falls was resting on luck."
-        note = INTERVALS if table["score"].count() else "A model that lacks a group has no score."
-        yield section(
-            run, "leaderboard_with_noise", "Were the wins robust?", reading, table, paper, note=note
-        )
+        title = "Were the wins robust?"
+        yield section(run, "leaderboard_with_noise", title, reading, table, paper, note=INTERVALS)
 
 
 def losses(run: Summary) -> Iterator[Section]:
@@ -159,7 +158,9 @@ def losses(run: Summary) -> Iterator[Section]:
     if answered.empty:
         return
 
-    ranked = run.ranked(answered)
+    ranked = run.ranked(answered).sort_values(
+        "model", key=lambda names: names.str.startswith(BASELINE_PREFIX), kind="stable"
+    )
     row = pd.concat([ranked[ranked["status"] == "miss"].head(1), ranked.head(1)]).head(1)
     case = [*PLAYER, "layout", "group", "repeat"]
     table = row[[*case, "x", "vx", "vz", "status", "cause"]].merge(run.board[[*PLAYER, "incomplete"]])
@@ -172,8 +173,8 @@ def losses(run: Summary) -> Iterator[Section]:
         "Cause of loss": "cause",
     }
     reading = (
-        "The first lost throw of the best model that has one, or else its first throw. A dashed ring is "
-        "where a stone began, a dot is a contact, and a cross is a removal."
+        "The first lost throw of the best model that has one, with baselines last, or else its first throw. "
+        "A dashed ring is where a stone began, a dot is a contact, and a cross is a removal."
     )
     figures = {"case": plots.case_paths(run, **row[case].iloc[0])}
     yield section(run, "case", "One case", reading, table, by_model(run, table, columns), figures)

@@ -11,12 +11,13 @@ from curling.analysis.calibration import confidence
 from curling.analysis.grid import PLAYER, Player
 from curling.analysis.methods import METHODS
 from curling.game.layouts import SHIPPED
-from curling.game.rules import GROUPS, TIER_WEIGHTS
+from curling.game.rules import DEFAULT_RULES, GROUPS, TIER_WEIGHTS
 from curling.harness.prompts import DEFAULT_TEMPLATE
 from curling.plots.summary import FLAG, Summary, players
 from curling.report.parts import without_mean
 from labkit.models import BASELINE_PREFIX, digest
 from labkit.runlog import package_versions
+from labkit.tables import counted
 
 _INPUTS = {
     "both": "the text and two pictures",
@@ -70,36 +71,43 @@ def _design(run: Summary) -> Iterator[str]:
     sets = []
     for name, rows in first.groupby("layout_set"):
         ids = sorted(rows["layout"].unique())
-        sets.append(_count(len(ids), f"{name} layout".strip()) + f" ({', '.join(ids)})" * (len(ids) < 30))
+        sets.append(counted(len(ids), f"{name} layout".strip()) + f" ({', '.join(ids)})" * (len(ids) < 30))
     groups = [group for group in GROUPS if group in set(first["group"])]
     where = (
         "all 16 groups"
         if len(groups) == len(GROUPS)
         else f"{len(groups)} of its 16 groups ({_listed(groups)})"
     )
-    repeats = first.groupby([*PLAYER, "layout", "group"]).size().max()
-    often = "once" if repeats == 1 else f"up to {repeats} times"
+    often = "once" if (repeats := _repeats(run)) == 1 else f"up to {repeats} times"
     yield f"We ran the curling benchmark on {_listed(sets)}, in {where}, asking each case {often}."
     if set(SHIPPED) & set(first["layout_set"]):
         yield """The shipped layouts were generated, selected so that the perturbations matter and no fixed
         throw wins most of them, and checked by program only."""
     changed = [rules for rules in map(json.loads, sorted(first["rules"].unique())) if rules]
-    told = [_listed(f"{name} = {value}" for name, value in rules.items()) for rules in changed]
+    usual = DEFAULT_RULES.model_dump(mode="json")
+    told = [
+        _listed(f"{name} = {value} in place of {usual[name]}" for name, value in rules.items())
+        for rules in changed
+    ]
     ways = ["with no change"] * ("{}" in set(first["rules"])) + [f"with {changes}" for changes in told]
     how = f", {' or '.join(ways)}" if told else ""
     yield f"An event-driven simulator scored each throw under the default rules{how}."
+    positions = [json.loads(text) for text in first["position"].unique()]
+    if (needs := sorted({position.get("needs", 1) for position in positions})) != [1]:
+        span = f"{needs[0]} to {needs[-1]} points, by layout" if needs[1:] else f"{needs[0]} points"
+        yield f"To win, red needed at least {span}."
     if run.chances:
         yield METHODS["chance"]
-        errors = {
-            tuple(error)
-            for text in first["position"].unique()
-            if (error := json.loads(text).get("release_error"))
-        }
-        sizes = _listed(map(str, sorted(errors)))
-        yield f"The standard deviations of the release error in x, vx and vz were {sizes}."
+        errors = sorted({tuple(error) for position in positions if (error := position.get("release_error"))})
+        sizes = ", or ".join(f"{x} m in x, {vx} m/s in vx and {vz} m/s in vz" for x, vx, vz in errors)
+        yield f"The release error had standard deviations of {sizes}."
     if run.board["score"].count():
         yield f"""The score weights tiers 0 to 3 by {_listed(map(str, TIER_WEIGHTS))}. It is not the overall
         win rate, and the tiers are not calibrated difficulty."""
+
+
+def _repeats(run: Summary) -> int:
+    return int(run.first.groupby([*PLAYER, "layout", "group"]).size().max())
 
 
 def _model(run: Summary, board: Any, rows: pd.DataFrame) -> Iterator[str]:
@@ -110,6 +118,9 @@ def _model(run: Summary, board: Any, rows: pd.DataFrame) -> Iterator[str]:
     who = board.model + f' ("{name}" in the figures)' * (name != board.model)
     # The address of a server is of no use to a reader, and may be private.
     settings = re.sub(r"endpoint=[^ ]*?(?=, |$)", "a custom endpoint", board.variant)
+    settings = re.sub(r"\bversion=(?!20\d{6})([0-9a-f]{8})\b", r"our own Python code (digest \1)", settings)
+    if run.first["layout_set"].nunique() == 1:  # The first paragraph names it.
+        settings = re.sub(r"(, )?\blayouts=[^,]*$", "", settings) or "default"
     yield f"{who} is a scripted baseline, not a language model. It" if board.baseline else who
     yield "ran with default settings." if settings == "default" else f"ran with {settings}."
     if served := known("served_by"):
@@ -121,18 +132,21 @@ def _model(run: Summary, board: Any, rows: pd.DataFrame) -> Iterator[str]:
     first = rows[rows["attempt"] == 1]
     counts = first["status"].value_counts()
     unusable = [f"{counts[status]:,} {words}" for status, words in _NO_THROW.items() if status in counts]
-    yield f"It answered {_count(board.cases, 'case')}, with {board.missing:,} missing."
+    yield f"It answered {counted(board.cases, 'case')}, with {board.missing:,} missing."
     if unusable:
         yield f"Replies with no legal throw count as losses: {_listed(unusable)}."
     elif board.cases:
         yield "No reply was unreadable, truncated, refused or out of bounds."
     confidences = run.table(confidence).set_index(PLAYER)["unstated"] if run.chances else {}
     if unstated := confidences.get((board.model, board.variant), 0):
-        yield f"It gave no usable p_win for {_count(unstated, 'throw')}."
+        yield f"It gave no usable p_win for {counted(unstated, 'throw')}."
     if (most := rows["attempt"].max()) > 1:
         arms = {"feedback": "told what its throw did", "control": "told only that it lost (the control)"}
         told = " and, separately, ".join(words for arm, words in arms.items() if arm in known("arm"))
-        yield f"After a loss it was {told}, and threw again, up to {most:.0f} throws in all."
+        # The rows show how many throws were allowed only if some case used them all without winning.
+        solved = (rows.loc[rows["attempt"] == most, "status"] == "win").all()
+        limit = "until it won, which took at most {:.0f} throws" if solved else "up to {:.0f} throws in all"
+        yield f"After a loss it was {told}, and threw again, {limit.format(most)}."
         yield "Only the first enters the score."
 
 
@@ -163,16 +177,21 @@ def _prompting(run: Summary, facts: Mapping[Any, Any]) -> Iterator[str]:
 
 def _statistics(run: Summary, sections: Collection[str]) -> list[str]:
     tested = any(name in sections for name in ("paired_effects", "model_differences", "attempts"))
+    replayed = "adaptation" in sections or "wall_timing" in sections
     used = {
+        "repeats": _repeats(run) > 1,
         "rates": run.board["cases"].any(),
-        "differences": tested,
+        "differences": tested or replayed or "confidence" in sections,
         "holm": tested,
+        "ranks": "rank_ranges" in sections and "model_differences" in sections,
         "missing": run.board["missing"].any(),
         "mean": "mean_of_models" in sections,
         "interactions": "interactions" in sections,
-        "confidence": "confidence" in sections,
+        "confidence": "confidence" in sections and run.table(confidence)["bias"].count(),
+        "attempts": "attempts" in sections,
         "adaptation": "adaptation" in sections,
         "wall_timing": "wall_timing" in sections,
+        "draws": replayed and run.chances,
         "noise": "leaderboard_with_noise" in sections,
         "causes": "case" in sections,
     }
@@ -186,7 +205,3 @@ def _versions(versions: Mapping[str, str]) -> str:
 def _listed(items: Iterable[str]) -> str:
     *others, last = list(items) or [""]
     return f"{', '.join(others)} and {last}" if others else last
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

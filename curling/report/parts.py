@@ -31,7 +31,7 @@ def section(
         title,
         reading,
         table=without_mean(table).drop(columns="models", errors="ignore"),
-        paper=paper,
+        paper=paper if len(paper.columns) > 1 else pd.DataFrame(),  # Names alone say nothing.
         figures={file: ax.figure.figure for file, ax in (figures or {}).items()},
         note=f"{note} {run.note}".strip(),
     )

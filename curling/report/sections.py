@@ -46,7 +46,8 @@ def _leaderboard(run: Summary, published: bool) -> Section:
     reading += " The ceiling is what the best known throws score." * ("Ceiling" in columns)
     paper = by_model(run, with_bounds(board), columns)
     figures = {"leaderboard": plots.leaderboard(run, published=published)}
-    return section(run, "leaderboard", "Leaderboard", reading, board, paper, figures, INTERVALS)
+    note = INTERVALS if board["score"].count() else "A score needs results in all 16 groups."
+    return section(run, "leaderboard", "Leaderboard", reading, board, paper, figures, note)
 
 
 def _mean(run: Summary) -> Iterator[Section]:
@@ -89,6 +90,7 @@ def _comparisons(run: Summary) -> Iterator[Section]:
         place = list(run.names).index
         shown = shown[[abs(place(a) - place(b)) == 1 for a, b in zip(players(table), others, strict=True)]]
         note += f" Of all {len(table):,} comparisons, these are between neighbours on the leaderboard."
+    shown = shown.sort_values("behind", key=lambda names: names.map(list(run.names.values()).index))
     columns = {"Ahead of": "behind", "By": "difference low high", _BOUNDS: "bounds", "p (Holm)": "p_holm"}
     reading = "Two models are compared on the same layouts. Claim an order only where p is below 0.05."
     paper = by_model(run, shown, columns)
@@ -104,15 +106,14 @@ def _breakdowns(run: Summary, published: bool) -> Iterator[Section]:
         "The tier is the number of perturbations that are on. A steep line is a model that they throw off."
     )
     paper = across(run, tiers, tiers["tier"].map(_TIER_NAMES), cell)
-    lacking = "A tier or slice has a rate only if all of its groups have results."
-    yield section(run, "tiers", "Tiers", reading, tiers, paper, figures, note if figures else lacking)
+    yield section(run, "tiers", "Tiers", reading, tiers, paper, figures, note)
 
     figures = {"slices": plots.slices(run)} if slices["rate"].count() else {}
     reading = (
         "Slices overlap. Basic planning is tier 0, and each other slice is the groups with one switch on."
     )
     paper = across(run, slices, slices["slice"].str.capitalize(), cell)
-    yield section(run, "slices", "Slices", reading, slices, paper, figures, note if figures else lacking)
+    yield section(run, "slices", "Slices", reading, slices, paper, figures, note)
 
     figures = {"groups": plots.group_heatmap(run)} if groups["rate"].count() else {}
     reading = "A group is one setting of the four switches. The dots above the figure show which are on."
@@ -127,6 +128,7 @@ def _breakdowns(run: Summary, published: bool) -> Iterator[Section]:
     if run.first["family"].nunique() > 1:
         table = run.table(scores.breakdown, "family")
         reading = "A family is a kind of position. Each has few layouts, so its intervals are wide."
+        note = f"The score on each family's layouts, with {INTERVALS}"
         paper, figures = across(run, table, table["family"], cell), {"families": plots.families(run)}
         yield section(run, "families", "Families of layouts", reading, table, paper, figures, note)
 
@@ -193,6 +195,8 @@ def _scores_against(run: Summary) -> Iterator[Section]:
             x=["" if pd.isna(v) else f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in table[x]]
         )
         paper = by_model(run, shown, {heading: "x", "Score": "score low high", "Groups": "groups"})
+        if x not in USAGE:  # The table's own order is that of the figure's lines.
+            paper = paper.iloc[run.ranked(table.reset_index())["index"].argsort()]
         reading = (
             "Up and to the left is better."
             if x in USAGE

@@ -13,7 +13,7 @@ from labkit.replies import storable
 from mathprobe.harness.linking import Result, linked
 from mathprobe.harness.outcomes import Outcome, amount, listed, reported, served_by
 from mathprobe.problems.items import level_of, options, reference_of
-from mathprobe.problems.questions import CHINESE, Sample
+from mathprobe.problems.questions import CHINESE, Sample, has_standard_wording
 
 # The columns that identify who answered, one run of theirs, and one problem in that run.
 MODEL = ["model", "variant", "method"]
@@ -28,7 +28,7 @@ COLUMNS = {
     "chosen": "boolean",
     **dict.fromkeys(["status", "error", "question"], "text"),
     "position": "int64",
-    **dict.fromkeys(["slip", "origin", "base", "cluster", "language", "form"], "text"),
+    **dict.fromkeys(["slip", "origin", "base", "cluster", "language", "form", "wording"], "text"),
     **dict.fromkeys(["confidence", "choice_mass", "noul_mass"], "float64"),
     **dict.fromkeys(["served_by", "time"], "text"),
     **dict.fromkeys(["input_tokens", "output_tokens", "cost", "reasoning_tokens"], "float64"),
@@ -92,6 +92,7 @@ def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
         "cluster": given.get("cluster", str(template)),
         "language": language_of(sample),
         "form": given.get("form", "plain"),
+        "wording": "standard" if has_standard_wording(sample) else "own",
         "status": outcome.status,
         "error": _storable(outcome.error),
         "served_by": served_by(outcome.response),

@@ -47,7 +47,7 @@ def load_results(
 
         - Who answered: `model`, `variant`, `method`, `repeat`, `served_by`, `host`, `time`.
         - What was asked: `item`, `question`, `option`, `text`, `position`, `correct`, `slip`, `cluster`,
-          `language`, `form`, `base`, `origin`, and every other scalar in the metadata, such as `level`.
+          `language`, `form`, `wording`, `base`, `origin`, and the metadata's other scalars, such as `level`.
         - What came back: `status`, `error`, `p_choice`, `p_noul` (that the option is right, however the noul
           was phrased), `chosen`, `confidence`, `choice_mass`, `noul_mass`.
         - For a score question: `stated_score`, `reference_score`, `score_levels`.
@@ -95,7 +95,7 @@ def published_results() -> pd.DataFrame:
         )
         response = {"model": published["served_by"], "answers": answers, "usage": usage}
         results.append((names, sample, line_outcome(sample, {"response": response, "error": None})))
-    pairs = pairs_table(results)
+    pairs = pairs_table(results).assign(wording="own")
     pairs.attrs["credit"] = published["credit"]
     return pairs
 

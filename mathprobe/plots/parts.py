@@ -42,12 +42,8 @@ class Runs:
         lost = items.assign(lost=items["status"] != "answered").groupby(RUN)["lost"].agg(["sum", "size"])
         runs = lost.index.to_frame(index=False).astype(object)
         names = model_labels(runs, labels)
-        names += (
-            runs["variant"]
-            .eq(PUBLISHED)
-            .map({True: " (published)", False: ""})
-            .where(~names.str.contains("published"), "")
-        )
+        unmarked = (runs["variant"] == PUBLISHED) & ~names.str.contains("published")
+        names = names.mask(unmarked, names + " (published)")
         methods = runs.groupby(["model", "variant"])["method"].transform("nunique")
         names += (", " + runs["method"]).where(methods > 1, "")
         for column in (name for name in ("language", "form") if runs[name].nunique() > 1):
@@ -55,10 +51,8 @@ class Runs:
         flags = [f" {FLAG}" if count else "" for count in lost["sum"]]
         self.names = dict(zip(lost.index, names + flags, strict=True))
         self.styles = model_styles(self.names)
-        short = lost[lost["sum"] > 0].sum()
-        self.footnote = f"{FLAG} Incomplete: {short['sum']:,} of {short['size']:,} items left out" * any(
-            flags
-        )
+        left_out, asked = lost[lost["sum"] > 0].sum()
+        self.footnote = f"{FLAG} Incomplete: {left_out:,} of {asked:,} items left out" if left_out else ""
 
     def of(self, table: pd.DataFrame, columns: Sequence[str] = RUN) -> pd.Series:
         """The name of the run that each row of a table belongs to."""

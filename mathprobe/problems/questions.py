@@ -106,6 +106,23 @@ def make_sample(
     return sample | {"metadata": metadata}
 
 
+def has_standard_wording(sample: Sample) -> bool:
+    """Tell whether a sample's questions are those that `make_sample` writes.
+
+    Args:
+        sample: One entry of a data set's `samples`.
+
+    Returns:
+        True if its options, language and form rebuild its questions exactly.
+    """
+    questions, metadata = sample["input"]["questions"], sample.get("metadata") or {}
+    texts = questions.get(CHOICE, {}).get("criteria")
+    if not isinstance(texts, dict) or not all(isinstance(text, str) for text in texts.values()):
+        return False
+    known = metadata.get("language", "en") in list(WORDINGS)
+    return known and make_sample("", None, texts, None, metadata)["input"]["questions"] == questions
+
+
 def _noul(key: str, texts: Mapping[str, str], wording: Wording, form: str) -> dict[str, Any]:
     ask, yes, no = wording.ask_equal, wording.equal, wording.different
     if form == "negated":

@@ -84,16 +84,13 @@ def _paper(part: Part, runs: Runs) -> pd.DataFrame:
     row = table.groupby(list(names.values()), dropna=False, sort=False).ngroup()
     table = table.set_axis(row).assign(problems=lambda rows: rows.groupby(level=0)["problems"].max())
     first = table[~table.index.duplicated()]
-    spread = [
-        paper_table(table[table[part.spread] == key], {heading: values})
-        for heading, (key, _, values) in (
-            (heading, name.partition(": ")) for heading, name in columns.items()
-        )
-        if values
-    ]
-    return pd.concat(
-        [paper_table(first, names), *spread, paper_table(first, {"Problems": "problems"})], axis="columns"
-    ).fillna("")
+    blocks = [paper_table(first, names)]
+    for heading, name in columns.items():
+        if heading not in names:
+            key, values = name.split(": ")
+            blocks.append(paper_table(table[table[part.spread] == key], {heading: values}))
+    blocks.append(paper_table(first, {"Problems": "problems"}))
+    return pd.concat(blocks, axis="columns").fillna("")
 
 
 def _note(part: Part, runs: Runs) -> str:

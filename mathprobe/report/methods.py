@@ -46,16 +46,18 @@ def methods(pairs: pd.DataFrame, tables: Mapping[str, pd.DataFrame], seed: int) 
 def prompts(pairs: pd.DataFrame) -> dict[str, str]:
     """The wording that this run is known to have sent, by caption."""
     found, rows = {}, answered(pairs)
-    for language, part in rows[_generated(rows)].groupby("language"):
-        if wording := WORDINGS.get(language):
-            asks = [wording.choose] * bool(part["p_choice"].notna().any())
-            forms = set(part.dropna(subset="p_noul")["form"])
-            asks += [wording.ask_equal] * bool(forms - {"negated"}) + [wording.ask_different] * (
-                "negated" in forms
-            )
-            asks += [f"{wording.shown} {wording.ask_equal}"] * ("options_shown" in forms)
-            lines = (wording.space.join([wording.guard, ask.replace("{}", "…")]) for ask in asks)
-            found[f"The instructions that followed each generated problem ({language}):"] = "\n".join(lines)
+    standard = rows[rows["wording"] == "standard"] if "wording" in rows else rows[:0]
+    for language, part in standard.groupby("language"):
+        wording, forms = WORDINGS[language], set(part["form"])
+        asks = [wording.choose]
+        if forms - {"negated", "options_shown"}:
+            asks.append(wording.ask_equal)
+        if "negated" in forms:
+            asks.append(wording.ask_different)
+        if "options_shown" in forms:
+            asks.append(wording.space.join([wording.shown, wording.ask_equal]))
+        lines = (wording.space.join([wording.guard, ask.replace("{}", "…")]) for ask in asks)
+        found[f"The instructions in the standard wording ({language}):"] = "\n".join(lines)
     for (language, method, kind), text in chat.REQUESTS.items():
         sent = (rows["method"] == method) & ((rows["language"] == "zh") == (language == "zh"))
         if rows.loc[sent, f"p_{kind}"].notna().any():
@@ -66,24 +68,25 @@ def prompts(pairs: pd.DataFrame) -> dict[str, str]:
     return found
 
 
-def _generated(pairs: pd.DataFrame) -> pd.Series:
-    return pairs.reindex(columns=["seed", "working", "level"]).notna().all(axis="columns")
-
-
 def _data(pairs: pd.DataFrame) -> Iterator[str]:
     def named(noun: str, values: pd.Series) -> str:
         names = sorted({part_name(value).replace("_", " ") for value in values.dropna().unique()})
         return f"{noun}{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""
 
     problems, clusters = pairs["base"].nunique(), pairs["cluster"].nunique()
+    notes = pairs.reindex(columns=["seed", "working", "level", "shuffle_seed", "wording"])
+    generated = notes.dropna(subset=["seed", "working", "level"])
     facts = [
         named("language", pairs["language"]),
         named("form", pairs["form"]) if (pairs["form"] != "plain").any() else "",
-        named("level", pairs["level"]) if "level" in pairs else "",
-        named("generator seed", pairs["seed"][_generated(pairs)]) if "seed" in pairs else "",
+        named("level", notes["level"]),
+        named("generator seed", generated["seed"]),
+        named("options shuffled with seed", notes["shuffle_seed"]),
     ]
     source = f" from {_count(clusters, 'template')}" if clusters < problems else ""
     yield f"We used {_count(problems, 'problem')}{source} ({'; '.join(filter(None, facts))})."
+    if own := pairs.loc[notes["wording"] == "own", "base"].nunique():
+        yield f"{_count(own, 'problem')} kept the data set's own instructions."
 
 
 def _questions(rows: pd.DataFrame) -> Iterator[str]:
@@ -107,11 +110,7 @@ def _questions(rows: pd.DataFrame) -> Iterator[str]:
         yield f"{_were(scores)} put as a score question, which is answered on a scale of ordered levels."
     if "noul_items" in rows and rows["noul_items"].notna().any():
         yield "A choice and a noul that the data set keeps apart were joined by their pair id into one item."
-    if (
-        rows["correct"].isna().all()
-        and rows.reindex(columns=["reference_score"]).isna().all(axis=None)
-        and len(rows)
-    ):
+    if len(rows) and rows.reindex(columns=["correct", "reference_score"]).isna().all(axis=None):
         yield "The data set gives no right answers, so nothing is scored against them."
 
 
@@ -150,7 +149,8 @@ def _intervals(pairs: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> Itera
         shared = pairs["cluster"].nunique() < pairs["base"].nunique()
         yield f"The cluster for every interval is the {'template' if shared else 'problem'}."
         exact = "score-errors" in tables and (tables["score-errors"]["measure"] == "exact").any()
-        yield from [METHODS["rates"]] * bool(exact or "accuracy" in tables)
+        if exact or "accuracy" in tables:
+            yield METHODS["rates"]
         yield METHODS["means"].replace("Other means", "Means")
         yield "No interval is corrected for multiple comparisons."
     if "model-differences" in tables:

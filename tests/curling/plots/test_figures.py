@@ -124,6 +124,21 @@ def test_score_against_a_rule_joins_the_runs_of_one_model(few):
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["baseline/blind"]
 
 
+def test_the_title_of_a_pressure_case_fits_and_gives_its_chance_once(tmp_path):
+    model = curling.Model("a-long-name/" * 9, function=lambda turn: {"x": 0, "vx": 0, "vz": 1.5})
+    layout = curling.load_layouts("pressure")[0]
+    results = curling.run(model, tmp_path, layouts=layout, groups="G0", progress=False)
+    ax = plots.case_paths(results, model=model.name, layout=layout.id, group="G0")
+    assert_legible(ax)
+    assert ax.get_title().count("0%") == 1
+
+
+def test_a_dated_version_is_named_and_a_hash_is_numbered(few):
+    versions = ("20250514", "9882d741")
+    ax = plots.leaderboard(pd.concat([few.assign(model="m", variant=f"version={v}") for v in versions]))
+    assert names(ax) == ["m (version=20250514)", "m (version 1)"]
+
+
 def test_confidence_needs_a_stated_chance(few):
     with pytest.raises(curling.InputError, match="p_win"):
         plots.confidence(few)

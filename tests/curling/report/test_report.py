@@ -52,6 +52,11 @@ def test_a_report_is_the_same_twice_and_keeps_text_as_text(tmp_path):
     methods = read(again, "methods.md")
     assert all(words in methods for words in ("scripted baseline", "numba", "(L01, L02)", "(G0 and G6)"))
     assert not re.search("weights tiers|ratio|release error|mean over|After a loss", methods)
+    assert not re.search("Repeats|Rescoring|separate ranks|red needed|version=", methods)
+    assert "our own Python code" in methods
+    for empty in ("tiers", "slices", "rank_ranges", "leaderboard_with_noise"):
+        assert f"tables/{empty}.tex" not in first and f"tables/{empty}.csv" in first
+    assert pd.read_csv(again / "tables/case.csv").model.str.endswith(HOSTILE).all()
     assert compile_tables(again.glob("tables/*.tex"), tmp_path) == []
 
 
@@ -99,7 +104,8 @@ def test_the_methods_hold_the_prompt_the_counts_and_the_later_attempts(tmp_path,
     told = (
         "1 unreadable",
         "0 missing",
-        "up to 2 throws",
+        "until it won, which took at most 2 throws",
+        "Kaplan-Meier",
         "no pictures",
         "    Be brief.",
         "    Throw on {{ 1",
@@ -108,6 +114,17 @@ def test_the_methods_hold_the_prompt_the_counts_and_the_later_attempts(tmp_path,
     assert pd.read_csv(out / "tables/attempts.csv").feedback.tolist() == [50, 100]
     assert 'id="attempts"' in read(out, "report.html") and (out / "figures/attempts.png").exists()
     assert pd.read_csv(out / "tables/no_throw_effects.csv").no_throw_effect.tolist() == [-100]
+
+
+def test_the_methods_give_the_limit_on_attempts_the_repeats_and_each_changed_rule(tmp_path, unsaved):
+    short = curling.Model("short", function=lambda turn: {"x": 0, "vx": 0, "vz": 1.5})
+    for period in (5, 8, 3):
+        options = {"groups": "G6", "attempts": 3, "repeats": 2, "rules": curling.Rules(wall_period=period)}
+        curling.run(short, tmp_path / "run", layouts=OPEN, progress=False, **options)
+    out = curling.write_report(tmp_path / "run", tmp_path / "report")
+    told = ("up to 3 throws", "Repeats are averaged", "wall_period = 8.0 in place of 5.0")
+    assert [words for words in told if words not in read(out, "methods.md")] == []
+    assert re.findall(r"\| +(\d) \| +0.0 \[", read(out, "tables/score_by_wall_period.md")) == ["3", "5", "8"]
 
 
 def test_a_report_on_pressure_ends_shows_the_ceiling_and_the_confidence(tmp_path, unsaved):
@@ -122,7 +139,9 @@ def test_a_report_on_pressure_ends_shows_the_ceiling_and_the_confidence(tmp_path
     results.loc[0, "best_chance"] -= 0.2
     out = curling.write_report(results, tmp_path / "report")
     assert "Ceiling" in read(out, "tables/leaderboard.md")
-    assert "no usable p_win for 2 throws" in read(out, "methods.md")
+    told = ("no usable p_win for 2 throws", "red needed at least", "m/s in vz", "the bias as a paired")
+    assert [words for words in told if words not in read(out, "methods.md")] == []
+    assert not re.search("layouts=|escoring", read(out, "methods.md"))
     stated = results.dropna(subset="stated_chance")
     ax = curling.plots.confidence(results)
     np.testing.assert_allclose(ax.lines[0].get_xydata(), 100 * stated[["win_chance", "stated_chance"]])

@@ -95,3 +95,15 @@ def test_the_methods_say_only_what_the_run_did(tmp_path, without_figures, kind, 
     pairs = mathprobe.run({"schema_version": 1, "samples": samples}, model, tmp_path, progress=False)
     methods = (mathprobe.write_report(pairs, tmp_path / "report") / "methods.md").read_text()
     assert said in methods and "answered 3 of 3 items" in methods and not re.search(unsaid, methods)
+    assert "3 problems kept the data set's own instructions" in methods and "standard wording" not in methods
+
+
+def test_the_methods_give_the_wording_and_the_shuffle_of_a_users_table(tmp_path, without_figures):
+    table = [{"question": "求 1 + 1 的值", "correct_answer": "2", "incorrect_answers": ["3"]}]
+    items = mathprobe.vary(mathprobe.load_items(table, seed=7), "plain", "options_shown")
+    model = mathprobe.Model("fixed", function=lambda _: {"answer": {"A": 1, "B": 0}, "is_A": 1, "is_B": 0})
+    pairs = mathprobe.run(items, model, tmp_path, progress=False)
+    methods = (mathprobe.write_report(pairs, tmp_path / "report") / "methods.md").read_text("utf-8")
+    assert "options shuffled with seed 7" in methods and "own instructions" not in methods
+    for question in items["samples"][1]["input"]["questions"].values():
+        assert re.sub("[23]; [23]|[23]", "…", question["instructions"]) in methods
