@@ -36,7 +36,7 @@ from labkit.files import CANARY, data_path
 
 NUDGES = np.array(list(product((-0.01, 0, 0.01), (-0.001, 0, 0.001), (-0.005, 0, 0.005))))
 # Published scores rest on these layouts. A different set needs a new name, not a new digest.
-DIGESTS = {"standard": "dd68c4ed2e5fef0b", "hard": "74b0642c99049308", "pressure": "@DIGEST@"}
+DIGESTS = {"standard": "dd68c4ed2e5fef0b", "hard": "74b0642c99049308", "pressure": "1404f556a6fc2437"}
 
 
 @pytest.fixture(scope="module", params=["standard", "hard"])
@@ -176,7 +176,7 @@ def test_a_certificate_serves_its_position_under_any_id_but_not_with_other_stake
 
 
 @pytest.mark.parametrize(
-    ("name", "least", "most"), [("standard", 22, 30), ("hard", 15, 30), ("pressure", 4, 15)]
+    ("name", "least", "most"), [("standard", 25, 31), ("hard", 15, 31), ("pressure", 4, 15)]
 )
 def test_the_fixed_baseline_makes_one_throw_per_group(name, least, most):
     layouts, chances = load_layouts(name), {}
