@@ -17,7 +17,7 @@ def confidence(results: Results, *, labels: Labels | None = None, ax: Axes | Non
 
     A model that knows its chances lies on the diagonal, and one that is too sure lies above it. The large
     marker is the model's mean, and the line through it is the interval of its bias. Throws with no usable
-    `p_win` are left out, and counted under the figure.
+    `p_win` are left out, as are players that never gave one. Both are counted under the figure.
 
     Args:
         results: Results on pressure ends, in which at least one reply stated its chance.
@@ -59,5 +59,6 @@ def confidence(results: Results, *, labels: Labels | None = None, ax: Axes | Non
     ax.axline((0, 0), (100, 100), color="0.55", linewidth=0.7, linestyle=":", zorder=0)
     ax.set(xlim=(-3, 103), ylim=(-3, 103), ylabel="Stated chance (%)")
     ax.set_xlabel("True chance (%)\nDot: one throw. Large: the mean, with 95% interval")
-    unstated = int(every["unstated"].sum())
-    return parts.finish(ax, run.note, f"Throws left out for no usable p_win: {unstated:,}." * bool(unstated))
+    left_out = {"Throws": int(table["unstated"].sum()), "Players": len(every) - len(table)}
+    notes = [f"{what} left out for no usable p_win: {count:,}." for what, count in left_out.items() if count]
+    return parts.finish(ax, run.note, *notes)

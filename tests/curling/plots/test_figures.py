@@ -139,6 +139,13 @@ def test_a_dated_version_is_named_and_a_hash_is_numbered(few):
     assert names(ax) == ["m (version=20250514)", "m (version 1)"]
 
 
+def test_a_player_that_states_no_chance_is_not_counted_against_the_others(tmp_path):
+    players = ["baseline/solver", "baseline/fixed"]
+    results = curling.run(players, tmp_path, layouts="pressure", groups="G0", progress=False)
+    notes = " ".join(text.get_text() for text in plots.confidence(results).texts)
+    assert "Players left out for no usable p_win: 1." in notes and "Throws" not in notes
+
+
 def test_confidence_needs_a_stated_chance(few):
     with pytest.raises(curling.InputError, match="p_win"):
         plots.confidence(few)
