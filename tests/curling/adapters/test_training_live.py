@@ -6,11 +6,10 @@ from live_servers import CHAT_MODEL
 import curling
 
 # A model this small never gives a legal throw for the full prompt, and GRPO learns nothing from equal
-# rewards. Shown a throw, it sometimes copies it, which sometimes wins.
-TEMPLATE = """Curling stones lie at{% for stone in stones %} ({{ stone.x }}, {{ stone.z }}){% endfor %}.
-Reply with only this throw: {"x": 0.0, "vx": 0.0, "vz": 2.1}"""
-PROMPT = curling.Prompt(TEMPLATE, inputs="text")
-TOKENS = 40
+# rewards. Shown a throw, it sometimes copies it, so we train on the layouts where that throw wins.
+TEMPLATE = 'Repeat this JSON exactly: {"x": 0, "vx": 0, "vz": 2.1}'
+PROMPT = curling.Prompt(TEMPLATE, inputs="text", system="You reply only with JSON.")
+TOKENS = 30
 
 
 @pytest.mark.live
@@ -27,7 +26,7 @@ def test_grpo_trains_on_the_table_with_the_reward_and_the_runs_compare(tmp_path)
         per_device_train_batch_size=8,
         num_generations=8,
         max_completion_length=TOKENS,
-        temperature=0.7,
+        temperature=1.0,
         learning_rate=2e-5,
         logging_steps=1,
         use_cpu=True,
@@ -41,9 +40,8 @@ def test_grpo_trains_on_the_table_with_the_reward_and_the_runs_compare(tmp_path)
     write = pipeline("text-generation", model=trainer.model, tokenizer=trainer.processing_class)
 
     def throw(turn):
-        return write(turn.messages, max_new_tokens=TOKENS, do_sample=False)[0]["generated_text"][-1][
-            "content"
-        ]
+        [written] = write(turn.messages, max_new_tokens=TOKENS, do_sample=False)
+        return written["generated_text"][-1]["content"]
 
     def evaluate(version):
         trainer.model.eval()
