@@ -1,31 +1,17 @@
 """The CPU time of `generate_set`, against that of the selection in commit c98aca6.
 
 Targets: 30 layouts of either kind take at most a fifth of the selection's time, and the time per layout
-does not grow with their number.
-
-The selection drafts 30 layouts, hardens them in eight rounds, and then certifies and audits them. That takes
-over half an hour, so only the drafting and the first round are timed, and the round is counted eight times.
-Later rounds play more throws than the first, and the last steps are left out.
+does not grow with their number. The selection alone takes about half an hour.
 """
 
 import argparse
+import os
 import subprocess
+import tempfile
 import time
 import warnings
 
 import curling
-
-SELECTION = """
-import time, numpy as np, curling
-from curling.hardening import harden
-from curling.selection import BRIEFS, SEED
-curling.sweep(curling.load_layouts()[0], curling.Config(), [(0, 0, 2)])
-briefs, rng, start = BRIEFS["standard"], np.random.default_rng([SEED, ord("L")]), time.process_time()
-layouts = [brief.first_layout(rng) for brief in briefs]
-drafted = time.process_time()
-next(harden(layouts, briefs, rng))
-print(drafted - start, time.process_time() - drafted)
-"""
 
 
 def main() -> None:
@@ -38,12 +24,10 @@ def main() -> None:
     options = parser.parse_args()
     old = None
     if options.old:
-        printed = subprocess.check_output([options.old, "-I", "-c", SELECTION], text=True)
-        drafting, one_round = map(float, printed.split())
-        old = drafting + 8 * one_round
-        print(
-            f"c98aca6: drafting {drafting:.0f} s + 8 × one round {one_round:.0f} s = {old:.0f} s", flush=True
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run([options.old, "-I", "-m", "curling.selection", "standard", folder], check=True)
+        old = os.times().children_user + os.times().children_system
+        print(f"c98aca6: {old:.0f} s", flush=True)
     curling.sweep(curling.load_layouts()[0], curling.Config(), [(0, 0, 2)])  # Compiling is not timed.
     for kind in options.kinds:
         for n in options.sizes:
