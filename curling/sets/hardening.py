@@ -20,7 +20,7 @@ from curling.sets.audit import rank_fixed_throws
 from curling.sets.briefs import Brief as Brief
 from curling.sets.families import Rng, defender
 from curling.sets.generator import front_to_back, random_phase, stone_at
-from curling.sets.solver import Certificate, certify
+from curling.sets.solver import screen
 from curling.sets.throws import Shots, aimed_throws, winning
 from curling.sets.work import map_with
 from labkit.errors import InputError
@@ -84,13 +84,13 @@ def harden(
         yield list(layouts)
 
 
-def certified(layout: Layout, brief: Brief, rng: Rng) -> Certificate:
-    """Certify a layout. While that fails, give it a new phase or a small change that keeps to its brief."""
+def certified(layout: Layout, brief: Brief, rng: Rng) -> tuple[Layout, float]:
+    """Change a layout's phase, or a stone, until `certify` would pass it. Return it with its `chance`."""
     for _ in range(_REPAIRS):
-        if (certificate := certify(layout, rules=brief.rules)).ok:
-            return certificate
-        failed = [GROUPS[group] for group, solution in certificate.solutions.items() if solution.room < 1]
-        if not all(config.oscillating_wall for config in failed) or rng.random() < 0.3:
+        failed, chance = screen(layout, brief.rules)
+        if failed is None:
+            return layout, chance
+        if not failed.oscillating_wall or rng.random() < 0.5:
             variants = (_vary(layout, rng, brief.rules) for _ in range(_REPAIRS))
             layout = next((v for v in variants if brief.looks_right(v) and brief.solved(v)), layout)
         layout = replace(layout, wall_phase=random_phase(rng))

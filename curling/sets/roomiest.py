@@ -13,12 +13,13 @@ ROOMS = (0.25, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
 _RANKED, _POOL, _ENOUGH, _OFFSPRING, _TRIES = 4000, 200, 12, 512, 4
 
 
-def roomiest_throw(wins: Wins, winners: Shots) -> tuple[Shots, float]:
+def roomiest_throw(wins: Wins, winners: Shots, enough: float = ROOMS[-1]) -> tuple[Shots, float]:
     """Take winning throws up the steps of `ROOMS`, trying their neighbours whenever few survive.
 
     Args:
         wins: The test of which throws win.
         winners: At least one winning throw. If there are thousands, only the last are used.
+        enough: The room at which to stop.
 
     Returns:
         The best throw as an array of x, vx and vz, and its room.
@@ -35,6 +36,8 @@ def roomiest_throw(wins: Wins, winners: Shots) -> tuple[Shots, float]:
         if not len(held):
             break
         pool, room = held, size
+        if room >= enough:
+            break
     wins_beyond = wins(pool[:, None] + NUDGES[:-1] * size * 1.25).sum(axis=1)
     return pool[wins_beyond.argmax()], float(room)
 

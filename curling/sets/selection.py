@@ -22,7 +22,7 @@ from curling.sets.families import Rng
 from curling.sets.generator import random_phase
 from curling.sets.hardening import certified, harden
 from curling.sets.pressure import pressure_end
-from curling.sets.solver import Certificate, certify, save_certificates
+from curling.sets.solver import Certificate, certify, save_certificates, screen
 from curling.sets.work import map_with
 from labkit.errors import InputError, check_count
 from labkit.files import CANARY, write_atomic
@@ -77,7 +77,7 @@ def generate_set(
             layouts = _pressure_ends(n, rng, rules, executor, bar.update)
         else:
             briefs = [replace(brief, rules=rules) for brief in islice(cycle(BRIEFS[kind]), n)]
-            layouts = [c.layout for c in _exact_ends(briefs, rng, ROUNDS, executor, bar.update)]
+            layouts = _exact_ends(briefs, rng, ROUNDS, executor, bar.update)
         bar.update(bar.total - 1 - bar.n)  # Hardening may have needed fewer rounds.
         layouts = [replace(layout, id=f"{letter}{seed}-{i:03}") for i, layout in enumerate(layouts, 1)]
         unmet = unmet_aims(layouts, throws=4096 if pressure else 16_384, rules=rules, executor=executor)
@@ -99,7 +99,8 @@ def select(briefs: Sequence[Brief], letter: str, rounds: int = ROUNDS) -> list[C
     """
     with progress_bar(len(briefs) * (rounds + 2), "step") as bar:
         chosen = _exact_ends(briefs, _stream(SEED, letter, shipped=True), rounds, None, bar.update)
-    return [replace(c, layout=replace(c.layout, id=f"{letter}{n:02}")) for n, c in enumerate(chosen, 1)]
+    layouts = (replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(chosen, 1))
+    return [certify(layout, rules=briefs[0].rules) for layout in layouts]
 
 
 def _stream(seed: int, letter: str, *, shipped: bool) -> Rng:
@@ -124,16 +125,13 @@ def _pressure_end(task: tuple[int, Rng], rules: Rules, shipped: bool) -> tuple[L
 
 def _exact_ends(
     briefs: Sequence[Brief], rng: Rng, rounds: int, executor: Executor | None, done: Done
-) -> list[Certificate]:
+) -> list[Layout]:
     layouts = map_with(executor, _draft, zip(briefs, rng.spawn(len(briefs)), strict=True), done)
     *_, layouts = layouts, *islice(harden(layouts, briefs, rng, executor=executor, done=done), rounds)
     tasks = zip(layouts, briefs, rng.spawn(len(briefs)), strict=True)
     passed, rules = map_with(executor, _certified, tasks, done), briefs[0].rules
-    turned = with_typical_phases([certificate.layout for certificate in passed], rng, rules=rules)
-    certificates = [
-        c if c.layout == new else certify(new, rules=rules) for c, new in zip(passed, turned, strict=True)
-    ]
-    return sorted(certificates, key=lambda certificate: -certificate.chance)
+    chances, turned = dict(passed), with_typical_phases([layout for layout, _ in passed], rng, rules=rules)
+    return sorted(turned, key=lambda layout: -(chances.get(layout) or screen(layout, rules)[1]))
 
 
 def _draft(task: tuple[Brief, Rng]) -> Layout:
@@ -141,7 +139,7 @@ def _draft(task: tuple[Brief, Rng]) -> Layout:
     return brief.first_layout(rng)
 
 
-def _certified(task: tuple[Layout, Brief, Rng]) -> Certificate:
+def _certified(task: tuple[Layout, Brief, Rng]) -> tuple[Layout, float]:
     return certified(*task)
 
 
@@ -172,7 +170,7 @@ def with_typical_phases(layouts: Sequence[Layout], rng: Rng, *, rules: Rules = D
             break
         turned = replace(layouts[place], wall_phase=random_phase(rng))
         new = measure(loses, turned, place)
-        if abs(luck - lost[place] + new).sum() < abs(luck).sum() and certify(turned, rules=rules).ok:
+        if abs(luck - lost[place] + new).sum() < abs(luck).sum() and screen(turned, rules)[0] is None:
             layouts[place], lost[place] = turned, new
     return layouts
 

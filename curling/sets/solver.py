@@ -170,6 +170,30 @@ def certify(layout: Layout, *, rules: Rules = DEFAULT_RULES, effort: float = 1) 
     return Certificate(layout, tuple(reasons), solutions)
 
 
+@lru_cache(maxsize=256)
+def screen(layout: Layout, rules: Rules) -> tuple[Config | None, float]:
+    """Find whether `certify` would pass an exact layout, by the same searches, stopped as soon as that shows.
+
+    Args:
+        layout: A valid position with yellow ahead, and no release error.
+        rules: The physics and the bounds.
+
+    Returns:
+        A group that fails and NaN, or else None and the certificate's `chance`.
+    """
+    chances, shots = [], survey_throws(rules)
+    # Groups with one stone and the oscillating wall fail most often, so they come first.
+    for config in sorted(GROUPS.values(), key=lambda c: (c.double, not c.oscillating_wall, -c.tier)):
+        wins = partial(winning, layout, config, rules=rules)
+        try:
+            if not (won := wins(shots)).any() or roomiest_throw(wins, shots[won], enough=1)[1] < 1:
+                return config, math.nan
+        except EndlessError:
+            return config, math.nan
+        chances.append(won[:RANDOM_THROWS].mean())
+    return None, float(sum(chances) / len(chances))
+
+
 def _fault(layout: Layout, solution: Solution) -> str:
     if solution.shot is None:
         return "no winning throw"

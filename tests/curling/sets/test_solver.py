@@ -5,7 +5,7 @@ import pytest
 
 from curling import GROUPS, Config, Layout, Rules, Stone, certify, load_layouts, simulate, solve, sweep
 from curling.sets.baselines import BASELINES
-from curling.sets.solver import NUDGE, ROOMS, best_throw
+from curling.sets.solver import NUDGE, ROOMS, best_throw, load_certificates, screen
 
 OPEN = Layout("open", [Stone("yellow", 0.4, 0.3), Stone("red", -1, 1)], 1.0)
 TOO_SLOW = Rules(vz_max=1.8)  # No throw reaches the hog line.
@@ -18,6 +18,15 @@ def holds(layout, config, shot, room):
 
 def throw(name, layout, config, rules=Rules(), seed=0):  # noqa: B008
     return BASELINES[name](layout, config, rules, np.random.default_rng(seed))
+
+
+def test_screening_gives_the_verdict_and_the_chance_of_a_certificate():
+    certificate = load_certificates("hard")[-1]
+    assert screen(certificate.layout, Rules()) == (None, pytest.approx(certificate.chance))
+    narrow = Rules(vz_min=2.109, vz_max=2.111)  # A draw wins, but cannot be nudged within the bounds.
+    failed, _ = screen(OPEN, narrow)
+    solution = solve(OPEN, failed, rules=narrow)
+    assert solution.shot and solution.room < 1
 
 
 @pytest.mark.parametrize("group", ["G0", "G15"])
