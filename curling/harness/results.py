@@ -56,7 +56,8 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
         for case, dialogue in dialogues.items():
             _join(askings[case], dialogue)
     rows = list(_numbered(askings.values()))
-    table = pd.DataFrame([tuple(map(row.get, COLUMNS)) for row in rows], columns=COLUMNS).astype(_TYPES)
+    with pd.option_context("mode.string_storage", "python"):  # Arrow would copy each reply several times.
+        table = pd.DataFrame([tuple(map(row.get, COLUMNS)) for row in rows], columns=COLUMNS).astype(_TYPES)
     if (unknown := table["best_chance"].isna()).any():  # A case that any row is sure to win can be won.
         sure = table.groupby(["position", "group", "rules"])["win_chance"].transform("max") == 1
         table.loc[unknown & sure, "best_chance"] = 1.0
