@@ -1,6 +1,6 @@
 """How often a search ten times as long beats a certificate of the pressure set by more than 0.03.
 
-Target: in at most 2% of cases. The longer search has random numbers of its own. All 480 cases take over an
+Target: in at most 2% of cases. The longer search has random numbers of its own. All 480 cases take about an
 hour, so an argument may name a smaller number. Any first part of the order covers layouts and groups evenly.
 """
 

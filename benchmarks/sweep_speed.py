@@ -107,9 +107,9 @@ def main() -> None:
                 best[name] = min(best[name], (time.process_time() - start) / count)
     print(__doc__)
     for name, seconds in best.items():
-        print(f"{name:30} {seconds * 1e6:12,.3f} µs a throw {seconds / best['G0']:12,.2f} times G0")
+        print(f"{name:30} {seconds * 1e6:12,.3f} µs per throw {seconds / best['G0']:12,.2f} times G0")
 
-    print("\nEvents a throw:")
+    print("\nEvents per throw:")
     for group in ("G0", "G15"):
         played = [simulate(layout, GROUPS[group], Shot(*shot)) for layout in layouts for shot in shots[:100]]
         kinds = Counter(event.kind for outcome in played for event in outcome.events)
