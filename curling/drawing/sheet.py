@@ -17,6 +17,7 @@ from curling.drawing.scene import INK, Shape
 from curling.game.layouts import Layout
 from curling.game.physics import EndlessError, Outcome, wall_centre, win_chance
 from curling.game.rules import DEFAULT_RULES, Config, Rules
+from curling.sets.solver import has_error
 from labkit.errors import InputError
 from labkit.style import NotebookAxes, NotebookFigure
 
@@ -132,7 +133,7 @@ def layout_png(layout: Layout) -> bytes:
     figure = Figure(figsize=(3.8, 5), layout="constrained")
     ax = draw_house(layout, Config(mass=uneven), ax=figure.add_subplot())
     ax.set_title(_name(layout), fontsize=10, parse_math=False, usetex=False)
-    if any(layout.release_error or ()):
+    if has_error(layout):
         figure.supxlabel(scene.stakes(layout)[-1], fontsize=8)
     return to_png(figure)
 
@@ -167,7 +168,7 @@ def caption(outcome: Outcome) -> str:
     x, vx, vz = outcome.shot
     layout, config = outcome.layout, outcome.config
     text = f"{layout.id}, {config.group}. {scene.verdict(outcome)}\nx = {x:.4g}, vx = {vx:.4g}, vz = {vz:.4g}"
-    if any(layout.release_error or ()):
+    if has_error(layout):
         with suppress(EndlessError):
             [chance] = win_chance(layout, config, [outcome.shot], rules=outcome.rules)
             text += f"\nDrawn without the release error. With it, the chance of winning is {chance:.0%}"
