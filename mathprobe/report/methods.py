@@ -8,6 +8,7 @@ import pandas as pd
 from labkit.models import BASELINE_PREFIX
 from labkit.runlog import package_versions
 from labkit.stats import METHODS
+from labkit.tables import counted
 from mathprobe.analysis import noise
 from mathprobe.analysis.calibration import CORP_FOLDS, MIN_PROBLEMS
 from mathprobe.analysis.grouping import LOSSES, MIN_CLUSTERS, answered
@@ -83,10 +84,10 @@ def _data(pairs: pd.DataFrame) -> Iterator[str]:
         named("generator seed", generated["seed"]),
         named("options shuffled with seed", notes["shuffle_seed"]),
     ]
-    source = f" from {_count(clusters, 'template')}" if clusters < problems else ""
-    yield f"We used {_count(problems, 'problem')}{source} ({'; '.join(filter(None, facts))})."
+    source = f" from {counted(clusters, 'template')}" if clusters < problems else ""
+    yield f"We used {counted(problems, 'problem')}{source} ({'; '.join(filter(None, facts))})."
     if own := pairs.loc[notes["wording"] == "own", "base"].nunique():
-        yield f"{_count(own, 'problem')} kept the data set's own instructions."
+        yield f"{counted(own, 'problem')} kept the data set's own instructions."
 
 
 def _questions(rows: pd.DataFrame) -> Iterator[str]:
@@ -134,7 +135,7 @@ def _model(run: pd.DataFrame) -> Iterator[str]:
     if lost := [f"{total[name]} {name}" for name in LOSSES if total[name]]:
         yield f"The run is incomplete: {', '.join(lost)}."
     if "reused" in run and (reused := int(run["reused"].sum())):
-        yield f"{_count(reused, 'question')} took the reply to the same message in another form."
+        yield f"{counted(reused, 'question')} took the reply to the same message in another form."
     for kind in ("choice", "noul"):
         if pd.notna(mass := run[f"{kind}_mass"].mean()):
             yield f"On average, {mass:.0%} of its probability fell on the labels of a {kind}."
@@ -195,10 +196,6 @@ def _calibration(tables: Mapping[str, pd.DataFrame], seed: int) -> Iterator[str]
         )
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _were(rows: pd.DataFrame) -> str:
     count = rows["base"].nunique()
-    return f"{_count(count, 'answered problem')} {'was' if count == 1 else 'were'}"
+    return f"{counted(count, 'answered problem')} {'was' if count == 1 else 'were'}"
