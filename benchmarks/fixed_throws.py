@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import curling
-from curling.sets.audit import best_fixed_throw, score
-from curling.sets.hardening import EXPOSED
-from curling.sets.throws import aimed_throws
+from curling.audit import best_fixed_throw, score
+from curling.hardening import EXPOSED
+from curling.solver import aimed_throws
 
 
 def main() -> None:

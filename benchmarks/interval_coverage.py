@@ -14,13 +14,11 @@ import pandas as pd
 from scipy import special, stats
 
 import curling
-from curling.analysis.comparisons import difference
 from curling.analysis.effects import CORNER_SIGNS, corner_rates
-from curling.analysis.grid import Entry
-from curling.analysis.groups import SCORE, Array, known_mean, layout_values, switch_change
+from curling.analysis.grid import SCORE, Array, Entry, known_mean, layout_values, switch_change
+from curling.analysis.scores import difference
 from curling.harness.results import case_of
-from curling.sets.solver import best_throw
-from curling.sets.throws import NUDGE, legal
+from curling.solver import NUDGE, best_throw, legal
 from labkit.stats import Estimate, mean_interval, rate_interval, ratio_interval
 
 LAYOUTS, POPULATION = 30, 200_000

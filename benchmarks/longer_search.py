@@ -9,9 +9,8 @@ import sys
 import numpy as np
 
 import curling
-from curling.sets.safest import safest_throw
-from curling.sets.selection import CERTIFICATE_EFFORT
-from curling.sets.solver import load_certificates
+from curling.selection import CERTIFICATE_EFFORT
+from curling.solver import load_certificates, safest_throw
 
 
 def main(cases: int = 480) -> None:

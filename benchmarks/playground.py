@@ -26,7 +26,7 @@ ROUNDS, WARM_UP = 4, 2
 SETS = ("standard", "pressure")
 PLAYGROUND = """
 import curling
-from curling.sets.solver import best_known
+from curling.solver import best_known
 layout, config = curling.load_layouts("{name}")[0], curling.GROUPS["G15"]
 play = curling.playground(layout, config=config)
 best = best_known(layout, config).shot

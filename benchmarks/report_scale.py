@@ -23,7 +23,7 @@ from functools import partial
 import numpy as np
 
 import curling
-from curling.solver import best_throw  # type: ignore[attr-defined]  # This path is in c98aca6 too.
+from curling.solver import best_throw
 
 MODELS = 11
 

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 import curling
 from curling.game.rules import DEFAULT_RULES, Rules
 from curling.harness.prompts import Prompt
-from labkit.command import DONE, INCOMPLETE, run_command
+from labkit.console import DONE, INCOMPLETE, run_command
 from labkit.errors import InputError, explain
-from labkit.export import to_text
 from labkit.files import read_json
 from labkit.models import BASELINE_PREFIX, Model
+from labkit.report import to_text
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

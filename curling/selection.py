@@ -1,10 +1,211 @@
-"""`curling.selection` is another name for `curling.sets.selection`, also with `python -m`."""
+"""Make a whole set of layouts that meets the aims of its kind."""
 
+import argparse
+import json
 import sys
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
 
-from curling.sets import selection
+import numpy as np
+
+from curling.audit import baseline_throw, loses, losing_phases, unmet_aims
+from curling.briefs import BRIEFS as BRIEFS
+from curling.briefs import Brief
+from curling.families import Rng
+from curling.game.layouts import Layout
+from curling.game.rules import DEFAULT_RULES, Rules
+from curling.generator import random_phase
+from curling.hardening import certified, harden
+from curling.pressure import pressure_end
+from curling.solver import Certificate, certify, save_certificates, screen
+from curling.work import map_with
+from labkit.console import progress_bar
+from labkit.errors import InputError, check_count
+from labkit.files import CANARY, write_atomic
+
+SEED = 2026
+ROUNDS = 8  # The most rounds of hardening.
+MAX_LAYOUTS = 10_000
+CERTIFICATE_EFFORT = 3  # Of the search behind a pressure set's written certificates.
+LETTERS = {"standard": "L", "hard": "H", "pressure": "P"}
+_REDRAWS = 30  # Of the phase, per layout of the set.
+
+Done = Callable[[], object]
+
+
+def generate_set(
+    n: int,
+    *,
+    seed: int = 0,
+    kind: str = "standard",
+    rules: Rules = DEFAULT_RULES,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> list[Layout]:
+    """Make a fresh set of layouts, which no model can have seen, to the aims of a shipped set.
+
+    Every layout passes `certify`. If the set misses an aim, a warning says which. A set of fewer than
+    about 15 usually does, because one fixed throw can win too many of so few.
+
+    Args:
+        n: The number of layouts, from 1 to 10,000. Each takes about 10 s of one core.
+        seed: The same seed and arguments give the same set. No seed gives a shipped layout.
+        kind: "standard", "hard" or "pressure".
+        rules: The physics and the bounds.
+        executor: Any `concurrent.futures` executor to share the work. It never changes the result.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The layouts from easy to hard, with ids such as "P7-001" for a pressure set from seed 7.
+
+    Example:
+        >>> save_layouts(generate_set(30, seed=7, kind="pressure"), "mine.json")
+    """
+    check_count("n", n, MAX_LAYOUTS)
+    check_count("seed", seed, 2**64 - 1, least=0)
+    if not isinstance(kind, str) or kind not in LETTERS:
+        raise InputError(f"kind must be one of {', '.join(LETTERS)}, not {kind!r:.40}")
+    letter, pressure = LETTERS[kind], kind == "pressure"
+    rng = _stream(int(seed), letter, shipped=False)
+    with progress_bar(n * (1 if pressure else ROUNDS + 2) + 1, "step", show=progress) as bar:
+        if pressure:
+            layouts = _pressure_ends(n, rng, rules, executor, bar.update)
+        else:
+            briefs = [replace(brief, rules=rules) for brief in islice(cycle(BRIEFS[kind]), n)]
+            layouts = _exact_ends(briefs, rng, ROUNDS, executor, bar.update)
+        bar.update(bar.total - 1 - bar.n)  # Hardening may have needed fewer rounds.
+        layouts = [replace(layout, id=f"{letter}{seed}-{i:03}") for i, layout in enumerate(layouts, 1)]
+        unmet = unmet_aims(layouts, throws=4096 if pressure else 16_384, rules=rules, executor=executor)
+    if unmet:
+        warnings.warn(f"This {kind} set misses some of its aims: {'; '.join(unmet)}.", stacklevel=2)
+    return layouts
+
+
+def select(briefs: Sequence[Brief], letter: str, rounds: int = ROUNDS) -> list[Certificate]:
+    """Make a set from your own briefs, with the random numbers that are kept for the shipped sets.
+
+    Args:
+        briefs: What each layout is to be.
+        letter: The start of each id.
+        rounds: The most rounds of hardening.
+
+    Returns:
+        The certificates of the layouts, numbered from easy to hard.
+    """
+    with progress_bar(len(briefs) * (rounds + 2), "step") as bar:
+        chosen = _exact_ends(briefs, _stream(SEED, letter, shipped=True), rounds, None, bar.update)
+    layouts = (replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(chosen, 1))
+    return [certify(layout, rules=briefs[0].rules) for layout in layouts]
+
+
+def _stream(seed: int, letter: str, *, shipped: bool) -> Rng:
+    """The last word of the key keeps a user's seed, whatever it is, from making a shipped set."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(ord(letter), int(shipped))))
+
+
+def _pressure_ends(
+    n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done, *, shipped: bool = False
+) -> list[Layout]:
+    make = partial(_pressure_end, rules=rules, shipped=shipped)
+    made = map_with(executor, make, enumerate(rng.spawn(n)), done)
+    return [layout for layout, _ in sorted(made, key=lambda end: -end[1])]
+
+
+def _pressure_end(task: tuple[int, Rng], rules: Rules, shipped: bool) -> tuple[Layout, float]:
+    """Only the shipped set is given the time to find layouts with both of the rare qualities."""
+    number, rng = task
+    low_wall = number % (2 if shipped else 3) == 0
+    return pressure_end(rng, low_wall_matters=low_wall, one_safest_route=shipped or not low_wall, rules=rules)
+
+
+def _exact_ends(
+    briefs: Sequence[Brief], rng: Rng, rounds: int, executor: Executor | None, done: Done
+) -> list[Layout]:
+    layouts = map_with(executor, _draft, zip(briefs, rng.spawn(len(briefs)), strict=True), done)
+    *_, layouts = layouts, *islice(harden(layouts, briefs, rng, executor=executor, done=done), rounds)
+    tasks = zip(layouts, briefs, rng.spawn(len(briefs)), strict=True)
+    passed, rules = map_with(executor, _certified, tasks, done), briefs[0].rules
+    chances, turned = dict(passed), with_typical_phases([layout for layout, _ in passed], rng, rules=rules)
+    return sorted(turned, key=lambda layout: -(chances.get(layout) or screen(layout, rules)[1]))
+
+
+def _draft(task: tuple[Brief, Rng]) -> Layout:
+    brief, rng = task
+    return brief.first_layout(rng)
+
+
+def _certified(task: tuple[Layout, Brief, Rng]) -> tuple[Layout, float]:
+    return certified(*task)
+
+
+def with_typical_phases(layouts: Sequence[Layout], rng: Rng, *, rules: Rules = DEFAULT_RULES) -> list[Layout]:
+    """Redraw phases, so that what the oscillating wall costs `baseline/blind` is no accident.
+
+    Args:
+        layouts: Certified layouts.
+        rng: The source of the phases.
+        rules: The physics and the bounds.
+
+    Returns:
+        The layouts, still certified. In G6 and in G7, blind's losses are within one layout in 30 of their
+        mean over all phases, if a limited number of redraws can make them so.
+    """
+    layouts = list(layouts)
+    throws = [
+        {group: baseline_throw("blind", one, group, rules) for group in ("G6", "G7")} for one in layouts
+    ]
+
+    def measure(test: Callable[..., float], layout: Layout, place: int) -> np.ndarray:
+        return np.array([test(layout, group, shot, rules) for group, shot in throws[place].items()], float)
+
+    lost = np.array([measure(loses, layout, place) for place, layout in enumerate(layouts)])
+    usual = sum(measure(losing_phases, layout, place) for place, layout in enumerate(layouts))
+    for place in rng.integers(len(layouts), size=_REDRAWS * len(layouts)):
+        if abs(luck := lost.sum(axis=0) - usual).max() <= max(len(layouts) / 30, 0.5):
+            break
+        turned = replace(layouts[place], wall_phase=random_phase(rng))
+        new = measure(loses, turned, place)
+        if abs(luck - lost[place] + new).sum() < abs(luck).sum() and screen(turned, rules)[0] is None:
+            layouts[place], lost[place] = turned, new
+    return layouts
+
+
+def write_set(certificates: Sequence[Certificate], name: str, folder: Path) -> None:
+    """Write a set as it ships: NAME.json with the canary, NAME-certificates.json and the contact sheet."""
+    from curling.drawing.sheet import contact_sheet
+
+    layouts = [certificate.layout for certificate in certificates]
+    entries = (json.dumps({**layout.to_dict(), "canary": CANARY}, ensure_ascii=False) for layout in layouts)
+    write_atomic(folder / f"{name}.json", "[\n" + ",\n".join(entries) + "\n]\n")
+    save_certificates(certificates, folder / f"{name}-certificates.json")
+    contact_sheet(layouts).savefig(folder / f"{name}.png")
+
+
+def main() -> None:
+    """Follow the recipe of a shipped set, as `python -m curling.selection standard FOLDER` asks."""
+    parser = argparse.ArgumentParser(prog="python -m curling.selection", description=__doc__)
+    parser.add_argument("name", choices=LETTERS)
+    parser.add_argument("folder", type=Path)
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long search.
+    letter = LETTERS[options.name]
+    if options.name in BRIEFS:
+        chosen = select(BRIEFS[options.name], letter)
+    else:
+        with progress_bar(60, "step") as bar:
+            rng = _stream(SEED, letter, shipped=True)
+            layouts = _pressure_ends(30, rng, DEFAULT_RULES, None, bar.update, shipped=True)
+            layouts = [replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(layouts, 1)]
+            chosen = map_with(None, partial(certify, effort=CERTIFICATE_EFFORT), layouts, bar.update)
+    write_set(chosen, options.name, options.folder)
+    if unmet := unmet_aims([certificate.layout for certificate in chosen], throws=65_536):
+        sys.exit(f"The set is written, but {'; '.join(unmet)}.")
+
 
 if __name__ == "__main__":
-    selection.main()
-else:
-    sys.modules[__name__] = selection
+    main()

@@ -3,18 +3,20 @@
 import dataclasses
 import threading
 import time
+from collections.abc import Callable
 
 import tenacity
 
-from labkit import prices, providers
-from labkit.agents import play_agent
-from labkit.budget import Budget, CapReachedError
+from labkit import call as providers
+from labkit import cost as prices
+from labkit.console import say
+from labkit.cost import Budget, CapReachedError
 from labkit.failures import CallError, FatalError, RateLimitedError, TimedOutError, TransientError
 from labkit.models import Model, Request, digest
-from labkit.progress import say
 from labkit.replies import Json, Reply
-from labkit.runlog import Job, RunLog
 from labkit.wire import WAYS
+
+Record = Callable[[Reply], None]
 
 _FAILURES_BEFORE_STOP = 10
 _MOST_TIMEOUTS = 3
@@ -31,7 +33,6 @@ class Caller:
 
     Args:
         model: The model.
-        log: The run folder.
         budget: The run's cap.
         slots: One for each request that may be in flight, shared by all models.
         concurrency: How many slots there are.
@@ -41,13 +42,12 @@ class Caller:
     def __init__(
         self,
         model: Model,
-        log: RunLog,
         budget: Budget,
         slots: threading.Semaphore,
         concurrency: int,
         halted: threading.Event,
     ) -> None:
-        self.model, self.log, self.budget, self.slots, self.halted = model, log, budget, slots, halted
+        self.model, self.budget, self.slots, self.halted = model, budget, slots, halted
         self.stopped = False
         self.answered = self.in_flight = 0
         self.failures: list[str] = []
@@ -60,13 +60,11 @@ class Caller:
         self._said_limited = False
         self._lock = threading.Lock()
 
-    def ask(self, job: Job, request: Request) -> Reply:
-        """The logged answer to a study's request, or else a new one. Raises `UnansweredError`."""
-        if logged := self.log.answer(job, request):
-            return logged
+    def guarded(self, answer: Callable[[], Reply]) -> Reply:
+        """Get one case's answer, and stop the model if its failure says so. Raises `UnansweredError`."""
         self._check_going()
         try:
-            reply = self._ask_agent(job, request) if self.model.player else self._send(job, request)
+            reply = answer()
         except CapReachedError:
             self._stop(f"it has reached the spending cap ({self.budget}). A rerun resumes.")
             raise UnansweredError from None
@@ -82,21 +80,8 @@ class Caller:
         self._failures_in_a_row = 0
         return reply
 
-    def _ask_agent(self, job: Job, request: Request) -> Reply:
-        try:
-            reply = play_agent(
-                self.model, request, lambda own: self.log.answer(job, own) or self._send(job, own)
-            )
-            providers.check(request, reply)
-        except CallError as error:
-            # A failed ask is logged already, with its cost.
-            summed = error.reply if error.reply and "asks" in (error.reply.body or {}) else Reply(None)
-            self.log.append(job, request, dataclasses.replace(summed, error=str(error)))
-            raise
-        self.log.append(job, request, reply)
-        return reply
-
-    def _send(self, job: Job, request: Request) -> Reply:
+    def send(self, request: Request, record: Record) -> Reply:
+        """Ask the model, with retries. `record` is given each reply and failure as it comes."""
         payload = request.render() if request.render and not self.model.function else request.content
         errors: list[BaseException | None] = []
 
@@ -112,10 +97,10 @@ class Caller:
             reraise=True,
         )
         try:
-            return retrying(self._attempt, job, request, payload)
+            return retrying(self._attempt, record, request, payload)
         except CallError as error:
             if error.reply is None and not error.may_be_billed:  # The others were logged as they came.
-                self.log.append(job, request, Reply(None, error=str(error)))
+                record(Reply(None, error=str(error)))
             raise
 
     def _hopeless(self, errors: list[BaseException | None]) -> bool:
@@ -127,8 +112,8 @@ class Caller:
         faults = sum(not isinstance(error, RateLimitedError) for error in errors)
         return faults > retries or sum(isinstance(error, TimedOutError) for error in errors) >= _MOST_TIMEOUTS
 
-    def _attempt(self, job: Job, request: Request, payload: Json) -> Reply:
-        quote = prices.quote(job.model, request)
+    def _attempt(self, record: Record, request: Request, payload: Json) -> Reply:
+        quote = prices.quote(self.model, request)
         with self.slots, self.budget.reserve(self._key, quote):
             # A provider's wait speaks for the whole account, so every worker keeps it.
             while (pause := self._resume_at - time.monotonic()) > 0 and not self.halted.wait(pause):
@@ -137,23 +122,23 @@ class Caller:
             with self._lock:
                 self.in_flight += 1
             try:
-                reply = providers.call(job.model, request, payload, self._ways)
+                reply = providers.call(self.model, request, payload, self._ways)
             except CallError as error:
-                self._note_failure(job, request, quote, error)
+                self._note_failure(record, request, quote, error)
                 raise
             finally:
                 with self._lock:
                     self.in_flight -= 1
-            self.log.append(job, request, reply)
+            record(reply)
             self._charge(request, reply)
         with self._lock:
             self.answered += 1
             self._limited_since = None
         return reply
 
-    def _note_failure(self, job: Job, request: Request, quote: prices.Quote, error: CallError) -> None:
+    def _note_failure(self, record: Record, request: Request, quote: prices.Quote, error: CallError) -> None:
         if error.reply or error.may_be_billed:
-            self.log.append(job, request, dataclasses.replace(error.reply or Reply(None), error=str(error)))
+            record(dataclasses.replace(error.reply or Reply(None), error=str(error)))
         if error.may_be_billed:
             self.budget.presume(self._key, self.budget.worst(self._key, quote.worst), answered=False)
         elif error.reply:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import pandas as pd
 
-from labkit import prices
+from labkit import cost as prices
 from labkit.agents import play_agent
 from labkit.failures import CallError
 from labkit.models import Model, Request, digest, variant_label

@@ -5,6 +5,7 @@ of several requests resumes by being played again from its start.
 """
 
 import contextlib
+import dataclasses
 import functools
 import math
 import threading
@@ -12,14 +13,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from labkit import prices
-from labkit.budget import Budget
+from labkit import cost as prices
+from labkit.agents import play_agent
+from labkit.call import check
 from labkit.caller import Caller, UnansweredError
+from labkit.console import progress_bar, say
+from labkit.cost import Budget
 from labkit.errors import InputError, check_count
 from labkit.estimates import Ask, Play, estimate_jobs, remainders
+from labkit.failures import CallError
 from labkit.interrupts import Interrupted, noting_signals
-from labkit.models import digest
-from labkit.progress import progress_bar, say
+from labkit.models import Request, digest
+from labkit.replies import Reply
 from labkit.runlog import Job, RunLog
 
 __all__ = ["MAX_CONCURRENCY", "Ask", "Play", "estimate_jobs", "run_jobs"]
@@ -96,8 +101,7 @@ class _Run:
         models = {digest(job.model.identity): job.model for job in jobs}
         slots = threading.Semaphore(concurrency)
         self.callers = {
-            key: Caller(model, log, self.budget, slots, concurrency, self.halted)
-            for key, model in models.items()
+            key: Caller(model, self.budget, slots, concurrency, self.halted) for key, model in models.items()
         }
         # Spare workers draw the next pictures while all the slots are waiting for the provider.
         spare = 0 if any(model.player for model in models.values()) else concurrency // 4
@@ -177,11 +181,36 @@ class _Run:
                 except IndexError:
                     return
                 with contextlib.suppress(UnansweredError):
-                    self.play(job, functools.partial(self.callers[digest(job.model.identity)].ask, job))
+                    self.play(job, functools.partial(self.ask, job))
                 self.done.append(job)
         except BaseException as error:  # Such as a full disk: paying for more would lose more.
             self.crash = self.crash or error
             self.halted.set()
+
+    def ask(self, job: Job, request: Request) -> Reply:
+        """The logged answer to a study's request, or else a new one. Raises `UnansweredError`."""
+        if logged := self.log.answer(job, request):
+            return logged
+        answer = self.ask_agent if job.model.player else self.send
+        return self.callers[digest(job.model.identity)].guarded(lambda: answer(job, request))
+
+    def send(self, job: Job, request: Request) -> Reply:
+        caller = self.callers[digest(job.model.identity)]
+        return caller.send(request, functools.partial(self.log.append, job, request))
+
+    def ask_agent(self, job: Job, request: Request) -> Reply:
+        try:
+            reply = play_agent(
+                job.model, request, lambda own: self.log.answer(job, own) or self.send(job, own)
+            )
+            check(request, reply)
+        except CallError as error:
+            # A failed ask is logged already, with its cost.
+            summed = error.reply if error.reply and "asks" in (error.reply.body or {}) else Reply(None)
+            self.log.append(job, request, dataclasses.replace(summed, error=str(error)))
+            raise
+        self.log.append(job, request, reply)
+        return reply
 
     def say_slowed(self, worst: float) -> None:
         say(

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from labkit.command import DONE, INCOMPLETE, run_command, say
+from labkit.console import DONE, INCOMPLETE, run_command, say
 from labkit.tables import printable, to_text
-from mathprobe.analysis.agreement import accuracy, score_errors
-from mathprobe.analysis.overview import findings
+from mathprobe.analysis.agreement import accuracy, findings, score_errors
 from mathprobe.harness.outcomes import REPLIED
 from mathprobe.harness.pairs import RUN
 from mathprobe.harness.results import load_results
@@ -65,7 +64,7 @@ def _run(arguments: argparse.Namespace) -> int:
     _print_findings(pairs)
     if pairs["status"].isin(REPLIED).all():
         return DONE
-    say("mathprobe", "the run is incomplete. The same command asks for the rest.")
+    say("mathprobe: the run is incomplete. The same command asks for the rest.")
     return INCOMPLETE
 
 

@@ -1,7 +1,7 @@
 """Small runs of the kinds that break an analysis written for a full one."""
 
 import curling
-from curling.sets.solver import best_throw
+from curling.solver import best_throw
 
 AWKWARD_RUNS = ("two groups", "one layout", "never wins", "partial")
 

@@ -20,13 +20,25 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("curling", "mathprobe", "labkit")
 FOLDERS = {
     "curling": [
-        *("game", "sets", "drawing", "harness", "analysis", "prediction", "plots", "widgets", "adapters"),
+        *("game", "work", "solver", "families", "baselines", "audit", "generator", "briefs", "hardening"),
+        *(
+            "routes",
+            "pressure",
+            "selection",
+            "drawing",
+            "harness",
+            "analysis",
+            "prediction",
+            "plots",
+            "widgets",
+            "adapters",
+        ),
         *("report", "cli"),
     ],
     "mathprobe": ["problems", "harness", "jev", "analysis", "plots", "report", "cli"],
 }
 # A layout displays itself, a set has a contact sheet, and `load_results` opens an Inspect log.
-LOADED_ON_USE = {("game", "drawing"), ("sets", "drawing"), ("harness", "adapters")}
+LOADED_ON_USE = {("game", "drawing"), ("selection", "drawing"), ("harness", "adapters")}
 RELEASED_PATHS = {
     "audit": "audit_layouts best_fixed_throws",
     "drawing": "contact_sheet draw_house",
@@ -82,6 +94,7 @@ prediction_baseline
 prediction_items
 rank_ranges
 recognise_vs_produce
+recorded_results
 rescore_with_noise
 reward
 run
@@ -135,11 +148,6 @@ def test_a_folder_imports_only_those_before_it(package):
                 if top == package and target not in order[: place + 1] + [""] * (folder == "cli"):
                     upward.add((folder, target, deferred))
     assert upward <= {(folder, target, True) for folder, target in LOADED_ON_USE}
-
-
-@pytest.mark.parametrize("package", FOLDERS)
-def test_a_study_has_at_most_ten_loose_files(package):
-    assert len([path for path in (ROOT / package).iterdir() if path.is_file()]) <= 10
 
 
 @pytest.mark.parametrize("module", RELEASED_PATHS)

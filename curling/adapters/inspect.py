@@ -9,12 +9,11 @@ from typing import Any
 import pandas as pd
 
 from curling.adapters.training import case_table, read_case
+from curling.game.layouts import Layouts
 from curling.game.rules import DEFAULT_RULES, GROUPS, TIER_WEIGHTS, Rules
-from curling.harness.benchmark import Layouts
 from curling.harness.prompts import Inputs, Prompt
 from curling.harness.replies import read_reply
-from curling.harness.scoring import rules_json, score_reading
-from curling.harness.variants import position_json
+from curling.harness.results import position_json, rules_json, score_reading
 from labkit.errors import InputError
 from labkit.models import Model, variant_label
 from labkit.replies import Json, Reply

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from curling.game.layouts import Layout
+from curling.game.layouts import Layout, Layouts, as_layouts
 from curling.game.physics import EndlessError, win_chance
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules
-from curling.harness.benchmark import Layouts, as_configs, as_layouts
 from curling.harness.prompts import Case, Prompt
 from curling.harness.replies import read_reply
-from curling.harness.scoring import rules_json, rules_of
+from curling.harness.results import rules_json, rules_of
+from curling.harness.run import as_configs
 from labkit.errors import InputError
 from labkit.replies import Reply
 

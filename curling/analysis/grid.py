@@ -5,20 +5,80 @@ often it was asked.
 """
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from curling.analysis.groups import PARTS as PARTS
-from curling.analysis.groups import TIERS as TIERS
-from curling.analysis.groups import Array, known_mean, layout_values
-from curling.game.rules import GROUPS
+from curling.game.rules import GROUPS, SWITCHES, TIER_WEIGHTS
 from labkit.errors import InputError
 from labkit.models import BASELINE_PREFIX
+from labkit.stats import holm, mean_interval
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+
+def _having(name: str, value: object) -> Array:
+    """Equal weights on the groups whose attribute `name` has this value."""
+    chosen = np.array([getattr(config, name) == value for config in GROUPS.values()])
+    return chosen / chosen.sum()
+
+
+TIERS = {f"T{tier}": _having("tier", tier) for tier in range(len(TIER_WEIGHTS))}
+SLICES = {
+    "basic planning": TIERS["T0"],
+    **{switch.slice: _having(name, True) for name, switch in SWITCHES.items()},
+}
+SCORE: Array = np.array(TIER_WEIGHTS) @ np.array(list(TIERS.values()))
+PARTS = {"group": {name: _having("group", name) for name in GROUPS}, "tier": TIERS, "slice": SLICES}
+
+
+@cache
+def paired_groups(switch: str) -> tuple[Indices, Indices]:
+    """The numbers of the eight groups that have the switch off, and of the same eight with it on."""
+    if switch not in SWITCHES:
+        raise InputError(f"{switch!r} is not a switch; they are {', '.join(SWITCHES)}")
+    configs = list(GROUPS.values())
+    off = [number for number, config in enumerate(configs) if not getattr(config, switch)]
+    return np.array(off), np.array([configs.index(replace(configs[n], **{switch: True})) for n in off])
+
+
+def switch_change(cells: Array, switch: str) -> Array:
+    """On minus off for each of the eight pairs, from an array whose last axis is the 16 groups."""
+    off, on = paired_groups(switch)
+    return cells[..., on] - cells[..., off]
+
+
+def restricted(weights: Array, present: NDArray[np.bool_]) -> Array:
+    """The weights of the groups that are present, scaled to sum to 1. All are zero if there is none."""
+    kept = weights * present
+    return kept / (kept.sum() or 1)
+
+
+def known_mean(values: Array, axis: int = -1, *, keepdims: bool = False) -> Array:
+    """`np.nanmean`, without its warning where every value is NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis, keepdims=keepdims) / (~np.isnan(values)).sum(axis, keepdims=keepdims)
+
+
+def layout_values(cells: Array, weights: Array) -> Array:
+    """Reduce an array of (..., layouts, groups) to one value per layout.
+
+    With no case missing, that is the layout's weighted score. In general, the mean of the values is the
+    weighted mean of the groups' rates, and their spread gives its standard error. A layout with no result
+    has NaN, and so has every layout if a weighted group has no result.
+    """
+    cells, weights = cells[..., weights > 0], weights[weights > 0]
+    known = ~np.isnan(cells)
+    present, means = known.max(axis=-1, keepdims=True, initial=False), known_mean(cells, -2, keepdims=True)
+    scale = present.sum(axis=-2, keepdims=True) / np.maximum(known.sum(axis=-2, keepdims=True), 1)
+    return np.where(present[..., 0], (means + np.where(known, cells - means, 0) * scale) @ weights, np.nan)
+
 
 Player = tuple[str, str]
 PLAYER = ["model", "variant"]
@@ -219,3 +279,50 @@ def flag(counts: Sequence[tuple[int, int]]) -> dict[str, Any]:
     missing = sum(planned - answered for answered, planned in counts)
     said = " and ".join(f"{answered:,} of {planned:,}" for answered, planned in counts)
     return {"missing": missing, "incomplete": f"{said} cases" if missing else ""}
+
+
+Row = dict[str, Any]
+
+
+def points(estimate: Sequence[float] | Array, name: str) -> Row:
+    """An estimate as the columns `name`, low and high. This is for the main figure of a table."""
+    value, low, high = (round(100 * float(number), 10) + 0.0 for number in estimate[:3])
+    return {name: value, "low": low, "high": high}
+
+
+def named(estimate: Sequence[float] | Array, name: str) -> Row:
+    """An estimate as the columns `name`, `name_low` and `name_high`."""
+    return dict(zip(with_interval(name).split(), points(estimate, name).values(), strict=True))
+
+
+def with_interval(*names: str) -> str:
+    """The columns that `named` gives for each name."""
+    return " ".join(f"{name} {name}_low {name}_high" for name in names)
+
+
+def tested(values: Array, name: str, *, bound: float = 1) -> Row:
+    """The columns `name`, low, high, p and layouts, from one paired difference per layout."""
+    estimate = mean_interval(values, bound=bound)
+    return {**points(estimate, name), "p": estimate.p, "layouts": estimate.n}
+
+
+def table(rows: Iterable[Mapping[str, Any]], columns: str, in_points: str = "") -> pd.DataFrame:
+    """Build a table that has its columns even when it has no rows.
+
+    Args:
+        rows: The rows. Keys that are not columns are ignored.
+        columns: The names of the columns, between spaces. `missing` and `incomplete` are added if they are
+            not named. A column such as `p_holm` is computed from the one that it is named after.
+        in_points: The columns that are exported to one decimal.
+
+    Returns:
+        The table, with `in_points` in `attrs["points"]`.
+    """
+    frame = pd.DataFrame(list(rows), columns=list(dict.fromkeys([*columns.split(), "missing", "incomplete"])))
+    for name in frame.columns[frame.columns.str.endswith("p_holm")]:
+        frame[name] = holm(frame[name.removesuffix("_holm")])
+    frame.attrs["points"] = in_points.split()
+    return frame
+
+
+FLIP = 0.05  # Under a release error, a pair counts as lost or gained if its chance changes by this much.

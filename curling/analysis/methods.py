@@ -1,9 +1,9 @@
 """The sentences with which a paper can describe each analysis."""
 
-from curling.analysis.effects import FLIP
-from curling.analysis.replay import PHASE_DRAWS, PHASES, SAMPLES, SWITCH_DRAWS
+from curling.analysis.effects import PHASE_DRAWS, PHASES, SAMPLES, SWITCH_DRAWS
+from curling.analysis.grid import FLIP
 from curling.game.physics import DRAWS
-from curling.sets.throws import NUDGE
+from curling.solver import NUDGE
 from labkit import stats
 
 METHODS = {

@@ -14,12 +14,11 @@ from matplotlib.transforms import Affine2D
 
 from curling.drawing import scene
 from curling.drawing.scene import INK, Shape
-from curling.game.layouts import Layout
+from curling.game.layouts import Layout, has_error
 from curling.game.physics import EndlessError, Outcome, wall_centre, win_chance
 from curling.game.rules import DEFAULT_RULES, Config, Rules
-from curling.sets.solver import has_error
 from labkit.errors import InputError
-from labkit.style import NotebookAxes, NotebookFigure
+from labkit.figures import NotebookAxes, NotebookFigure
 
 MAX_CONTACT_SHEET = 200
 _ALL_OFF = Config()

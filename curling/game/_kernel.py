@@ -17,7 +17,7 @@ from numba import njit
 from numba.core import event as numba_event
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from labkit.progress import say
+from labkit.console import say
 
 TOLERANCE = 1e-9  # Metres; equal to rules.TOLERANCE.
 SAME_INSTANT = 1e-10  # Seconds. Events this close are a tie, so that rounding never decides their order.

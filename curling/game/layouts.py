@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields
@@ -288,3 +289,28 @@ def _tidied(data: Any) -> dict[str, Any]:
     if isinstance(given.get("team"), str):
         given["team"] = given["team"].strip().lower()
     return given
+
+
+Layouts = StrPath | Layout | Iterable[Layout]
+
+
+def as_layouts(layouts: Layouts, rules: Rules) -> list[Layout]:
+    """A checked list of layouts from the name of a set, a file, one layout or several."""
+    if isinstance(layouts, str | os.PathLike):
+        return load_layouts(layouts, rules=rules)
+    found = [layouts] if isinstance(layouts, Layout) else list(layouts)
+    if not found or not all(isinstance(layout, Layout) for layout in found):
+        raise InputError(
+            f"layouts must be {', '.join(map(repr, SHIPPED))}, a file, or one or more Layout objects"
+        )
+    name, count = Counter(layout.id for layout in found).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"two layouts have the id {name!r}; each needs its own")
+    for layout in found:
+        layout.check(rules)
+    return found
+
+
+def has_error(layout: Layout) -> bool:
+    """Return whether throws at this layout are made with a release error."""
+    return any(layout.release_error or ())

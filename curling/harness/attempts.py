@@ -1,19 +1,15 @@
 """A model's turn at a case, and what it is told between attempts."""
 
 import json
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from curling.game.physics import EndlessError, Outcome, simulate
 from curling.game.rules import Shot
 from curling.harness.prompts import Case, release_error_of
 from curling.harness.replies import Reading, read_reply, written
-from curling.harness.scoring import chance_of
-from labkit.models import Request
+from curling.harness.results import chance_of
 from labkit.replies import Json, Reply
-from labkit.runner import Ask
 
 ARMS = ("feedback", "control")
 _MOST_EVENTS = 12
@@ -81,48 +77,7 @@ class Turn(Case):
         return super().messages + dialogue
 
 
-def part_name(arm: str, attempt: int) -> str:
-    """The name of an attempt in the run log. Both arms, and a run of one attempt, share the first reply."""
-    return "throw" if attempt == 1 else f"{arm} {attempt}"
-
-
-def play_case(first: Turn, arms: Sequence[str], attempts: int, ask: Ask, logged: Mapping[str, Reply]) -> None:
-    """In each arm, ask for throws until one wins as named, or has no result, or the attempts are used up.
-
-    Args:
-        first: The case, before any attempt.
-        arms: "feedback", and perhaps "control".
-        attempts: The most throws in one arm. The arms share the first.
-        ask: The runner's way to get a reply.
-        logged: The replies that the folder has for this job, by part.
-    """
-    system = {"system": first.prompt.system} if first.prompt.system else {}
-    text, pictures = first.text, 0 if first.prompt.inputs == "text" else 2
-
-    def request(part: str, turn: Turn) -> Request:
-        # The case stands for the pictures' pixels, so redrawing them bills nobody again.
-        content = {"text": text, "pictures": pictures, "dialogue": turn.dialogue, **system}
-        return Request(part, content, render=partial(_payload, turn), subject=turn, pictures=pictures)
-
-    first_reply = ask(request(part_name("first", 1), first))
-    for arm in arms:
-        turn, reply = first, first_reply
-        for attempt in range(2, attempts + 1):
-            if not (lost := _lost(turn, arm, reply)):
-                break
-            turn, part = replace(turn, history=(*turn.history, lost)), part_name(arm, attempt)
-            # A better reader may word the feedback differently, which is no reason to pay again.
-            # But an attempt that is older than the reply before it followed some other reply.
-            paid = logged.get(part)
-            stands = paid and not paid.error and (paid.time or "") >= (reply.time or "")
-            reply = paid if paid and stands else ask(request(part, turn))
-
-
-def _payload(turn: Turn) -> Json:
-    return {"messages": turn.messages}
-
-
-def _lost(turn: Turn, arm: str, reply: Reply) -> Attempt | None:
+def lost_of(turn: Turn, arm: str, reply: Reply) -> Attempt | None:
     """The attempt that a reply made, or None if the model does not try again."""
     reading, outcome = read_reply(reply, turn.rules), None
     try:

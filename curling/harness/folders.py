@@ -2,18 +2,19 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 from curling.game.rules import Config
-from curling.harness.attempts import part_name
+from curling.harness.attempts import Turn, lost_of
 from curling.harness.replies import read_reply, written
-from curling.harness.results import TOKENS
-from curling.harness.scoring import rules_json, rules_of, score_reading
-from curling.harness.variants import Batch, PromptNames
-from labkit.models import variant_label
+from curling.harness.results import TOKENS, Batch, PromptNames, rules_json, rules_of, score_reading
+from labkit.models import Request, variant_label
 from labkit.replies import Json, Reply, storable
 from labkit.runlog import PlannedJob, RunLog
+from labkit.runner import Ask
 
 _FACTS = ("served_by", "host", "time", "seconds", "cost", *TOKENS)
 _NOT_ASKED = Reply(None, error="not asked yet", time=None)
@@ -76,3 +77,44 @@ def _rows(jobs: list[PlannedJob], prompt: Json, replies: dict[str, Reply]) -> It
         last = first
         while last["win"] is False and last["attempt"] < depth:
             yield (last := row(arm, last["attempt"] + 1))
+
+
+def part_name(arm: str, attempt: int) -> str:
+    """The name of an attempt in the run log. Both arms, and a run of one attempt, share the first reply."""
+    return "throw" if attempt == 1 else f"{arm} {attempt}"
+
+
+def play_case(first: Turn, arms: Sequence[str], attempts: int, ask: Ask, logged: Mapping[str, Reply]) -> None:
+    """In each arm, ask for throws until one wins as named, or has no result, or the attempts are used up.
+
+    Args:
+        first: The case, before any attempt.
+        arms: "feedback", and perhaps "control".
+        attempts: The most throws in one arm. The arms share the first.
+        ask: The runner's way to get a reply.
+        logged: The replies that the folder has for this job, by part.
+    """
+    system = {"system": first.prompt.system} if first.prompt.system else {}
+    text, pictures = first.text, 0 if first.prompt.inputs == "text" else 2
+
+    def request(part: str, turn: Turn) -> Request:
+        # The case stands for the pictures' pixels, so redrawing them bills nobody again.
+        content = {"text": text, "pictures": pictures, "dialogue": turn.dialogue, **system}
+        return Request(part, content, render=partial(_payload, turn), subject=turn, pictures=pictures)
+
+    first_reply = ask(request(part_name("first", 1), first))
+    for arm in arms:
+        turn, reply = first, first_reply
+        for attempt in range(2, attempts + 1):
+            if not (lost := lost_of(turn, arm, reply)):
+                break
+            turn, part = replace(turn, history=(*turn.history, lost)), part_name(arm, attempt)
+            # A better reader may word the feedback differently, which is no reason to pay again.
+            # But an attempt that is older than the reply before it followed some other reply.
+            paid = logged.get(part)
+            stands = paid and not paid.error and (paid.time or "") >= (reply.time or "")
+            reply = paid if paid and stands else ask(request(part, turn))
+
+
+def _payload(turn: Turn) -> Json:
+    return {"messages": turn.messages}

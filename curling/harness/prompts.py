@@ -4,7 +4,7 @@ import base64
 import html
 import re
 import traceback
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache
 from importlib import resources
 from pathlib import Path
@@ -18,9 +18,7 @@ from curling.game.layouts import Layout
 from curling.game.rules import DEFAULT_RULES, TOLERANCE, Config, Rules
 from labkit.errors import InputError
 from labkit.files import StrPath, read_text
-from labkit.identity import keyed_fields, stable_repr
-from labkit.models import digest
-from labkit.replies import Json
+from labkit.identity import stable_repr
 
 Inputs = Literal["both", "text", "pictures"]
 DEFAULT_TEMPLATE = resources.files(__package__).joinpath("prompt.jinja").read_text(encoding="utf-8")
@@ -192,25 +190,6 @@ def release_error_of(layout: Layout) -> dict[str, float] | None:
 def is_pressure_end(layout: Layout) -> bool:
     """Whether red needs more than one point or throws with an error. The model is then asked for `p_win`."""
     return layout.needs > 1 or release_error_of(layout) is not None
-
-
-def case_key(case: Case) -> Json:
-    """All that shapes a case's requests, as the plain data that its jobs are known by.
-
-    The default template may gain sections. Only a case whose text they change gets a new key.
-    """
-    prompt = keyed_fields(case.prompt)
-    if case.prompt.template == DEFAULT_TEMPLATE:
-        prompt["template"] = KEYED_TEMPLATE
-        keyed = replace(case.prompt, template=KEYED_TEMPLATE)
-        if (text := case.text) != _render(keyed, case.layout, case.config, case.rules, ask=True):
-            prompt["text"] = digest(text)
-    return {
-        "layout": replace(case.layout, family=None).to_dict(),
-        "config": keyed_fields(case.config),
-        "rules": keyed_fields(case.rules),
-        "prompt": prompt,
-    }
 
 
 def describe(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES, inputs: Inputs = "both") -> str:

@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 import numpy as np
 
+from curling.baselines import BASELINES, stated_chance, takeout
 from curling.game.layouts import Stone
 from curling.game.rules import Shot
 from curling.harness.attempts import Turn
-from curling.sets.baselines import BASELINES, stated_chance, takeout
 from labkit.errors import InputError
 from labkit.models import BASELINE_PREFIX, Model, digest
 from labkit.replies import Json

@@ -4,12 +4,12 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from curling.analysis.calibration import confidence as confidence_table
 from curling.analysis.grid import PLAYER
+from curling.analysis.scores import confidence as confidence_table
 from curling.plots import parts
 from curling.plots.summary import Results, Summary, players
 from labkit.errors import InputError
-from labkit.style import Labels
+from labkit.figures import Labels
 
 
 def confidence(results: Results, *, labels: Labels | None = None, ax: Axes | None = None) -> Axes:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from curling.analysis import diagnosis, replay
+from curling.analysis import diagnosis
+from curling.analysis import effects as replay
 from curling.analysis.effects import paired_effects
 from curling.drawing.sheet import caption, draw_house, draw_sheet
 from curling.game.physics import simulate
@@ -16,7 +17,16 @@ from curling.plots import parts
 from curling.plots.parts import SMALL, finish
 from curling.plots.summary import Results, Summary
 from labkit.errors import InputError
-from labkit.style import COLUMN_WIDTH, PALETTE, Labels, NotebookAxes, NotebookFigure, axis, plain, with_fonts
+from labkit.figures import (
+    COLUMN_WIDTH,
+    PALETTE,
+    Labels,
+    NotebookAxes,
+    NotebookFigure,
+    axis,
+    plain,
+    with_fonts,
+)
 
 _BARS: tuple[dict[str, Any], ...] = (
     {"color": PALETTE[4], "hatch": "//////"},

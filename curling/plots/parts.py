@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from curling.analysis.grid import Player
 from curling.plots.summary import Summary, players
 from labkit.errors import InputError
+from labkit.figures import COLUMN_WIDTH, FONT_SIZE, axis, plain, with_fonts
 from labkit.files import data_path, read_json
-from labkit.style import COLUMN_WIDTH, FONT_SIZE, axis, plain, with_fonts
 
 SMALL = FONT_SIZE - 1
 GRID: dict[str, Any] = {"color": "#E2E2E2", "linewidth": 0.5}

@@ -17,8 +17,8 @@ from curling.plots.summary import FLAG, Results, Summary, players
 from curling.prediction import planning
 from curling.prediction.items import MARGINS
 from labkit.errors import InputError
+from labkit.figures import FONT_SIZE, Labels, model_labels, model_styles, plain, with_fonts
 from labkit.models import Json
-from labkit.style import FONT_SIZE, Labels, model_labels, model_styles, plain, with_fonts
 
 
 def candidate_throws(sample: Json, *, ax: Axes | None = None) -> Axes:

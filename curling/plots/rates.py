@@ -15,8 +15,8 @@ from curling.plots import parts
 from curling.plots.parts import GRID, SMALL, finish
 from curling.plots.summary import Results, Summary, players
 from labkit.errors import InputError
+from labkit.figures import Labels, axis, model_labels, plain
 from labkit.models import BASELINE_PREFIX
-from labkit.style import Labels, axis, model_labels, plain
 
 USAGE = {
     "cost": "Cost per case ($)",

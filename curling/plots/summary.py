@@ -9,7 +9,7 @@ import pandas as pd
 from curling.analysis import scores
 from curling.analysis.effects import paired_effects
 from curling.analysis.grid import MEAN, PLAYER, Player, first_attempts
-from labkit.style import Labels, model_labels, model_styles
+from labkit.figures import Labels, model_labels, model_styles
 
 FLAG = "†"
 
@@ -19,7 +19,7 @@ class Summary:
 
     Args:
         results: The results table.
-        labels: Short names for the models, as for `labkit.style.model_labels`.
+        labels: Short names for the models, as for `labkit.figures.model_labels`.
         mean: Whether the scores, rates and effects include the mean over models.
     """
 

@@ -10,17 +10,16 @@ import pandas as pd
 
 from curling.analysis.diagnosis import loss_cause
 from curling.analysis.grid import PLAYER, first_attempts
-from curling.game.layouts import MAX_NAME_LENGTH, Layout
+from curling.game.layouts import MAX_NAME_LENGTH, Layout, Layouts, as_layouts
 from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.harness.benchmark import Layouts, as_layouts
 from curling.harness.prompts import describe
 from curling.harness.results import case_of, group_named, position_json, rules_json
 from curling.prediction.twins import find_twins, surface_cues
-from curling.sets.throws import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
+from curling.solver import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
+from labkit.console import track
 from labkit.errors import InputError, check_count
 from labkit.models import BASELINE_PREFIX, Json, Model, digest
-from labkit.progress import track
 
 MARGINS = {"easy": 6, "medium": 3, "hard": 1}  # How many nudges a miss may be given and still lose.
 OPTIONS = "ABCD"

@@ -9,9 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from curling.analysis.grid import PLAYER, first_attempts, flag, numbers, valued
-from curling.analysis.groups import Array, known_mean
-from curling.analysis.tables import named, points, table, with_interval
+from curling.analysis.grid import (
+    PLAYER,
+    Array,
+    first_attempts,
+    flag,
+    known_mean,
+    named,
+    numbers,
+    points,
+    table,
+    valued,
+    with_interval,
+)
 from curling.game.rules import SWITCHES
 from curling.harness.attempts import ARMS
 from curling.harness.results import case_of

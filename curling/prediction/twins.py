@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from curling.game.layouts import Layout, Stone
 from curling.game.physics import EndlessError, score_layout
 from curling.game.rules import Config, Rules
-from curling.sets.solver import best_throw
-from curling.sets.throws import NUDGE, NUDGES, Shots, survey_throws, winning
+from curling.solver import NUDGE, NUDGES, Shots, best_throw, survey_throws, winning
 from labkit.errors import InputError
 
 SLIPS = ("too light", "too heavy", "off line", "wrong timing at the wall")

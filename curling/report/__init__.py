@@ -5,15 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from curling.analysis.diagnosis import diagnose
-from curling.harness.loading import CSV_VERSION, load_results
+from curling.harness.imports import CSV_VERSION, load_results
 from curling.plots.summary import Summary
 from curling.report.methods import methods, prompts
 from curling.report.sections import sections
-from labkit import export
+from labkit import report as export
 from labkit.errors import InputError
+from labkit.figures import Labels
 from labkit.files import StrPath, write_atomic
 from labkit.models import BASELINE_PREFIX
-from labkit.style import Labels
 
 _OPTIONAL = ["variant", "attempt", "arm", "family", "served_by", "host", "time", "cost", "reasoning_tokens"]
 

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 import pandas as pd
 
 from curling import plots
-from curling.analysis import diagnosis, replay, scores
-from curling.analysis.calibration import confidence
+from curling.analysis import diagnosis, scores
+from curling.analysis import effects as replay
 from curling.analysis.effects import paired_effects
 from curling.analysis.grid import PLAYER
+from curling.analysis.scores import confidence
 from curling.game.rules import SWITCHES
 from curling.plots.planning import unanswered_note
 from curling.plots.summary import Summary
 from curling.prediction.planning import wins_within
 from curling.report.parts import INTERVALS, SWITCH_NAMES, across, by_model, section
 from labkit.errors import InputError
-from labkit.export import Section
 from labkit.models import BASELINE_PREFIX
+from labkit.report import Section
 
 _MOST_THROWS = 20
 _POINTS = f"Points, with {INTERVALS}"

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from curling.analysis.calibration import confidence
 from curling.analysis.grid import PLAYER, Player
 from curling.analysis.methods import METHODS
+from curling.analysis.scores import confidence
 from curling.game.layouts import SHIPPED
 from curling.game.rules import DEFAULT_RULES, GROUPS, TIER_WEIGHTS
 from curling.harness.prompts import DEFAULT_TEMPLATE

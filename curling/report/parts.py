@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from curling.analysis.grid import MEAN
 from curling.game.rules import SWITCHES
 from curling.plots.summary import Summary
-from labkit.export import Section
+from labkit.report import Section
 from labkit.tables import paper_table
 
 SWITCH_NAMES = {name: switch.label.removeprefix("the ").capitalize() for name, switch in SWITCHES.items()}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from curling import plots
-from curling.analysis import comparisons, scores
+from curling.analysis import scores
+from curling.analysis import scores as comparisons
 from curling.analysis.effects import interactions, paired_effects
 from curling.analysis.grid import MEAN, TIERS
 from curling.game.rules import SWITCHES
@@ -13,7 +14,7 @@ from curling.plots.rates import USAGE, counted_rates
 from curling.plots.summary import Summary, players
 from curling.report import explanations
 from curling.report.parts import INTERVALS, SWITCH_NAMES, across, by_model, section, with_bounds, without_mean
-from labkit.export import Section
+from labkit.report import Section
 from labkit.tables import paper_table
 
 # Not "T1", which is also the name of a thrown stone.

@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 from curling.analysis.diagnosis import CAUSES
 from curling.drawing.sheet import to_png
 from curling.game.rules import SWITCHES
-from curling.harness.loading import load_results
+from curling.harness.imports import load_results
 from curling.harness.results import STATUSES
 from curling.widgets import throws
 from curling.widgets.base import Shown
 from curling.widgets.cases import FLIPS, Cases, described, named
 from curling.widgets.controls import SWITCH_LABELS, Clock, Message, box, button, offer
-from curling.widgets.panel import Playground
+from curling.widgets.playground import Playground
 from curling.widgets.replays import Replay, replay_row, replay_solver
 from curling.widgets.views import SheetView
 from labkit.errors import InputError

@@ -5,8 +5,7 @@ from typing import Any
 import pandas as pd
 
 from curling.analysis.diagnosis import causes_of
-from curling.analysis.effects import FLIP
-from curling.analysis.grid import valued
+from curling.analysis.grid import FLIP, valued
 from curling.game.rules import GROUPS, SWITCHES
 from curling.widgets.throws import flip
 from labkit.errors import InputError

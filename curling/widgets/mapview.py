@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import traitlets
 
+from curling.game.layouts import has_error
 from curling.game.physics import EndlessError
 from curling.game.rules import Shot
-from curling.sets.solver import best_known, has_error
+from curling.solver import best_known
 from curling.widgets.base import GestureWidget, Report, asset
 from curling.widgets.winmap import ILLEGAL, WinMap
 from labkit.errors import InputError

@@ -10,7 +10,7 @@ from curling.game.layouts import Layout
 from curling.game.physics import Outcome
 from curling.game.rules import Config, Rules, Shot
 from curling.harness.results import case_of
-from curling.sets.solver import best_known
+from curling.solver import best_known
 from curling.widgets import throws
 
 NO_THROW = {

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from curling.analysis.diagnosis import loss_cause
 from curling.drawing import scene
 from curling.drawing.sheet import draw_house, draw_sheet
-from curling.game.layouts import Layout
+from curling.game.layouts import Layout, has_error
 from curling.game.physics import EndlessError, Outcome, play_out, release_errors, simulate, win_chance
 from curling.game.rules import Config, Rules, Shot
-from curling.sets.solver import has_error
 from labkit.errors import InputError
 
 FAN_THROWS = 20

@@ -11,10 +11,9 @@ from matplotlib.patches import Patch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from curling.game.layouts import Layout
+from curling.game.layouts import Layout, has_error
 from curling.game.physics import DRAWS, win_chance
 from curling.game.rules import Config, Rules, Shot
-from curling.sets.solver import has_error
 from curling.widgets.controls import SWITCH_LABELS
 from curling.widgets.grids import Grid, cells
 from curling.widgets.throws import flip

@@ -11,7 +11,7 @@ import pandas as pd
 from curling.game.layouts import MAX_STONES, SHIPPED, Layout, Stone, Team, save_layouts
 from curling.game.rules import Config, Rules, Shot
 from curling.harness.prompts import Case, Prompt
-from curling.sets.solver import Certificate, Solution, best_known, certify, solve
+from curling.solver import Certificate, Solution, best_known, certify, solve
 from curling.widgets import throws
 from curling.widgets.grids import Grid, whole_grid
 from curling.widgets.shelf import copy_id, fits, read_layouts, shelve
@@ -167,7 +167,7 @@ class Workbench(History):
         Returns:
             The results table.
         """
-        from curling.harness.benchmark import run
+        from curling.harness.run import run
 
         self.layout.check(self.rules)
         options = {"rules": self.rules, "prompt": self.prompt, **options}

@@ -4,21 +4,97 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from scipy.special import expit, logit
 
-from labkit.errors import InputError
-from mathprobe.analysis import noise
-from mathprobe.analysis.grouping import TIE, By, Row, as_list, mean, rate, summarise, support, whole_problems
-from mathprobe.analysis.metrics import (
+from labkit.errors import InputError, check_count
+from mathprobe.analysis.grouping import (
+    FLOOR,
     MAX_LOG_LOSS,
+    TIE,
+    By,
+    Reading,
+    Row,
+    as_list,
+    at_top,
     auroc,
     binned,
     calibration_error,
+    check_reading,
     isotonic,
     log_loss,
+    mean,
+    normalised,
+    rate,
+    readings,
+    scored,
     squared_error,
+    summarise,
+    support,
+    whole_problems,
 )
-from mathprobe.analysis.readings import Reading, check_reading, readings, scored
+
+DRAWS = 1000
+
+
+def perfect_outcomes(reading: Reading, top: bool, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Outcomes for the rows of `scored`, drawn `DRAWS` times from the reading's own probabilities.
+
+    Repeats of a problem share their luck. Problems of one template tend to as well, so each outcome's
+    distance from its probability is stretched by the square root of the design effect. Single outcomes can
+    then leave the range from 0 to 1, but their means vary as those of the real templates do.
+    """
+    if reading.is_noul:
+        unit, shares, upper = ["item", "question", "option"], reading.p, reading.p
+    else:
+        unit, shares = ["item", "question"], normalised(reading.p, reading.problem)
+        upper = pd.Series(shares).groupby(reading.problem).cumsum().to_numpy()
+    index, lower = reading.pairs.groupby(unit, dropna=False).ngroup().to_numpy(), upper - shares
+    pick = at_top(reading) if top else np.asarray
+    stretch = np.sqrt(design_effect(scored(reading, top)))
+    for _ in range(DRAWS):
+        luck = rng.random(index.max() + 1)[index]
+        yield pick(shares + stretch * (((lower <= luck) & (luck < upper)) - shares))
+
+
+def design_effect(table: pd.DataFrame) -> float:
+    """How many times more the bins' gaps vary between templates than independent problems would make them.
+
+    This is the first-order correction of Rao and Scott, and is never below 1. Each bin's own gap is taken
+    out first, so that a model's miscalibration does not pass for noise.
+    """
+    if table["cluster"].nunique() < 2:
+        return 1.0
+    bin_of, gaps = binned(table["p"].to_numpy(), 10), table["y"] - table["p"]
+    gaps = gaps - gaps.groupby(bin_of).transform("mean")
+
+    def variance(unit: str) -> float:
+        count = table[unit].nunique()
+        return (gaps.groupby([table[unit], bin_of]).sum() ** 2).sum() * count / max(count - 1, 1)
+
+    independent = variance("item")
+    return max(1.0, variance("cluster") / independent) if independent > 1e-12 else 1.0
+
+
+def error_margin(
+    gaps: np.ndarray, bin_of: np.ndarray, cluster: np.ndarray, rng: np.random.Generator
+) -> float:
+    """How far the calibration error may be from the truth, by resampling templates.
+
+    Percentiles of the resampled error itself would never reach 0, and so would convict a perfect model.
+    The error cannot move by more than the bins' gaps move in total, so this is the 95th percentile of that.
+    """
+    if (count := cluster.max() + 1) < 2:
+        return np.nan
+    sums = np.zeros((count, bin_of.max() + 1))
+    np.add.at(sums, (cluster, bin_of), gaps)
+    sizes, observed = np.bincount(cluster), sums.sum(axis=0) / len(gaps)
+    resamples = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
+    moves = [np.abs(weights @ sums / (weights @ sizes) - observed).sum() for weights in resamples]
+    # Resampling understates the spread of a few templates, as a normal interval does beside Student's.
+    widening = np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
+    return float(np.quantile(moves, 0.95) * widening)
+
 
 MIN_PROBLEMS = 100
 CORP_FOLDS = 5
@@ -148,9 +224,7 @@ def reliability_curve(
             steps = np.flatnonzero(np.diff(observed))
             spread = np.searchsorted(stated, np.linspace(stated[0], stated[-1], 100))
             kept = np.unique(np.r_[steps, steps + 1, spread])
-            perfect = [
-                fit(y)[first[kept]] for y in noise.perfect_outcomes(one, top, np.random.default_rng(seed))
-            ]
+            perfect = [fit(y)[first[kept]] for y in perfect_outcomes(one, top, np.random.default_rng(seed))]
             band = np.quantile(perfect, [0.025, 0.975], axis=0).clip(0, 1)
             common = {"reading": one.name, **support(table, MIN_PROBLEMS)}
             for values in zip(stated[kept], observed[kept], *band, strict=True):
@@ -219,10 +293,8 @@ def _binned_error(reading: Reading, top: bool, bins: int, seed: int) -> Row:
     p, y = table["p"].to_numpy(), table["y"].to_numpy()
     bin_of = binned(p, bins)
     error = calibration_error(p, y, bin_of)
-    floor = _floor(
-        [calibration_error(p, drawn, bin_of) for drawn in noise.perfect_outcomes(reading, top, rng)]
-    )
-    margin = noise.error_margin(y - p, bin_of, pd.factorize(table["cluster"])[0], rng)
+    floor = _floor([calibration_error(p, drawn, bin_of) for drawn in perfect_outcomes(reading, top, rng)])
+    margin = error_margin(y - p, bin_of, pd.factorize(table["cluster"])[0], rng)
     return {
         "value": error,
         "low": np.maximum(error - margin, 0),
@@ -247,7 +319,7 @@ def _corp(reading: Reading, top: bool, seed: int) -> dict[str, Row]:
         row = mean(losses - fitted, clusters, "value", (0, 1))
         low = mean(losses - held_out, clusters, "value", (0, 1))["low"]
         parts[name] = row | {"value": max(row["value"], 0.0), "low": np.minimum(low, row["low"])}
-    draws = noise.perfect_outcomes(reading, top, np.random.default_rng(seed))
+    draws = perfect_outcomes(reading, top, np.random.default_rng(seed))
     parts["miscalibration"] |= _floor(
         [np.mean((p - drawn) ** 2 - (fit(drawn) - drawn) ** 2) for drawn in draws]
     )
@@ -266,3 +338,85 @@ def _held_out_fit(p: np.ndarray, y: np.ndarray, clusters: np.ndarray, seed: int)
 
 def _floor(perfect: list[float]) -> Row:
     return {"floor": np.mean(perfect), "floor_high": np.quantile(perfect, 0.95)}
+
+
+MAX_SLOPE = 20.0
+
+
+def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: int = 0) -> pd.DataFrame:
+    """Fit a rescaling of each reading on some templates, and score it on the others.
+
+    Nothing is fitted to fewer than 100 problems or 10 templates.
+
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+        by: Further columns to split by. They must not differ between the options of a problem.
+        folds: The number of folds. Each keeps its templates whole.
+        seed: Seeds the folds.
+
+    Returns:
+        A row per `reading`. Its `temperature` is above 1 if it is overconfident, and infinite if its
+        probabilities carry no signal. `temperature_low` and `temperature_high` come from a jackknife over
+        the folds. A raw noul also gets a `bias`, in log odds. `log_loss`, `brier` and `calibration_error`
+        each come `_before` and `_after`. `gain` is the fall in log loss, between `low` and `high`.
+    """
+    check_count("folds", folds, least=2)
+
+    def rows(run: pd.DataFrame) -> Iterator[Row]:
+        for reading in readings(run):
+            row = {"reading": reading.name, **support(reading.pairs, MIN_PROBLEMS)}
+            if not row["note"] and reading.correct.std() == 0:
+                row["note"] = "nothing to fit: the options are all right or all wrong"
+            yield row if row["note"] else row | _cross_validate(reading, min(folds, row["clusters"]), seed)
+
+    columns = ["reading", "temperature", "temperature_low", "temperature_high", "bias", "gain", "low", "high"]
+    for metric in ("log_loss", "brier", "calibration_error"):
+        columns += [f"{metric}_before", f"{metric}_after"]
+    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
+
+
+def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:
+    from scipy.stats import t
+    from sklearn.model_selection import GroupKFold
+
+    clusters, correct = reading.pairs["cluster"], reading.correct
+    after, slopes = np.empty_like(reading.p), []
+    splitter = GroupKFold(folds, shuffle=True, random_state=seed)
+    for train, test in splitter.split(reading.p, groups=pd.factorize(clusters)[0]):
+        slope, bias = _fit(reading, train)
+        after[test] = _rescaled(reading, slope, bias)[test]
+        slopes.append(slope)
+    slope, bias = _fit(reading, np.arange(len(correct)))
+    margin = t.ppf(0.975, folds - 1) * np.sqrt((folds - 1) * np.var(slopes))
+    ends = {"temperature": slope, "temperature_low": slope + margin, "temperature_high": slope - margin}
+    row = {name: 1 / end if end > 1e-3 else np.inf for name, end in ends.items()}
+    for when, p in [("before", reading.p), ("after", after)]:
+        row[f"log_loss_{when}"] = log_loss(p, correct).mean()
+        row[f"brier_{when}"] = squared_error(p, correct).mean()
+        row[f"calibration_error_{when}"] = calibration_error(p, correct, binned(p, 10))
+    gains = log_loss(reading.p, correct) - log_loss(after, correct)
+    bounds = (-MAX_LOG_LOSS, MAX_LOG_LOSS)
+    return row | mean(gains, clusters, "gain", bounds) | ({"bias": bias} if reading.is_noul else {})
+
+
+def _rescaled(reading: Reading, slope: float, bias: float) -> np.ndarray:
+    if reading.is_noul:
+        p = reading.p.clip(FLOOR, 1 - FLOOR)
+        return 1 / (1 + np.exp(-bias) * ((1 - p) / p) ** slope)
+    return normalised(np.maximum(reading.p, FLOOR) ** slope, reading.problem)
+
+
+def _fit(reading: Reading, rows: np.ndarray) -> tuple[float, float]:
+    """The likeliest slope (1 over the temperature) and bias. The slope is never negative."""
+    from scipy.optimize import minimize
+
+    right = reading.correct[rows] == 1
+
+    def surprise(parameters: np.ndarray) -> float:
+        p = _rescaled(reading, *parameters)[rows]
+        # A distribution is judged by what it gave the right option, and a noul on every option.
+        likelihood = np.where(right, p, 1 - p if reading.is_noul else 1)
+        return -np.log(np.maximum(likelihood, 1e-300)).mean()
+
+    slope, bias = minimize(surprise, [1.0, 0.0], bounds=[(0, MAX_SLOPE), (-MAX_SLOPE, MAX_SLOPE)]).x
+    return slope, bias

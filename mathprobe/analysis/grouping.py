@@ -1,15 +1,70 @@
 """How every table of the analysis is cut into rows and given its intervals."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from labkit.errors import InputError
+from labkit.errors import InputError, check_count
 from labkit.stats import mean_interval, rate_interval
+from mathprobe.harness.answers import GRID
 from mathprobe.harness.pairs import PROBLEM, RUN
+
+# Half a step of the grid that decision models answer on. The floor alone can more than double a temperature.
+FLOOR = GRID / 2
+MAX_LOG_LOSS = float(-np.log(FLOOR))
+
+
+def squared_error(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The terms of the Brier score."""
+    return y * (1 - p) ** 2 + (1 - y) * p**2
+
+
+def log_loss(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The terms of the log loss, in nats, with probabilities held `FLOOR` away from 0 and 1."""
+    p = p.clip(FLOOR, 1 - FLOOR)
+    return -y * np.log(p) - (1 - y) * np.log(1 - p)
+
+
+def auroc(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The terms of the area under the ROC curve, or NaN if the outcomes are all right or all wrong.
+
+    A term is the area plus the pair's influence on it. Their spread between templates gives the variance
+    of DeLong and others (1988), in the form that Obuchowski (1997) gave it for clustered data.
+    """
+    from sklearn.metrics import auc, roc_curve
+
+    if not 0 < (share := y.mean()) < 1:
+        return np.full(len(p), np.nan)
+    # Each pair enters as a right option with the weight y, and as a wrong one with the rest.
+    wrong, right, thresholds = roc_curve(
+        np.repeat([1, 0], len(p)), np.tile(p, 2), sample_weight=np.r_[y, 1 - y], drop_intermediate=False
+    )
+    area, step = auc(wrong, right), np.searchsorted(-thresholds, -p)
+    wrong_below, right_above = 1 - (wrong[step] + wrong[step - 1]) / 2, (right[step] + right[step - 1]) / 2
+    return area + y * (wrong_below - area) / share + (1 - y) * (right_above - area) / (1 - share)
+
+
+def isotonic(p: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that fits outcomes by the best curve of `p` that never falls, and gives each pair's fit."""
+    from scipy.optimize import isotonic_regression
+
+    _, index, counts = np.unique(p, return_inverse=True, return_counts=True)
+    return lambda y: isotonic_regression(np.bincount(index, y) / counts, weights=counts).x[index]
+
+
+def binned(p: np.ndarray, bins: int) -> np.ndarray:
+    """The index of each probability's bin, among `bins` of equal width. A bin holds its upper edge."""
+    check_count("bins", bins, 1000)
+    return np.searchsorted(np.arange(1, bins) / bins, p.round(12))
+
+
+def calibration_error(p: np.ndarray, y: np.ndarray, bin_of: np.ndarray) -> float:
+    """The gap between stated and observed in each bin, averaged over pairs."""
+    return float(np.abs(np.bincount(bin_of, y - p)).sum() / len(p))
+
 
 By = str | Sequence[str]
 Row = dict[str, Any]
@@ -143,3 +198,85 @@ def mean(values: ArrayLike, clusters: ArrayLike, name: str, bounds: tuple[float,
 def as_list(by: By) -> list[str]:
     """One column name or several, as a list."""
     return [by] if isinstance(by, str) else list(by)
+
+
+READINGS = ("choice", "noul", "normalised noul", "lone choice", "lone noul")
+
+
+class Reading(NamedTuple):
+    """One reading of one run. The arrays run along `pairs`, in which a problem's rows are together."""
+
+    name: str
+    pairs: pd.DataFrame
+    p: np.ndarray
+    correct: np.ndarray
+    problem: np.ndarray  # Numbers the problems from 0.
+    alone: bool = False  # Each row is a yes-or-no question of its own, not one option among others.
+
+    @property
+    def is_noul(self) -> bool:
+        """Whether each probability stands for itself, rather than as a share of its problem's total."""
+        return self.name in ("noul", "lone noul")
+
+
+def readings(run: pd.DataFrame) -> Iterator[Reading]:
+    """Each reading that the answered rows of one run allow. Rows with no reference are in none."""
+    run = run.sort_values(["item", "repeat", "question", "position"])
+    problem = run.groupby(["item", "repeat", "question"], dropna=False).ngroup()
+    known = run[["p_choice", "p_noul", "question"]].notna().mul(run["correct"].notna(), axis="index")
+    complete = known.groupby(problem).transform("all")
+    has_choice, has_nouls = complete["p_choice"], complete["p_noul"] & complete["question"]
+    paired = has_choice & has_nouls
+
+    def of(name: str, rows: pd.DataFrame, column: str, *, alone: bool = False) -> Reading:
+        numbers = np.arange(len(rows)) if alone else pd.factorize(problem[rows.index])[0]
+        return Reading(
+            name, rows, rows[column].to_numpy(float), rows["correct"].to_numpy(float), numbers, alone
+        )
+
+    if paired.any():
+        yield of("choice", rows := run[paired], "p_choice")
+        yield (noul := of("noul", rows, "p_noul"))
+        yield noul._replace(name="normalised noul", p=normalised(noul.p, noul.problem))
+    prefix = "lone " if paired.any() else ""
+    if len(rows := run[has_choice & ~paired]):
+        yield of(f"{prefix}choice", rows, "p_choice")
+    if len(rows := run[known["p_noul"] & ~paired]):
+        yield of(f"{prefix}noul", rows, "p_noul", alone=not has_nouls[rows.index].all())
+
+
+def check_reading(name: str) -> None:
+    """Raise `InputError` unless `name` is one of `READINGS`."""
+    if name not in READINGS:
+        raise InputError(f"the reading must be one of {', '.join(READINGS)}, not {name!r}")
+
+
+def at_top(reading: Reading) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that turns one value per pair into one per problem: that of the likeliest option.
+
+    Options in a tie give their mean. A noul asked alone has two options, yes and no.
+    """
+    if reading.alone:
+        side = np.sign((reading.p - 0.5).round(9))
+        return lambda values: 0.5 + side * (values - 0.5)
+    top = reading.p >= pd.Series(reading.p).groupby(reading.problem).transform("max").to_numpy() - TIE
+    ties = np.bincount(reading.problem, top)
+    return lambda values: np.bincount(reading.problem, values * top) / ties
+
+
+def scored(reading: Reading, top: bool) -> pd.DataFrame:
+    """What is scored: `item`, `cluster`, the probability `p` and the outcome `y`.
+
+    There is a row per pair, or with `top` a row per problem, where `y` is a fraction if options tie.
+    """
+    rows = reading.pairs[["item", "cluster"]]
+    if not top:
+        return rows.assign(p=reading.p.round(12), y=reading.correct)
+    pick = at_top(reading)
+    return rows.groupby(reading.problem).first().assign(p=pick(reading.p).round(12), y=pick(reading.correct))
+
+
+def normalised(p: np.ndarray, problem: np.ndarray) -> np.ndarray:
+    """Each problem's probabilities scaled to sum to 1. If they are all 0, they become equal shares."""
+    p = np.where(np.bincount(problem, p)[problem] > 0, p, 1.0)
+    return p / np.bincount(problem, p)[problem]

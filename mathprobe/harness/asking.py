@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from labkit import providers
+from labkit import call as providers
 from labkit.errors import InputError
 from labkit.models import BASELINE_PREFIX, Json, Model, Reply, Request, digest
 from labkit.runlog import Job

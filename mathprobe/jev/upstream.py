@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from labkit.console import say
 from labkit.files import StrPath, read_text, write_atomic
 from labkit.models import Json, Reply, digest
-from labkit.progress import say
 from labkit.replies import warn_of_mixed_versions
 from labkit.runlog import Job, RunLog
 from labkit.runner import estimate_jobs, run_jobs

@@ -8,8 +8,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from labkit.errors import InputError
-from labkit.style import FONT_SIZE, Labels, axis, plain, with_fonts
-from mathprobe.analysis import agreement, effects
+from labkit.figures import FONT_SIZE, Labels, axis, plain, with_fonts
+from mathprobe.analysis import agreement
+from mathprobe.analysis import agreement as effects
 from mathprobe.harness.pairs import RUN
 from mathprobe.plots.parts import (
     GUIDE,

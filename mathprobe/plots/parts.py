@@ -8,7 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from labkit.errors import InputError
-from labkit.style import COLUMN_WIDTH, FONT_SIZE, Labels, axis, model_labels, model_styles, plain, with_fonts
+from labkit.figures import (
+    COLUMN_WIDTH,
+    FONT_SIZE,
+    Labels,
+    axis,
+    model_labels,
+    model_styles,
+    plain,
+    with_fonts,
+)
 from mathprobe.analysis.grouping import MIN_CLUSTERS, answered
 from mathprobe.harness.pairs import RUN
 from mathprobe.harness.results import PUBLISHED

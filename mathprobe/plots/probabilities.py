@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
-from labkit.style import Labels
+from labkit.figures import Labels
 from mathprobe.analysis import calibration
-from mathprobe.analysis.readings import READINGS, check_reading
+from mathprobe.analysis.grouping import READINGS, check_reading
 from mathprobe.plots.parts import GUIDE, Runs, dot_rows, keyed_axis, needed
 
 

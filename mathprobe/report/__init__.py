@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from labkit import export
+from labkit import report as export
+from labkit.figures import Labels
 from labkit.files import StrPath, write_atomic
-from labkit.style import Labels
 from labkit.tables import paper_table
 from mathprobe import plots
-from mathprobe.analysis import comparison
+from mathprobe.analysis import agreement as comparison
 from mathprobe.analysis.grouping import answered
 from mathprobe.plots.parts import Runs, part_name
 from mathprobe.report import methods

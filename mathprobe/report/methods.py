@@ -9,11 +9,10 @@ from labkit.models import BASELINE_PREFIX
 from labkit.runlog import package_versions
 from labkit.stats import METHODS
 from labkit.tables import counted
-from mathprobe.analysis import noise
+from mathprobe.analysis import calibration as noise
+from mathprobe.analysis.agreement import usage
 from mathprobe.analysis.calibration import CORP_FOLDS, MIN_PROBLEMS
-from mathprobe.analysis.grouping import LOSSES, MIN_CLUSTERS, answered
-from mathprobe.analysis.metrics import FLOOR
-from mathprobe.analysis.overview import usage
+from mathprobe.analysis.grouping import FLOOR, LOSSES, MIN_CLUSTERS, answered
 from mathprobe.harness import chat
 from mathprobe.harness.pairs import MODEL, PROBLEM, names_in
 from mathprobe.harness.results import PUBLISHED

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mathprobe import plots
-from mathprobe.analysis import agreement, calibration, comparison, effects, overview
-from mathprobe.analysis.readings import READINGS
-from mathprobe.analysis.rescaling import recalibration
+from mathprobe.analysis import agreement, calibration
+from mathprobe.analysis import agreement as comparison
+from mathprobe.analysis import agreement as effects
+from mathprobe.analysis import agreement as overview
+from mathprobe.analysis.calibration import recalibration
+from mathprobe.analysis.grouping import READINGS
 from mathprobe.harness.pairs import RUN
 
 SPLITS = ("slip", "topic", "working")

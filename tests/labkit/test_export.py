@@ -8,11 +8,12 @@ from made_up import HOSTILE
 from markdown_it import MarkdownIt
 from paper import compile_tables
 
-from labkit import export, style
+from labkit import figures as style
+from labkit import report as export
 from labkit.errors import InputError
-from labkit.export import Section
 from labkit.files import read_table, write_atomic
 from labkit.latex import to_latex
+from labkit.report import Section
 from labkit.tables import paper_table, to_markdown
 
 LONG = "openrouter/some-laboratory/a-long-model-name-2026-preview (reasoning_effort=high)"

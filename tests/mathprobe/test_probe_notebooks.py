@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from mathprobe.analysis import noise
+from mathprobe.analysis import calibration as noise
 
 NOTEBOOKS = sorted(Path(__file__).parents[2].glob("notebooks/0[78]-*.ipynb"))
 

@@ -10,8 +10,7 @@ from curling import GROUPS, Layout, Shot, Stone
 from curling.analysis.diagnosis import loss_cause
 from curling.game.rules import PERTURBATIONS
 from curling.harness.results import case_of
-from curling.sets.solver import best_throw
-from curling.sets.throws import NUDGE
+from curling.solver import NUDGE, best_throw
 
 BUTTON = Layout("button", (Stone("yellow", 0.0, 0.0),))
 # The oscillating wall is at the centre line when a draw reaches it, 12.6 s after release.

@@ -10,7 +10,7 @@ from made_up import DRAW, OPEN
 import curling
 from curling import Layout, Prompt, Stone
 from labkit.errors import InputError
-from labkit.export import to_csv
+from labkit.report import to_csv
 
 A, B, C = (replace(OPEN, id=name) for name in "abc")
 JAM = Layout("jam", [Stone("yellow", 0, z, mass) for z, mass in ((1.97, 1000), (1.68, 1), (1.39, 1000))])

@@ -10,10 +10,10 @@ from made_up import DRAW, OPEN
 
 import curling
 from curling import GROUPS, Layout, Prompt, Rules, Stone
-from curling.harness import scoring
+from curling.harness import results as scoring
 from curling.harness.prompts import KEYED_TEMPLATE
 from labkit.errors import InputError
-from labkit.export import to_csv
+from labkit.report import to_csv
 
 # A draw to the button scores two only if it stops inside the yellow stone, which the error makes doubtful.
 TIGHT = Layout(

@@ -4,7 +4,7 @@ from made_up import DRAW, HOSTILE, OPEN
 
 import curling
 from labkit.errors import InputError
-from labkit.export import to_csv
+from labkit.report import to_csv
 
 HEAD = "model,layout,group,x,vx,vz"
 

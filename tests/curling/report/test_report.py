@@ -8,8 +8,8 @@ from paper import compile_tables
 
 import curling
 from curling.cli import main
-from curling.sets.solver import best_throw
-from labkit import rendering
+from curling.solver import best_throw
+from labkit import figures as rendering
 
 pytestmark = pytest.mark.filterwarnings("error:Glyph", "error:constrained_layout")
 SWITCHES = ("mass", "low_wall", "oscillating_wall", "double")

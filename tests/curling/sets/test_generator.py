@@ -4,10 +4,9 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pytest
 
-from curling import Config, Rules, certify_layouts, generate_layouts, simulate, solve
-from curling.sets import generator
-from curling.sets.families import FAMILIES
-from curling.sets.generator import candidates
+from curling import Config, Rules, certify_layouts, generate_layouts, generator, simulate, solve
+from curling.families import FAMILIES
+from curling.generator import candidates
 from labkit.errors import InputError
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from curling import GROUPS, Config, InputError, Layout, Rules, Stone, certify, simulate, solve, win_chance
-from curling.sets.baselines import BASELINES, stated_chance
-from curling.sets.routes import route_chances
-from curling.sets.solver import best_known
+from curling.baselines import BASELINES, stated_chance
+from curling.routes import route_chances
+from curling.solver import best_known
 
 ERROR = (0.01, 0.001, 0.005)
 REFERENCE = {

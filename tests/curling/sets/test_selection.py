@@ -16,18 +16,19 @@ from curling import (
     Stone,
     certify,
     generate_set,
+    hardening,
     load_layouts,
+    selection,
     solve,
     sweep,
 )
+from curling.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
+from curling.briefs import BRIEFS
+from curling.families import FAMILIES
 from curling.game.rules import DEFAULT_RULES
-from curling.sets import hardening, selection
-from curling.sets.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
-from curling.sets.briefs import BRIEFS
-from curling.sets.families import FAMILIES
-from curling.sets.generator import sketch
-from curling.sets.hardening import Brief, harden
-from curling.sets.solver import aimed_throws
+from curling.generator import sketch
+from curling.hardening import Brief, harden
+from curling.solver import aimed_throws
 from labkit.files import CANARY
 
 OPEN = Layout("open", [Stone("yellow", 0.9, 0), Stone("yellow", -1.3, 0.4), Stone("red", 1.5, -3)], 0, "draw")

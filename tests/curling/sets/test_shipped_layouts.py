@@ -21,8 +21,7 @@ from curling import (
     sweep,
     win_chance,
 )
-from curling.game.physics import score_layout
-from curling.sets.audit import (
+from curling.audit import (
     audit_layouts,
     baseline_throw,
     best_fixed_throws,
@@ -30,8 +29,9 @@ from curling.sets.audit import (
     score,
     unmet_aims,
 )
-from curling.sets.families import FAMILIES
-from curling.sets.solver import best_known, load_certificates
+from curling.families import FAMILIES
+from curling.game.physics import score_layout
+from curling.solver import best_known, load_certificates
 from labkit.files import CANARY, data_path
 
 NUDGES = np.array(list(product((-0.01, 0, 0.01), (-0.001, 0, 0.001), (-0.005, 0, 0.005))))

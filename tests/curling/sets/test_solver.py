@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from curling import GROUPS, Config, Layout, Rules, Stone, certify, load_layouts, simulate, solve, sweep
-from curling.sets.baselines import BASELINES
-from curling.sets.solver import NUDGE, ROOMS, best_throw, load_certificates, screen
+from curling.baselines import BASELINES
+from curling.solver import NUDGE, ROOMS, best_throw, load_certificates, screen
 
 OPEN = Layout("open", [Stone("yellow", 0.4, 0.3), Stone("red", -1, 1)], 1.0)
 TOO_SLOW = Rules(vz_max=1.8)  # No throw reaches the hog line.

@@ -8,8 +8,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import mathprobe
-from mathprobe.analysis import noise
-from mathprobe.analysis.metrics import binned, calibration_error
+from mathprobe.analysis import calibration as noise
+from mathprobe.analysis.grouping import binned, calibration_error
 
 TABLES = [
     mathprobe.accuracy,

@@ -9,8 +9,9 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
 import mathprobe
-from mathprobe.analysis import metrics, noise
-from mathprobe.analysis.readings import readings, scored
+from mathprobe.analysis import calibration as noise
+from mathprobe.analysis import grouping as metrics
+from mathprobe.analysis.grouping import readings, scored
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from labkit.export import to_csv
 from labkit.replies import Reply
+from labkit.report import to_csv
 from mathprobe.harness import chat
 from mathprobe.harness.answers import AnswerError
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from labkit.export import to_csv
 from labkit.files import data_path
+from labkit.report import to_csv
 from labkit.runlog import RunLog
 from mathprobe.harness.asking import sample_of
 from mathprobe.harness.results import RECORDED

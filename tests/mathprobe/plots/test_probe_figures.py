@@ -9,9 +9,9 @@ from matplotlib.text import Text
 from probe_models import simulated
 
 import mathprobe
-from labkit.style import model_color
+from labkit.figures import model_color
 from mathprobe import plots
-from mathprobe.analysis import noise
+from mathprobe.analysis import calibration as noise
 
 HOSTILE = "=_<script>$\\frac$ 5% ../x 模型"
 

@@ -8,9 +8,8 @@ import pytest
 from option_guessers import value_of
 
 from labkit.files import CANARY, data_path
-from mathprobe.problems.generator import generate_items
+from mathprobe.problems.generate import generate_items, vary
 from mathprobe.problems.items import level_of, load_items, options
-from mathprobe.problems.variants import vary
 
 HARD = load_items("bank-hard")["samples"]
 

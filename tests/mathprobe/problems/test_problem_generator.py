@@ -12,11 +12,10 @@ import sympy as sp
 from option_guessers import value_of
 
 from labkit.errors import InputError
-from mathprobe.problems.generator import SETTINGS, families, generate_items
+from mathprobe.problems.generate import SETTINGS, families, generate_items, vary
 from mathprobe.problems.items import load_items, options
 from mathprobe.problems.templates import LEVELS, calculus, linear_algebra, probability
 from mathprobe.problems.templates.parts import show
-from mathprobe.problems.variants import vary
 
 TEMPLATES = [template for topics in LEVELS.values() for group in topics.values() for template in group]
 BANK = load_items("bank")["samples"]
@@ -129,5 +128,5 @@ def test_bad_arguments_are_refused_by_name(bad):
 def test_sympy_loads_only_to_generate():
     code = "import sys, mathprobe as m; m.generate_items; m.vary('five', 'zh'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "mathprobe.problems.generator" in loaded.split()
+    assert "mathprobe.problems.generate" in loaded.split()
     assert "sympy" not in loaded.split()

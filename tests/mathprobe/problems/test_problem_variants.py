@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from labkit.errors import InputError
+from mathprobe.problems.generate import vary
 from mathprobe.problems.items import load_items, options
-from mathprobe.problems.variants import vary
 
 ALL = ("plain", "rotated", "negated", "options_shown", "answer_absent", "zh")
 

@@ -8,7 +8,7 @@ from probe_models import simulated
 
 import mathprobe
 from mathprobe import report
-from mathprobe.analysis import noise
+from mathprobe.analysis import calibration as noise
 
 HOSTILE = "=_<script>$\\frac$ 5% ../x 模型"
 

@@ -1,11 +1,15 @@
-"""Progress bars and messages: on standard error in a terminal, and as ordinary output in a notebook."""
+"""What a user sees while work goes on: messages, progress bars, and the commands' exit statuses."""
 
 import sys
-from collections.abc import Iterable, Iterator
+import warnings
+from argparse import ArgumentParser
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from tqdm import tqdm
+
+from labkit.errors import InputError
 
 Item = TypeVar("Item")
 
@@ -18,7 +22,7 @@ def in_notebook() -> bool:
 
 def say(message: str) -> None:
     """Tell the user one line. It may quote a file or a provider, so control codes are dropped."""
-    from labkit.export import printable  # Here, since it loads pandas.
+    from labkit.tables import printable  # Here, since it loads pandas.
 
     if in_notebook():  # Jupyter shows standard error in red.
         print(printable(message), flush=True)
@@ -62,3 +66,29 @@ def track(items: Iterable[Item], total: int | None, unit: str, *, show: bool = T
         for item in items:
             yield item
             bar.update()
+
+
+DONE, INCOMPLETE, FAILED, INTERRUPTED = 0, 1, 2, 130
+
+
+def run_command(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
+    """Run a command, showing each warning or error as one line.
+
+    Args:
+        parser: A parser that sets `command` to the function to call with the options.
+        arguments: The command line, or None for this process's own.
+
+    Returns:
+        The exit status.
+    """
+    options = parser.parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"{parser.prog}: warning: {message}")
+            return options.command(options)
+    except (InputError, OSError) as error:
+        say(f"{parser.prog}: error: {error}")
+        return FAILED
+    except KeyboardInterrupt as interrupt:
+        say(f"{parser.prog}: interrupted. {interrupt}")
+        return INTERRUPTED

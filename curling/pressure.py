@@ -7,16 +7,14 @@ from itertools import count
 
 import numpy as np
 
+from curling.audit import SCRIPT_LIMIT, SCRIPTS, TEAM_LIMIT, baseline_score, loses
+from curling.families import Place, Rng, in_ring, out_front
 from curling.game.layouts import Layout
 from curling.game.physics import sweep
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.sets.audit import SCRIPT_LIMIT, SCRIPTS, TEAM_LIMIT, baseline_score, loses
-from curling.sets.families import Place, Rng, in_ring, out_front
-from curling.sets.generator import MAX_SKETCHES, front_to_back, is_plausible, random_phase, stone_at
-from curling.sets.routes import route_chances
-from curling.sets.safest import QUICK, Search, safest_throw
-from curling.sets.solver import LEAST_CHANCE
-from curling.sets.throws import NUDGE, survey_throws, winning
+from curling.generator import MAX_SKETCHES, front_to_back, is_plausible, random_phase, stone_at
+from curling.routes import route_chances
+from curling.solver import LEAST_CHANCE, NUDGE, QUICK, Search, safest_throw, survey_throws, winning
 from labkit.errors import InputError
 
 RELEASE_ERROR = NUDGE

@@ -8,7 +8,7 @@ import re
 import time
 from typing import Any
 
-from labkit import prices
+from labkit import cost as prices
 from labkit.errors import InputError
 from labkit.failures import CallError, FatalError, TimedOutError, TransientError, classify
 from labkit.models import Model, Request, load_litellm

@@ -71,7 +71,7 @@ def write_report(
     Returns:
         The folder.
     """
-    from labkit import rendering  # Here, since the runner imports this module and draws nothing.
+    from labkit import figures as rendering  # Here, since the runner imports this module and draws nothing.
 
     files: dict[str, str | bytes] = {}
     shown = []

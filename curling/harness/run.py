@@ -4,25 +4,32 @@ import os
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from curling.game.layouts import SHIPPED, Layout, load_layouts
+from curling.game.layouts import Layout, Layouts, as_layouts
 from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.harness.attempts import ARMS, Turn, play_case
-from curling.harness.folders import folder_batches
-from curling.harness.prompts import Case, Prompt, case_key, is_pressure_end, release_error_of
-from curling.harness.results import as_results, group_named
-from curling.harness.scoring import best_chance, is_shipped
+from curling.harness.attempts import ARMS, Turn
+from curling.harness.folders import folder_batches, play_case
+from curling.harness.prompts import (
+    DEFAULT_TEMPLATE,
+    KEYED_TEMPLATE,
+    Case,
+    Prompt,
+    _render,
+    is_pressure_end,
+    release_error_of,
+)
+from curling.harness.results import PromptNames, as_results, best_chance, group_named, is_shipped, source_of
 from curling.harness.scripts import with_baseline
-from curling.harness.variants import PromptNames, source_of
+from labkit.console import say, track
 from labkit.errors import InputError, check_count
 from labkit.files import StrPath
+from labkit.identity import keyed_fields
 from labkit.models import Model as Model
 from labkit.models import ModelLike, as_models, digest
-from labkit.progress import say, track
 from labkit.replies import Json
 from labkit.runlog import Job, RunLog
 from labkit.runner import Ask, Play, estimate_jobs, run_jobs
@@ -32,7 +39,6 @@ MAX_ATTEMPTS = 20
 MAX_CASES = 1_000_000
 _DEFAULT_PROMPT = Prompt()
 
-Layouts = StrPath | Layout | Iterable[Layout]
 Names = str | Iterable[str] | None
 
 
@@ -141,23 +147,6 @@ def estimate_cost(
     # This gives the run's warning early. Only exact cases are quick to search.
     _find_best_chances([x for x in plan.cases if not release_error_of(x.case.layout)], log, progress=False)
     return estimate_jobs(plan.jobs, plan.play(log), log)
-
-
-def as_layouts(layouts: Layouts, rules: Rules) -> list[Layout]:
-    """A checked list of layouts from the name of a set, a file, one layout or several."""
-    if isinstance(layouts, str | os.PathLike):
-        return load_layouts(layouts, rules=rules)
-    found = [layouts] if isinstance(layouts, Layout) else list(layouts)
-    if not found or not all(isinstance(layout, Layout) for layout in found):
-        raise InputError(
-            f"layouts must be {', '.join(map(repr, SHIPPED))}, a file, or one or more Layout objects"
-        )
-    ids = pd.Index(layout.id for layout in found)
-    if ids.has_duplicates:
-        raise InputError(f"two layouts have the id {ids[ids.duplicated()][0]!r}; each needs its own")
-    for layout in found:
-        layout.check(rules)
-    return found
 
 
 def as_configs(groups: Names) -> list[Config]:
@@ -282,3 +271,22 @@ def _find_best_chances(cases: list[_PlannedCase], log: RunLog | None, *, progres
             f"may lose them: {', '.join(lost[:5])}{' and more' * (len(lost) > 5)}.",
             stacklevel=3,
         )
+
+
+def case_key(case: Case) -> Json:
+    """All that shapes a case's requests, as the plain data that its jobs are known by.
+
+    The default template may gain sections. Only a case whose text they change gets a new key.
+    """
+    prompt = keyed_fields(case.prompt)
+    if case.prompt.template == DEFAULT_TEMPLATE:
+        prompt["template"] = KEYED_TEMPLATE
+        keyed = replace(case.prompt, template=KEYED_TEMPLATE)
+        if (text := case.text) != _render(keyed, case.layout, case.config, case.rules, ask=True):
+            prompt["text"] = digest(text)
+    return {
+        "layout": replace(case.layout, family=None).to_dict(),
+        "config": keyed_fields(case.config),
+        "rules": keyed_fields(case.rules),
+        "prompt": prompt,
+    }

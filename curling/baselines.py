@@ -10,11 +10,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from curling.game.layouts import Layout
+from curling.game.layouts import Layout, has_error
 from curling.game.physics import wall_centre
 from curling.game.rules import PERTURBATIONS, Config, Rules, Shot
-from curling.sets.solver import best_known, best_throw, has_error, shipped_set
-from curling.sets.throws import first_win, winning
+from curling.solver import best_known, best_throw, first_win, shipped_set, winning
 from labkit.files import data_path, read_json
 
 TAKEOUT_SPEED = 3.2  # Fast enough to send a nominal stone over the low wall.

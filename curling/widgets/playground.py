@@ -14,9 +14,9 @@ from pydantic import ValidationError
 
 from curling.drawing import scene
 from curling.drawing.sheet import to_png
-from curling.game.layouts import SHIPPED, Layout
+from curling.game.layouts import SHIPPED, Layout, has_error
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.sets.solver import NUDGE, best_known, has_error
+from curling.solver import NUDGE, best_known
 from curling.widgets import throws
 from curling.widgets.base import Report, Shown
 from curling.widgets.controls import SWITCH_LABELS, Clock, Entry, Message, box, button, offer

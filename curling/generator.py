@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from curling.families import FAMILIES, Place, Rng, bystander, calls_for
 from curling.game.layouts import Layout, Stone
 from curling.game.physics import score_layout
 from curling.game.rules import DEFAULT_RULES, MAX_MASS, MIN_MASS, Config, Rules
-from curling.sets.families import FAMILIES, Place, Rng, bystander, calls_for
-from curling.sets.solver import Certificate, certify, solve
-from curling.sets.work import map_with
+from curling.solver import Certificate, certify, solve
+from curling.work import map_with
 from labkit.errors import InputError, check_count
 
 MAX_SKETCHES = 5000

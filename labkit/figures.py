@@ -1,21 +1,30 @@
 """What the figures of both studies share. Nothing here changes matplotlib's settings."""
 
+import atexit
 import contextlib
+import gc
 import hashlib
+import io
 import re
+import tempfile
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
+from pathlib import Path
 from typing import Any, TypeVar
 
+import matplotlib
 import pandas as pd
+from fontTools import subset
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont
 from matplotlib.text import Text
 
 from labkit.errors import InputError
@@ -215,3 +224,71 @@ def _installed_fonts() -> list[tuple[str, str]]:
     upright = [font for font in manager.ttflist if font.style == "normal" and font.weight in (400, "normal")]
     fonts = {font.name: font.fname for font in upright if not re.search("Last ?Resort", font.name)}
     return sorted(fonts.items(), key=lambda font: (not re.search("CJK|Hei|PingFang", font[0]), font[0]))
+
+
+_DPI = 300
+_FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+}
+_SETTINGS: dict[Any, Any] = {
+    "svg.hashsalt": "labkit",  # Fixed ids, so that the bytes repeat.
+    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3 fonts.
+    "text.hinting": "no_hinting",  # Hinting is slow, and is for screens.
+    "figure.constrained_layout.use": False,
+    "figure.autolayout": False,
+}
+_COMMON = {*map(chr, range(32, 127)), *"−–†→×…"}
+
+
+def render(figure: Figure) -> dict[str, bytes]:
+    """Return the figure's file in each format, by suffix. Its layout and fonts are fixed from then on."""
+    saved = {}
+    with matplotlib.rc_context(_SETTINGS), _no_collection():
+        _lighten_fonts(with_fonts(figure))
+        figure.set_dpi(_DPI)
+        if engine := figure.get_layout_engine():  # Left in place, it would have every format drawn twice.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        for suffix, options in _FORMATS.items():
+            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI, **options)
+            saved[suffix] = buffer.getvalue()
+    return saved
+
+
+def _lighten_fonts(figure: Figure) -> None:
+    """Draw ordinary text with a small cut of its font, which a PDF embeds much faster than the whole."""
+    for text in figure.findobj(Text):
+        if text.get_visible() and _COMMON.issuperset(text.get_text().replace("\n", "")):
+            font = text.get_fontproperties()
+            # findfont keeps its argument as the key of a cache, so it must not get one that then changes.
+            if len(font.get_family()) == 1 and (whole := findfont(font.copy())).endswith("DejaVuSans.ttf"):
+                font.set_file(_common_cut(whole))
+
+
+@cache
+def _common_cut(font: str) -> Path:
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    cut = Path(folder.name, "common.ttf")
+    options = subset.Options(layout_features=["kern", "liga"], glyph_names=True)
+    options.drop_tables += ["FFTM", "MATH"]
+    with subset.load_font(font, options) as loaded:
+        cutter = subset.Subsetter(options)
+        cutter.populate(text="".join(_COMMON))
+        cutter.subset(loaded)
+        subset.save_font(loaded, cut, options)
+    return cut
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Embedding a font makes so many short-lived objects that collecting them midway doubles its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

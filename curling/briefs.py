@@ -6,15 +6,13 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from curling.audit import needs_contact
+from curling.families import Rng, calls_for
 from curling.game.layouts import Layout
 from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.sets.audit import needs_contact
-from curling.sets.families import Rng, calls_for
-from curling.sets.generator import MAX_SKETCHES, is_plausible, sketch
-from curling.sets.roomiest import most_promising
-from curling.sets.solver import Solution, solve
-from curling.sets.throws import survey_throws, winning
+from curling.generator import MAX_SKETCHES, is_plausible, sketch
+from curling.solver import Solution, most_promising, solve, survey_throws, winning
 from labkit.errors import InputError
 
 STONES = range(4, 11)

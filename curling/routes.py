@@ -7,8 +7,7 @@ import numpy as np
 from curling.game.layouts import Layout
 from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, Config, Rules, Shot
-from curling.sets.safest import Search
-from curling.sets.throws import Shots
+from curling.solver import Search, Shots
 
 Route = tuple[str, ...]  # The labels of the first two stones that a throw sets moving.
 

@@ -1,1 +1,0 @@
-"""Which positions are asked: the solver, the generator, the audit and the scripted baselines."""
