@@ -9,18 +9,15 @@ import math
 import threading
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from itertools import combinations
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 from curling.drawing import scene
-from curling.drawing.scene import INK, Shape, Window
-from curling.game.layouts import Layout
-from curling.game.physics import wall_centre
-from curling.game.rules import Config, Rules
+from curling.drawing.scene import INK, Shape, Still, Window
 
 # Providers shrink a picture whose short side is over 768 pixels, or that has over 1.15 million.
 SHEET_SIZE, HOUSE_SIZE = (768, 1190), (768, 860)
@@ -48,60 +45,36 @@ class _Panel:
         return self.left + (x - self.window.left) * self.scale, self.top + (self.window.far - z) * self.scale
 
 
-def case_pictures(layout: Layout, config: Config, rules: Rules) -> list[bytes]:
-    """Paint the pictures of a case.
-
-    Args:
-        layout: The position. On a pressure end, a strip under each picture gives the points that red
-            needs and the release error.
-        config: The switches that are on. Masses and walls are drawn only with their switch.
-        rules: The dimensions of the sheet.
-
-    Returns:
-        Two PNG files: the whole sheet, and a close-up of the house.
-    """
-    # Only what is drawn goes into the cache's key, so that cases which look alike share a picture.
-    stones = tuple(
-        (label, stone.x, stone.z, scene.mass_note(stone.mass) if config.mass else "")
-        for label, stone in zip(layout.labels, layout.stones, strict=True)
-    )
-    wall = None
-    if config.oscillating_wall:
-        wall = float(wall_centre(layout, 0, rules)), float(np.sign(round(math.cos(layout.wall_phase), 9)))
-    wall_near_house = rules.wall_z + rules.wall_radius > scene.windows(rules)["house"].near
-    footer = tuple(scene.stakes(layout))
+def paint(still: Still) -> list[bytes]:
+    """Two PNG files: the whole sheet beside its far end, and a close-up of the house."""
+    # At one scale, stones on the 31 m sheet would be too small to label.
+    sheet = _Panel.fit("Whole sheet", still.sheet, 50, 40, 172, 1090)
+    end = _Panel.fit("Its far end, enlarged", still.end, 268, 40, 494, 1090)
+    house = _Panel.fit("The house, from above", still.house, 62, 40, 680, 760)
+    close_up = still
+    if still.wall and still.wall.z + still.wall.length / 2 <= still.house.near:
+        # The oscillating wall is out of view, so the cases with and without it share this picture.
+        markings = tuple(shape for shape in still.markings if shape.name != "track")
+        close_up = still._replace(markings=markings, wall=None, heading="")
     with _LOCK:
-        return [
-            _picture("sheet", stones, config.low_wall, wall, footer, rules),
-            _picture("house", stones, config.low_wall, wall if wall_near_house else None, footer, rules),
-        ]
+        return [_picture(SHEET_SIZE, (sheet, end), still), _picture(HOUSE_SIZE, (house,), close_up)]
 
 
 @lru_cache(maxsize=512)
-def _picture(
-    view: str,
-    stones: tuple[tuple[str, float, float, str], ...],
-    low_wall: bool,
-    wall: tuple[float, float] | None,
-    footer: tuple[str, ...],
-    rules: Rules,
-) -> bytes:
-    image = _background(view, low_wall, wall is not None, rules).copy()
-    panels = _panels(view, rules)
-    radius = rules.stone_radius
+def _picture(size: tuple[int, int], panels: tuple[_Panel, ...], still: Still) -> bytes:
+    image, wall, radius = _background(size, panels, still.markings).copy(), still.wall, still.radius
     for panel in panels:
         if wall:
-            _paint(image, panel, scene.bar(rules, wall[0]))
-        for label, x, z, _ in stones:
+            _paint(image, panel, wall)
+        for label, x, z, _ in still.stones:
             fill = scene.FILL[scene.team_of(label)]
             _paint(image, panel, Shape(label, x, z, 2 * radius, 2 * radius, fill, INK, True))
     panel = panels[-1]
     if wall:
-        u, v = panel.pixel(wall[0], rules.wall_z - rules.wall_radius)
-        heading = {1: "wall at release, moving →", -1: "wall at release, moving ←", 0: "wall at release"}
-        _write(image, (u, v + 16), heading[int(wall[1]) if rules.wall_amplitude else 0], 16, scene.BAR)
-    _label_stones(image, panel, [stone for stone in stones if panel.window.holds(*stone[1:3])], radius)
-    for line in footer:
+        u, v = panel.pixel(wall.x, wall.z - wall.length / 2)
+        _write(image, (u, v + 16), still.heading, 16, scene.BAR)
+    _label_stones(image, panel, [stone for stone in still.stones if panel.window.holds(*stone[1:3])], radius)
+    for line in still.footer:
         image = ImageOps.expand(image, (0, 0, 0, _LINE), "white")
         _write(image, (image.width / 2, image.height - _LINE / 2 - 4), line, 17, INK, bold=True)
     file = io.BytesIO()
@@ -131,34 +104,22 @@ def _label_stones(
         _write(image, panel.pixel(x, z), label, size, scene.LABEL[scene.team_of(label)], bold=True)
 
 
-def _panels(view: str, rules: Rules) -> list[_Panel]:
-    windows = scene.windows(rules)
-    if view == "house":
-        return [_Panel.fit("The house, from above", windows["house"], 62, 40, 680, 760)]
-    # At one scale, stones on the 31 m sheet would be too small to label.
-    return [
-        _Panel.fit("Whole sheet", windows["sheet"], 50, 40, 172, 1090),
-        _Panel.fit("Its far end, enlarged", windows["end"], 268, 40, 494, 1090),
-    ]
-
-
 @lru_cache(maxsize=16)
-def _background(view: str, low_wall: bool, oscillating_wall: bool, rules: Rules) -> Image.Image:
-    image = Image.new("RGB", SHEET_SIZE if view == "sheet" else HOUSE_SIZE, "white")
-    shapes = scene.markings(rules, low_wall=low_wall, oscillating_wall=oscillating_wall)
-    for panel in _panels(view, rules):
+def _background(size: tuple[int, int], panels: tuple[_Panel, ...], shapes: tuple[Shape, ...]) -> Image.Image:
+    image, side = Image.new("RGB", size, "white"), shapes[0].width / 2
+    for panel in panels:
         for shape in shapes:
             _paint(image, panel, shape)
-        _draw_axes(image, panel, rules)
+        _draw_axes(image, panel, side)
         for shape in shapes:
-            named = shape.name in ("release line", "hog line", "back line", "low wall")
-            if named and panel.window.holds(0, shape.z) and (panel.scale > 60 or shape.z < rules.wall_z):
-                u, v = panel.pixel(-rules.side_line, shape.z + shape.length / 2)
+            has_room = panel.scale > 60 or shape.name == "release line"
+            if shape.name in scene.NAMED and has_room and panel.window.holds(0, shape.z):
+                u, v = panel.pixel(-side, shape.z + shape.length / 2)
                 _write(image, (u + 6, v - 10), shape.name, 14, INK, align=0)
     return image
 
 
-def _draw_axes(image: Image.Image, panel: _Panel, rules: Rules) -> None:
+def _draw_axes(image: Image.Image, panel: _Panel, side: float) -> None:
     left, _, near, far = panel.window
     step = _round_step(34 / panel.scale)
     grid = ImageDraw.Draw(image)
@@ -166,13 +127,13 @@ def _draw_axes(image: Image.Image, panel: _Panel, rules: Rules) -> None:
     def ticks(low: float, high: float) -> list[float]:
         return [index * step for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
-    across, along = ticks(-rules.side_line, rules.side_line), ticks(near, far)
+    across, along = ticks(-side, side), ticks(near, far)
     for x in across:
         u, v = panel.pixel(x, near)
         grid.line([u, v, u, v + 6], INK)
         _write(image, (u, v + 18), f"{x:g}", 16, INK)
     for z in along:
-        u, v = panel.pixel(-rules.side_line, z)
+        u, v = panel.pixel(-side, z)
         grid.line([u - 6, v, u, v], INK)
         _write(image, (u - 9, v), f"{z:g}", 16, INK, align=1)
         # Dots at the ticks let a reader carry the axes to a stone.
@@ -237,7 +198,9 @@ def _lettering(text: str, size: int, bold: bool) -> Image.Image:
 @cache
 def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", name), size)
+    matplotlib = find_spec("matplotlib")  # It ships the font, but importing it would delay every run.
+    assert matplotlib and matplotlib.origin
+    return ImageFont.truetype(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf" / name, size)
 
 
 @cache

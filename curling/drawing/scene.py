@@ -1,12 +1,12 @@
 """What lies on the ice, as plain shapes in metres. Figures, prompts and widgets all draw from here."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from curling.game.layouts import Layout
 from curling.game.physics import Outcome, wall_centre
-from curling.game.rules import Rules
+from curling.game.rules import Config, Rules
 
 ICE, INK, FAINT = "#f7fbff", "#1c2530", "#9aa7b4"
 BAR, BOARD = "#3b2a66", "#8a5a2b"
@@ -15,7 +15,10 @@ RINGS = ("#b7d3ee", "#ffffff", "#c9e4d6", "#ffffff")  # From the outside in; non
 FILL = {"red": "#b91c2c", "yellow": "#ffd633"}
 LABEL = {"red": "#ffffff", "yellow": INK}
 TRAIL = {"red": "#b91c2c", "yellow": "#b58900"}
+NAMED = ("release line", "hog line", "back line", "low wall")  # A model's pictures label these markings.
 MAX_MARKED_EVENTS = 200
+_WALL_SHAPE = {"wall_z", "wall_amplitude", "wall_length", "wall_radius"}
+_HEADINGS = {1: "wall at release, moving →", -1: "wall at release, moving ←", 0: "wall at release"}
 
 
 class Shape(NamedTuple):
@@ -45,6 +48,50 @@ class Window(NamedTuple):
     def holds(self, x: float, z: float) -> bool:
         """Whether the point (x, z) is in view."""
         return self.left <= x <= self.right and self.near <= z <= self.far
+
+
+class Still(NamedTuple):
+    """All that a model's pictures show. Each stone is its label, x, z and the note beside it."""
+
+    sheet: Window
+    end: Window
+    house: Window
+    markings: tuple[Shape, ...]
+    wall: Shape | None
+    heading: str
+    stones: tuple[tuple[str, float, float, str], ...]
+    radius: float
+    footer: tuple[str, ...]
+
+    def to_list(self) -> list[Any]:
+        """Plain data without the colours, and without the last digits, which differ between machines."""
+        shapes = [*self.markings, *filter(None, [self.wall])]
+        places = [[shape.name, *(f"{size:z.6f}" for size in shape[1:5])] for shape in shapes]
+        return [places, f"{self.end.near:z.6f}", self.heading, [*map(list, self.stones)], [*self.footer]]
+
+
+def still(layout: Layout, config: Config, rules: Rules, unknown: Collection[str] = ()) -> Still:
+    """A case at the moment of release, without whatever would show one of the `unknown` facts."""
+    track = config.oscillating_wall and _WALL_SHAPE.isdisjoint(unknown)
+    wall, heading = None, ""
+    if track and "wall_phase" not in unknown:
+        wall = bar(rules, float(wall_centre(layout, 0, rules)))
+        way = round(math.cos(layout.wall_phase), 9) * rules.wall_amplitude
+        heading = _HEADINGS[(way > 0) - (way < 0)]
+    weighed = config.mass and "mass" not in unknown
+    stones = tuple(
+        (label, stone.x, stone.z, mass_note(stone.mass) if weighed else "")
+        for label, stone in zip(layout.labels, layout.stones, strict=True)
+    )
+    return Still(
+        **windows(rules),
+        markings=tuple(markings(rules, low_wall=config.low_wall, oscillating_wall=track)),
+        wall=wall,
+        heading=heading,
+        stones=stones,
+        radius=rules.stone_radius,
+        footer=tuple(stakes(layout)),
+    )
 
 
 def windows(rules: Rules) -> dict[str, Window]:

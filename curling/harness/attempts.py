@@ -1,18 +1,22 @@
 """A model's turn at a case, and what it is told between attempts."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from curling.game.physics import EndlessError, Outcome, simulate
+import numpy as np
+
+from curling.game.physics import EndlessError, Outcome, simulate, wall_centre
 from curling.game.rules import Shot
-from curling.harness.prompts import Case, release_error_of
+from curling.harness.prompts import Case, Prompt, release_error_of
 from curling.harness.replies import Reading, read_reply, written
 from curling.harness.results import chance_of
 from labkit.replies import Json, Reply
 
 ARMS = ("feedback", "control")
 _MOST_EVENTS = 12
+_WALL_MOTION = {"wall_phase", "wall_period", "wall_amplitude"}
 _AGAIN = "The stones are put back and the clock restarts. Try again, and reply in the same JSON format."
 _PHRASES = {
     "bar": "hit the oscillating wall",
@@ -105,7 +109,7 @@ def lost_attempt(case: Case, arm: str, reply: str, reading: Reading, outcome: Ou
         return Attempt(
             reply, None, f"That did not win. No throw was played: {reading.reason}. {_AGAIN}", None
         )
-    story = _story(outcome, coordinates=case.prompt.inputs != "pictures")
+    story = _story(outcome, case.prompt)
     if case.layout.needs > 1:
         story += f" Red needs at least {case.layout.needs} points."
     if release_error_of(case.layout):
@@ -117,23 +121,33 @@ def lost_attempt(case: Case, arm: str, reply: str, reading: Reading, outcome: Ou
     return Attempt(reply, shot, f"That did not win. What happened:\n{story}\n{_AGAIN}", outcome)
 
 
-def _story(outcome: Outcome, *, coordinates: bool) -> str:
+def _story(outcome: Outcome, prompt: Prompt) -> str:
     """Each kind of contact once per stone, as the wall can push one hundreds of times, then the endings."""
     labels, thrown = outcome.labels, len(outcome.layout.stones)
+    events = [
+        (e.time, e.stone, _PHRASES[e.kind] if e.other is None else f"hit {labels[e.other]}", e.x, e.z)
+        for e in outcome.events
+        if e.kind != "release"
+    ]
+    # A model that was not told how the oscillating wall moves is told what an onlooker would see of it.
+    hidden = {*prompt.withhold, *dict(prompt.misstated)}
+    if watched := outcome.config.oscillating_wall and bool(hidden & _WALL_MOTION):
+        events = sorted([*events, *_passings(outcome)], key=lambda event: event[0])
     contacts: dict[tuple[int, str], str] = {}
     endings: dict[int, str] = {}
-    for event in outcome.events:
-        if event.kind == "release":
-            continue
-        phrase = _PHRASES[event.kind] if event.other is None else f"hit {labels[event.other]}"
-        shown = coordinates or event.stone >= thrown
-        place = f" at x = {event.x:z.3f}, z = {event.z:z.3f}" if shown else ""
-        line = f"- t = {event.time:.2f} s: {labels[event.stone]} {phrase}{place}."
-        if event.kind in ("contact", "bar", "rebound"):
-            contacts.setdefault((event.stone, phrase), line)
+    for time, stone, phrase, x, z in events:
+        line = f"- t = {time:.2f} s: {labels[stone]} {phrase}"
+        if prompt.inputs != "pictures" or stone >= thrown:
+            line += f" at x = {x:z.3f}, z = {z:z.3f}"
+        if watched and phrase.endswith("the oscillating wall"):
+            now, later = wall_centre(outcome.layout, [time, time + 1e-6], outcome.rules)
+            way = "moving right" if later > now else "moving left" if later < now else "at rest"
+            line += f". The wall's centre was at x = {now:z.3f}, {way}"
+        if phrase.startswith(("hit", "rebounded", "passed")):
+            contacts.setdefault((stone, phrase), f"{line}.")
         else:
-            endings.pop(event.stone, None)
-            endings[event.stone] = line
+            endings.pop(stone, None)
+            endings[stone] = f"{line}."
     lines = list(contacts.values())
     if len(lines) > _MOST_EVENTS:
         lines[_MOST_EVENTS:] = ["- More contacts followed."]
@@ -141,3 +155,12 @@ def _story(outcome: Outcome, *, coordinates: bool) -> str:
     score = f"Score: red {outcome.red}, yellow {outcome.yellow}."
     key = f"({names}. Each place is the centre of the stone named first.)"
     return "\n".join([key, *lines, *endings.values(), score])
+
+
+def _passings(outcome: Outcome) -> Iterator[tuple[float, int, str, float, float]]:
+    """When and where each stone crossed the oscillating wall's track on its way to the house."""
+    times, track = np.linspace(0, outcome.duration, 4000), outcome.rules.wall_z
+    z = outcome.positions(times)[..., 1]
+    for step, stone in np.argwhere((z[:-1] < track) & (z[1:] >= track)):
+        time = float(np.interp(track, z[step : step + 2, stone], times[step : step + 2]))
+        yield time, stone, "passed the oscillating wall", outcome.positions(time)[stone, 0], track

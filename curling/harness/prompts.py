@@ -4,19 +4,22 @@ import base64
 import html
 import re
 import traceback
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
 from importlib import resources
 from pathlib import Path
-from typing import Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal
 
 import jinja2
 import jinja2.meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import Field
 
+from curling.drawing import pictures, scene
 from curling.game.layouts import Layout
 from curling.game.rules import DEFAULT_RULES, TOLERANCE, Config, Rules
-from labkit.errors import InputError
+from labkit.errors import InputError, checked, checking
 from labkit.files import StrPath, read_text
 from labkit.identity import stable_repr
 
@@ -25,9 +28,16 @@ DEFAULT_TEMPLATE = resources.files(__package__).joinpath("prompt.jinja").read_te
 # The default template as it was at format 1. It stands for the default in every job's key: never edit it.
 KEYED_TEMPLATE = resources.files(__package__).joinpath("prompt-format-1.jinja").read_text(encoding="utf-8")
 MAX_TEMPLATE_LENGTH = 100_000
+_Text = Annotated[str, Field(max_length=MAX_TEMPLATE_LENGTH)]
 _FILE_NAME = re.compile(r"[^\n{]{0,300}\.(jinja2?|j2|txt|md)", re.IGNORECASE)
 
+# A reply is judged by the bounds, so they are always stated truly. Pictures cannot leave out the sheet.
+_BOUNDS = ("x_max", "vx_max", "vz_min", "vz_max")
+_SHEET = ("side_line", "release_line", "hog_line", "back_line", "ring_radii", "stone_radius")
+WITHHOLDABLE = ("mass", "wall_phase", *(name for name in Rules.model_fields if name not in _BOUNDS + _SHEET))
 
+
+@checked
 @dataclass(frozen=True)
 class Prompt:
     """How a case is put to a model.
@@ -39,46 +49,72 @@ class Prompt:
         system: A system message to send before each case. It is plain text, not a template.
         name: What to call the template in the `variant` column. It is not sent, and changing it asks
             nothing again. By default the template is called by its first words that differ from ours.
+        told: Rules to state in place of the true ones. Only the fields that it sets are misstated, and the
+            bounds of a throw cannot be. The simulator keeps the truth.
+        withhold: Facts to give as unknown: "mass" (of the resting stones), "wall_phase", or any field of
+            `Rules` but the bounds of a throw and the dimensions of the sheet and the stones.
 
     Example:
         >>> Prompt(inputs="text", system="You are a careful physicist.")
+        >>> Prompt(told=Rules(friction=0.01), withhold=["mass", "wall_phase"])
     """
 
-    template: str = field(default=DEFAULT_TEMPLATE, repr=False)
+    template: _Text = field(default=DEFAULT_TEMPLATE, repr=False)
     inputs: Inputs = "both"
     _: KW_ONLY
-    system: str | None = None
-    name: str | None = field(default=None, compare=False)
+    system: _Text | None = None
+    name: _Text | None = field(default=None, compare=False)
+    told: Rules | None = field(default=None, compare=False, repr=False)
+    withhold: tuple[str, ...] | list[str] | str = ()
+    # Equal rules can set different fields, so prompts are compared by the fields that `told` sets.
+    misstated: tuple[tuple[str, Any], ...] = field(init=False, default=())
 
     FORMAT_1: ClassVar = ("template", "inputs")
     __repr__ = stable_repr
 
     def __post_init__(self) -> None:
-        if self.inputs not in get_args(Inputs):
-            raise InputError(f"inputs must be 'both', 'text' or 'pictures', not {self.inputs!r:.40}")
-        # A file's name would otherwise be sent, and paid for, as the whole prompt.
-        if not isinstance(self.template, str) or _FILE_NAME.fullmatch(self.template):
-            raise InputError(
-                f"template must be the template's text, not {self.template!r:.60}; "
-                "Prompt.from_file(path) reads a file"
-            )
-        for name in ("template", "system", "name"):
-            if not isinstance(text := getattr(self, name), str | None):
-                raise InputError(f"{name} must be text, not {text!r:.40}")
-            if len(text or "") > MAX_TEMPLATE_LENGTH:
-                raise InputError(f"{name}: it is longer than the limit of {MAX_TEMPLATE_LENGTH:,} characters")
+        if _FILE_NAME.fullmatch(self.template):  # It would be sent, and paid for, as the whole prompt.
+            raise InputError(f"template {self.template!r:.60} is a file's name; use Prompt.from_file")
         if self.system is not None and not self.system.strip():
             object.__setattr__(self, "system", None)  # Some providers refuse a blank message.
         _compile(self.template)
+        misstated = self.told.model_dump(exclude_unset=True) if self.told else {}
+        listed = self.withhold.split(",") if isinstance(self.withhold, str) else self.withhold
+        withheld = tuple(sorted({name.strip() for name in listed}))
+        for name in (*misstated, *withheld):
+            if name in _BOUNDS:
+                raise InputError(f"{name} is a bound of the throw, which cannot be misstated or withheld")
+            if name in misstated and name in withheld:
+                raise InputError(f"{name} cannot be both told and withheld")
+            if name in withheld and name not in WITHHOLDABLE:
+                raise InputError(f"{name!r:.40} cannot be withheld; these can: {', '.join(WITHHOLDABLE)}")
+        object.__setattr__(self, "misstated", tuple(misstated.items()))
+        object.__setattr__(self, "withhold", withheld)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what differs from `Prompt()`, as plain data."""
+        data = {
+            "template": self.template if self.template != DEFAULT_TEMPLATE else None,
+            "inputs": self.inputs if self.inputs != "both" else None,
+            "system": self.system,
+            "name": self.name,
+            "told": self.told and self.told.model_dump(mode="json", exclude_unset=True),
+            "withhold": list(self.withhold),
+        }
+        return {name: value for name, value in data.items() if value}
 
     @classmethod
-    def from_file(cls, path: StrPath, *, inputs: Inputs = "both", system: str | None = None) -> "Prompt":
+    def from_dict(cls, data: Mapping[str, Any]) -> "Prompt":
+        """Return the prompt that `to_dict` gave this data for."""
+        return cls(**data)
+
+    @classmethod
+    def from_file(cls, path: StrPath, **options: Any) -> "Prompt":
         """Read a prompt's template from a file.
 
         Args:
             path: The file. Its name becomes the template's name.
-            inputs: "both", "text" or "pictures".
-            system: A system message to send before each case.
+            **options: `inputs`, `system`, `told` and `withhold`, as `Prompt` takes them.
 
         Returns:
             The prompt.
@@ -87,7 +123,7 @@ class Prompt:
         if not template.strip():
             raise InputError(f"{path}: the file holds no template")
         try:
-            return cls(template, inputs, system=system, name=Path(path).name)
+            return cls(template, name=Path(path).name, **options)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
@@ -123,12 +159,7 @@ class Prompt:
         Returns:
             The whole sheet and the house as PNG files, or none if `inputs` is "text".
         """
-        if self.inputs == "text":
-            return []
-        from curling.drawing.pictures import case_pictures
-
-        layout.check(rules)
-        return case_pictures(layout, config, rules)
+        return Case(layout, config, rules, self).pictures
 
 
 @dataclass(frozen=True)
@@ -158,7 +189,29 @@ class Case:
     @property
     def pictures(self) -> list[bytes]:
         """The PNG files that are sent."""
-        return self.prompt.pictures(self.layout, self.config, self.rules)
+        return [] if self.prompt.inputs == "text" else pictures.paint(self._still())
+
+    @property
+    def picture_inputs(self) -> list[Any] | None:
+        """What the pictures show, as plain data that stands for their pixels. None if none are sent."""
+        return None if self.prompt.inputs == "text" else self._still().to_list()
+
+    @property
+    def believed(self) -> "Case":
+        """The case as the prompt gives it: with the told rules, and the default of whatever is withheld.
+
+        All that is sent is made from this, so nothing in it can give the truth away.
+        """
+        layout, rules, withheld = self.layout, self.rules, set(self.prompt.withhold)
+        if withheld or self.prompt.misstated:
+            with checking("the rules as told"):
+                rules = Rules(**rules.model_dump(exclude=withheld) | dict(self.prompt.misstated))
+        if "mass" in withheld:
+            layout = replace(layout, stones=tuple(replace(s, mass=rules.stone_mass) for s in layout.stones))
+        if "wall_phase" in withheld:
+            layout = replace(layout, wall_phase=0.0)
+        layout.check(rules)
+        return Case(layout, self.config, rules, self.prompt)
 
     @property
     def messages(self) -> list[dict[str, Any]]:
@@ -171,14 +224,18 @@ class Case:
         system = [{"role": "system", "content": self.prompt.system}] if self.prompt.system else []
         return [*system, {"role": "user", "content": content}]
 
+    def _still(self) -> scene.Still:
+        case = self.believed
+        return scene.still(case.layout, case.config, case.rules, set(self.prompt.withhold))
+
     def _repr_html_(self) -> str:
-        pictures = "".join(
+        images = "".join(
             f'<img src="{data_url(png)}" alt="{name}" style="max-width:48%;vertical-align:top"> '
             for png, name in zip(self.pictures, ("The whole sheet", "The house"), strict=False)
         )
         block = '<pre style="white-space:pre-wrap;word-break:normal">{}</pre>'.format
         system = block(html.escape(f"System: {self.prompt.system}")) if self.prompt.system else ""
-        return f"<div>{system}{pictures}{block(html.escape(self.text))}</div>"
+        return f"<div>{system}{images}{block(html.escape(self.text))}</div>"
 
 
 def release_error_of(layout: Layout) -> dict[str, float] | None:
@@ -192,14 +249,31 @@ def is_pressure_end(layout: Layout) -> bool:
     return layout.needs > 1 or release_error_of(layout) is not None
 
 
-def describe(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES, inputs: Inputs = "both") -> str:
-    """The position, the physics and the scoring, without the request for a throw."""
-    return _render(Prompt(inputs=inputs), layout, config, rules, ask=False)
+def describe(case: Case) -> str:
+    """The position, the physics and the scoring in our own words, without pictures or a request."""
+    prompt = Prompt(inputs="text", told=case.prompt.told, withhold=case.prompt.withhold)
+    return _render(prompt, case.layout, case.config, case.rules, ask=False)
 
 
 def data_url(png: bytes) -> str:
     """A PNG file as a URL that holds it."""
     return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+class _Unknown:
+    """Stands in a template for a withheld number, and for any number that is worked out from it."""
+
+    def __repr__(self) -> str:
+        return "(unknown)"
+
+    def __format__(self, _: str) -> str:
+        return repr(self)
+
+    def _same(self, *_: object) -> "_Unknown":
+        return self
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _same
+    __pow__ = __neg__ = __round__ = _same
 
 
 @lru_cache(maxsize=32)
@@ -209,24 +283,21 @@ def _compile(template: str) -> tuple[jinja2.Template, set[str]]:
         undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     # Drops the float noise from a sum such as 1.829 + 0.145, far below the simulator's tolerance.
-    environment.filters["tidy"] = lambda value: float(f"{value:.14g}")
+    environment.filters["tidy"] = lambda n: n if isinstance(n, _Unknown) else float(f"{n:.14g}")
     try:
-        return environment.from_string(template), jinja2.meta.find_undeclared_variables(
-            environment.parse(template)
-        )
+        tree = environment.parse(template)
+        variables = jinja2.meta.find_undeclared_variables(tree)
+        return environment.from_string(template), variables
     except jinja2.TemplateSyntaxError as error:
         raise InputError(f"template, line {error.lineno}: {error.message}") from None
-    except (
-        RecursionError,
-        SyntaxError,
-        MemoryError,
-    ):  # Jinja's parser and Python's compiler both have limits.
+    except (RecursionError, SyntaxError, MemoryError):  # The limits of Jinja and of Python's compiler.
         raise InputError("template: it is nested too deeply") from None
 
 
 def _render(prompt: Prompt, layout: Layout, config: Config, rules: Rules, *, ask: bool) -> str:
-    layout.check(rules)
-    coordinates = prompt.inputs != "pictures"
+    case, coordinates = Case(layout, config, rules, prompt).believed, prompt.inputs != "pictures"
+    unknown: dict[str, Any] = dict.fromkeys(prompt.withhold, _Unknown())
+    layout, rules = case.layout, Rules.model_construct(**vars(case.rules) | unknown)
 
     # Withheld here and not by the template, so that a user's template cannot leak them by accident.
     def only_if(allowed: bool, value: float, reason: str) -> Any:
@@ -239,17 +310,18 @@ def _render(prompt: Prompt, layout: Layout, config: Config, rules: Rules, *, ask
             "team": stone.team,
             "x": only_if(coordinates, stone.x, hidden),
             "z": only_if(coordinates, stone.z, hidden),
-            "mass": stone.mass if config.mass else rules.stone_mass,
+            "mass": unknown.get("mass", stone.mass) if config.mass else rules.stone_mass,
         }
         for label, stone in zip(layout.labels, layout.stones, strict=True)
     ]
+    phase = unknown.get("wall_phase", layout.wall_phase)
     no_wall = "there is no wall_phase when the wall is off; test `config.oscillating_wall` first"
     try:
         text = _compile(prompt.template)[0].render(
             stones=stones,
             config=config,
             rules=rules,
-            wall_phase=only_if(config.oscillating_wall, layout.wall_phase, no_wall),
+            wall_phase=only_if(config.oscillating_wall, phase, no_wall),
             needs=layout.needs,
             release_error=release_error_of(layout),
             tolerance=TOLERANCE,

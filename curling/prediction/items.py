@@ -1,9 +1,9 @@
 """Ask whether a throw wins. The questions are a data set in the probe's schema, as plain data."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,12 @@ from curling.analysis.grid import PLAYER, first_attempts
 from curling.game.layouts import MAX_NAME_LENGTH, Layout, Layouts, as_layouts
 from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.harness.prompts import describe
+from curling.harness.prompts import Case, Prompt, describe
 from curling.harness.results import case_of, group_named, position_json, rules_json
 from curling.prediction.twins import find_twins, surface_cues
 from curling.solver import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
 from labkit.console import track
-from labkit.errors import InputError, check_count
+from labkit.errors import InputError, Whole, checked
 from labkit.models import BASELINE_PREFIX, Json, Model, digest
 
 MARGINS = {"easy": 6, "medium": 3, "hard": 1}  # How many nudges a miss may be given and still lose.
@@ -27,14 +27,16 @@ MAX_CASES = 20_000
 _ROUGH_ERROR, _ROUGH_TRIES = 10, 5
 
 
+@checked
 def prediction_items(
-    layouts: Layouts = "standard",
+    layouts: "Layouts" = "standard",
     *,
-    groups: str | Iterable[str] | None = None,
-    seed: int = 0,
-    difficulty: str = "medium",
+    groups: "str | Iterable[str] | None" = None,
+    seed: Whole = 0,
+    difficulty: Literal["easy", "medium", "hard"] = "medium",
     twins: bool = True,
     rules: Rules = DEFAULT_RULES,
+    prompt: Prompt | None = None,
     progress: bool = True,
 ) -> Json:
     """Make a data set for `mathprobe.run` that asks which of four throws wins, and whether each one does.
@@ -50,6 +52,7 @@ def prediction_items(
         difficulty: How near the misses are to winning: "easy", "medium" or "hard".
         twins: Whether to include the three rearranged positions.
         rules: The physics and the bounds.
+        prompt: Its `told` and `withhold` apply to the items. The right answers follow the true rules.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -59,9 +62,6 @@ def prediction_items(
         >>> items = prediction_items(load_layouts()[:3], groups="G0,G6")
         >>> mathprobe.run(items, prediction_baseline("rough"), "runs/pick")
     """
-    if not isinstance(difficulty, str) or difficulty not in MARGINS:
-        raise InputError(f"difficulty must be 'easy', 'medium' or 'hard', not {difficulty!r:.40}")
-    check_count("seed", seed, least=-math.inf)
     names = GROUPS if groups is None else groups.split(",") if isinstance(groups, str) else groups
     if not (configs := list(dict.fromkeys(GROUPS[group_named(name, "groups")] for name in names))):
         raise InputError("groups is empty")
@@ -74,7 +74,7 @@ def prediction_items(
     samples = [
         sample
         for layout, config in cases
-        for sample in _samples(layout, config, rules, difficulty, int(seed))
+        for sample in _samples(Case(layout, config, rules, prompt or Prompt()), difficulty, seed)
         if twins or not sample["metadata"]["twin"]
     ]
     return {"schema_version": 1, "samples": samples}
@@ -105,14 +105,14 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
         if shot is None:
             continue
         _check_exact(layout, "Use curling.confidence(results) to see whether the model knows its chances.")
-        outcome = simulate(layout, config, shot, rules=rules)
+        case, outcome = Case(layout, config, rules), simulate(layout, config, shot, rules=rules)
         thrower = {"thrower": row.model, "thrower_variant": row.variant, "cause": loss_cause(outcome)}
         samples.append(
             {
                 "id": f"{layout.id}.{config.group}.own{row.repeat}-{digest([row.model, row.variant])[:6]}",
-                "input": _input(layout, config, rules, {"wins": _noul(shot, layout.needs)}),
+                "input": _input(case, {"wins": _noul(shot, layout.needs)}),
                 "reference": {"wins": {"noul": int(outcome.win)}},
-                "metadata": {**_about(layout, config, rules), "throws": {"wins": list(shot)}, **thrower},
+                "metadata": {**_about(case), "throws": {"wins": list(shot)}, **thrower},
             }
         )
     if not samples:
@@ -133,7 +133,9 @@ def _check_exact(layout: Layout, advice: str) -> None:
         )
 
 
-def _samples(layout: Layout, config: Config, rules: Rules, difficulty: str, seed: int) -> Iterator[Json]:
+def _samples(case: Case, difficulty: str, seed: int) -> Iterator[Json]:
+    layout, config, rules = case.layout, case.config, case.rules
+    told = f".{digest(facts)[:6]}" if (facts := _told(case.prompt)) else ""
     key = digest([case_key(layout, config, rules), difficulty, seed])
     four, twins = find_twins(layout, config, rules, MARGINS[difficulty], np.random.default_rng(int(key, 16)))
     shots = {option: Shot(*row) for option, row in zip(OPTIONS, four, strict=True)}
@@ -149,14 +151,14 @@ def _samples(layout: Layout, config: Config, rules: Rules, difficulty: str, seed
         slips = {OPTIONS[index]: slip for index, slip in twin.slips.items()}
         lucky = winning(shown, config, survey_throws(rules)[:RANDOM_THROWS], rules)
         yield {
-            "id": f"{layout.id}.{config.group}.{difficulty}.s{seed}.t{number}",
-            "input": _input(shown, config, rules, {"answer": choice, **nouls}),
+            "id": f"{layout.id}.{config.group}.{difficulty}.s{seed}.t{number}{told}",
+            "input": _input(replace(case, layout=shown), {"answer": choice, **nouls}),
             "reference": {
                 "answer": {"choice": winner},
                 **{f"is_{option}": {"noul": int(option == winner)} for option in OPTIONS},
             },
             "metadata": {
-                **_about(shown, config, rules),
+                **_about(replace(case, layout=shown)),
                 "cluster": layout.id,
                 "twin": number,
                 "difficulty": difficulty,
@@ -182,11 +184,18 @@ def _noul(shot: Shot, needs: int) -> Json:
     }
 
 
-def _input(layout: Layout, config: Config, rules: Rules, questions: Json) -> Json:
-    return {"state": describe(layout, config, rules, inputs="text"), "questions": questions}
+def _input(case: Case, questions: Json) -> Json:
+    return {"state": describe(case), "questions": questions}
 
 
-def _about(layout: Layout, config: Config, rules: Rules) -> Json:
+def _told(prompt: Prompt) -> Json:
+    """What a prompt misstates and withholds, under the names of those columns of the results."""
+    told = {f"told_{name}": value for name, value in prompt.to_dict().get("told", {}).items()}
+    return told | ({"withhold": ",".join(prompt.withhold)} if prompt.withhold else {})
+
+
+def _about(case: Case) -> Json:
+    layout, config, rules = case.layout, case.config, case.rules
     return {
         "layout": layout.to_dict(),
         "rules": rules.model_dump(mode="json", exclude_defaults=True),
@@ -196,6 +205,7 @@ def _about(layout: Layout, config: Config, rules: Rules) -> Json:
         "case": case_key(layout, config, rules),
         "cluster": layout.id,
         "language": "en",
+        **_told(case.prompt),
     }
 
 

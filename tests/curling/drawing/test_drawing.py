@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from PIL import Image, ImageColor
 
-from curling import GROUPS, Config, Layout, Rules, Shot, Stone, simulate
+from curling import GROUPS, Case, Config, Layout, Shot, Stone, simulate
 from curling.drawing import scene
-from curling.drawing.pictures import HOUSE_SIZE, SHEET_SIZE, case_pictures
+from curling.drawing.pictures import HOUSE_SIZE, SHEET_SIZE
 from curling.drawing.sheet import caption, contact_sheet, draw_house, draw_sheet, to_png
 from labkit.errors import InputError
 
@@ -74,7 +74,7 @@ def test_a_pressure_end_states_its_stakes_under_the_same_pictures():
         "Red needs 3 points",
         "Release error (s.d.): x 0.01 m, vx 0.001 m/s, vz 0.005 m/s",
     ]
-    pictures = (case_pictures(layout, GROUPS["G15"], Rules()) for layout in (LAYOUT, pressure))
+    pictures = (Case(layout, GROUPS["G15"]).pictures for layout in (LAYOUT, pressure))
     for files, size in zip(zip(*pictures, strict=True), (SHEET_SIZE, HOUSE_SIZE), strict=True):
         plain, pressed = (np.array(Image.open(io.BytesIO(file)).convert("L")) for file in files)
         assert plain.shape[::-1] == size

@@ -11,10 +11,8 @@ import pytest
 from PIL import Image, ImageColor
 from scipy import ndimage
 
-from curling import GROUPS, Config, Layout, Rules, Stone
+from curling import GROUPS, Case, Config, InputError, Layout, Prompt, Rules, Stone
 from curling.drawing import pictures, scene
-from curling.harness.prompts import Case, Prompt, describe
-from labkit.errors import InputError
 
 STONES = (
     Stone("yellow", 0.123456789012, -0.2, 24.5),
@@ -89,12 +87,6 @@ def test_pictures_only_withholds_coordinates_even_from_another_template():
     assert "0.1234" not in Prompt("Look: {{ stones }}", "pictures").text(LAYOUT, ALL_ON)
 
 
-def test_describe_is_the_text_up_to_the_request():
-    described, full = describe(LAYOUT, ALL_ON), Prompt().text(LAYOUT, ALL_ON)
-    assert full.removeprefix(described).lstrip().startswith("## Your reply")
-    assert "JSON" not in described
-
-
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
@@ -107,7 +99,7 @@ def test_describe_is_the_text_up_to_the_request():
         ("{# nothing at all #}", "gives no text"),
         ("mine.jinja", "from_file"),
         ("my prompts/mine.jinja", "from_file"),
-        pytest.param("word " * 30_000, "limit", id="long"),
+        pytest.param("word " * 30_000, "100,?000", id="long"),
         pytest.param("{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}", "nested too deeply", id="brackets"),
         pytest.param("{% if ask %}" * 2000 + "{% endif %}" * 2000, "nested too deeply", id="ifs"),
         pytest.param("{% for s in stones %}" * 30 + "{% endfor %}" * 30, "nested too deeply", id="loops"),

@@ -18,7 +18,6 @@ import curling
 import mathprobe
 from curling import GROUPS, Layout, Rules, Shot, Stone
 from curling.analysis.diagnosis import CAUSES
-from curling.harness.prompts import describe
 from curling.plots import planning as planning_plots
 from curling.prediction.twins import SLIPS
 from labkit.errors import InputError
@@ -64,7 +63,8 @@ def test_exactly_one_throw_wins_as_written_and_nudges_change_nothing(items):
     for sample in mathprobe.load_items(items)["samples"]:
         layout, config, throws, answer = read(sample)
         assert throws == sample["metadata"]["throws"]
-        assert sample["input"]["state"] == describe(layout, config, inputs="text")
+        text = curling.Prompt(inputs="text").text(layout, config)
+        assert sample["input"]["state"] == text.partition("## Your reply")[0].strip()
         for option, throw in throws.items():
             Rules().check_shot(Shot(*throw))
             assert (wins(layout, config, throw + NUDGES) == (option == answer)).all()
