@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curling.game.layouts import SHIPPED, Layout, has_error, load_layouts
-from curling.game.physics import DRAWS, EndlessError, score_layout, sweep, win_chance
+from curling.game.physics import DRAWS, EndlessError, score_layout, struck_stones, sweep, win_chance
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot, finite
 from labkit.errors import InputError
 from labkit.files import StrPath, data_path, read_json, write_atomic
@@ -219,6 +219,7 @@ class Search:
     config: Config
     rules: Rules = DEFAULT_RULES
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    stone: int | None = None  # If given, only throws that strike this stone first count. -1 is no stone.
 
     def survey(self, effort: float) -> Shots:
         """Return throws that win if they are made exactly."""
@@ -227,7 +228,7 @@ class Search:
         for batch in range(math.ceil(_BATCHES * max(effort, 1))):
             # A quarter go anywhere, since a bounce off the oscillating wall may be aimed far from the house.
             spread, aimed = np.split(even_points(size, start + batch * size), [size // 4])
-            shots = np.vstack([spread_throws(spread, self.rules), aimed_throws(aimed, self.rules)])
+            shots = np.vstack([spread_throws(spread, self.rules), self._aimed(aimed)])
             winners = np.vstack([winners, shots[self._wins(shots) > 0]])
             if len(winners) >= _ENOUGH_SAFEST * effort:
                 break
@@ -289,8 +290,27 @@ class Search:
         cells = np.column_stack([x, x - vx / vz * self.rules.release_line, vz]) // _CELL
         return climbs[np.sort(np.unique(cells, axis=0, return_index=True)[1])]
 
+    def _aimed(self, points: NDArray[np.float64]) -> Shots:
+        """Throws at the house or, if a stone must be struck, at that stone."""
+        shots, rules = aimed_throws(points, self.rules), self.rules
+        if self.stone is not None and self.stone >= 0:
+            target, (x, _, vz) = self.layouts[0].stones[self.stone], shots.T
+            aim = target.x + (2 * points[:, 1] - 1) * 2 * rules.stone_radius
+            shots[:, 1] = ((aim - x) / (target.z - rules.release_line) * vz).round(3)
+        return legal(shots, rules)
+
     def _wins(self, shots: Shots) -> Chances:
-        return np.mean([winning(layout, self.config, shots, self.rules) for layout in self.layouts], axis=0)
+        won = [winning(layout, self.config, shots, self.rules) for layout in self.layouts]
+        return self._counted(shots, np.mean(won, axis=0))
+
+    def _counted(self, shots: Shots, chances: Chances) -> Chances:
+        """The chances, with 0 for each throw that does not strike the right stone first."""
+        if self.stone is not None:
+            some = chances > 0
+            chances[some] *= (
+                struck_stones(self.layouts[0], self.config, shots[some], self.rules) == self.stone
+            )
+        return chances
 
     def _chances(self, shots: Shots, draws: int) -> Chances:
         rows = shots.reshape(-1, 3)
@@ -298,7 +318,7 @@ class Search:
             win_chance(layout, self.config, rows, rules=self.rules, threads=1, draws=draws)
             for layout in self.layouts
         ]
-        return np.mean(found, axis=0).reshape(shots.shape[:-1])
+        return self._counted(shots, np.mean(found, axis=0).reshape(shots.shape[:-1]))
 
 
 def _top(shots: Shots, scores: Chances, count: int) -> Shots:
@@ -498,6 +518,52 @@ def best_known(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> 
 def best_throw(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> Shot | None:
     """Return the throw of `best_known`, without its chance."""
     return best_known(layout, config, rules).shot
+
+
+def first_struck(layout: Layout, config: Config, shot: Shot, rules: Rules = DEFAULT_RULES) -> int | None:
+    """The index of the layout's stone that a throw strikes first if it is made exactly, or None."""
+    [stone] = struck_stones(layout, config, [shot], rules).tolist()
+    return stone if stone >= 0 else None
+
+
+def best_alike(
+    layout: Layout, config: Config, shot: Shot, rules: Rules = DEFAULT_RULES, *, effort: float = 1
+) -> BestKnown:
+    """Search for the best throw that strikes the same resting stone first as a given one, or none likewise.
+
+    Args:
+        layout: The position.
+        config: The switches that are on.
+        shot: A legal throw. What it strikes is judged without the release error.
+        rules: The physics and the bounds.
+        effort: The length of the search, as a multiple of the usual one. Each search is remembered.
+
+    Returns:
+        The throw and its chance of winning. It is `shot` itself if no better one was found. The chance is
+        NaN if the case has no result.
+    """
+    try:
+        own = BestKnown(shot, float(win_chance(layout, config, [shot], rules=rules, threads=1)[0]))
+        if own.chance == 1:
+            return own
+        [stone] = struck_stones(layout, config, [shot], rules).tolist()
+        return max(own, _best_striking(layout, config, rules, stone, effort), key=lambda best: best.chance)
+    except EndlessError:
+        return BestKnown(None, math.nan)
+
+
+@lru_cache(maxsize=2**14)
+def _best_striking(layout: Layout, config: Config, rules: Rules, stone: int, effort: float) -> BestKnown:
+    best = best_known(layout, config, rules)
+    if best.shot and struck_stones(layout, config, [best.shot], rules)[0] == stone:
+        return best
+    search = Search([layout], config, rules, stone=stone)
+    if not len(winners := search.survey(effort)):
+        return BestKnown(None, 0.0)
+    if has_error(layout):
+        shot, chance = search.climb(winners, effort)
+        return BestKnown(Shot(*shot), chance)
+    return BestKnown(Shot(*roomiest_throw(lambda shots: search._wins(shots) > 0, winners)[0]), 1.0)
 
 
 @lru_cache(maxsize=2**14)

@@ -27,6 +27,7 @@ NOBODY, THE_BAR = -1, 63  # What a stone may plan to meet, if not another stone.
 # STRUCK is no event of its own: it logs the new leg of the other stone in a CONTACT.
 RELEASE, CONTACT, BAR, REBOUND, REST, OUT_SIDE, OUT_BACK, OUT_OVER, OUT_SHORT, STRUCK = range(10)
 DONE, ILLEGAL, ENDLESS = range(3)
+MARGIN, WINS, FIRST_STRUCK = range(3)  # What `play` reports of each throw.
 
 
 def _record(floats: str, integers: str) -> np.dtype:
@@ -43,7 +44,7 @@ SHEET = _record(
     "side back hog house release diameter deceleration time_per_speed restitution parting delay "
     "x_max vx_max vz_min vz_max low_speed low_restitution "
     "bar_z bar_amplitude bar_rate bar_phase bar_half bar_reach bar_restitution",
-    "low_wall bar thrown max_events needs",
+    "low_wall bar thrown max_events needs report",
 )
 Record = Any  # One element of the arrays above.
 
@@ -280,9 +281,9 @@ def _note(log: Any, row: int, time: float, kind: int, stones: Any, index: int, o
 
 
 @_compiled
-def _throw(stones: Any, x: float, vx: float, vz: float, sheet: Record, log: Any) -> tuple[int, int]:
-    """Play until nothing moves. Returns the stones in play, and the rows logged or -1 past max_events."""
-    thrown = len(stones) - sheet.thrown
+def _throw(stones: Any, x: float, vx: float, vz: float, sheet: Record, log: Any) -> tuple[int, int, int]:
+    """Play to the end. Returns the stones in play, the first struck, and the rows logged or -1 if endless."""
+    thrown, struck = len(stones) - sheet.thrown, NOBODY
     now, release, rows, resting, moving = 0.0, 0.0, 0, (1 << thrown) - 1, 0
     for _ in range(sheet.max_events):
         time, rank, i, others = release, -1, thrown, moving
@@ -291,7 +292,7 @@ def _throw(stones: Any, x: float, vx: float, vz: float, sheet: Record, log: Any)
             if _sooner(stones[k].time, stones[k].rank, time, rank):
                 time, rank, i = stones[k].time, stones[k].rank, k
         if time == NEVER:
-            return resting, rows
+            return resting, struck, rows
         wait, now, others = max(time - now, 0.0), max(time, now), moving
         while others:
             k, others = _pop(others)
@@ -307,6 +308,8 @@ def _throw(stones: Any, x: float, vx: float, vz: float, sheet: Record, log: Any)
         elif NOBODY < stone.other < THE_BAR:
             kind, i, j = CONTACT, rank // 64 - 1, rank % 64
             changed |= 1 << stone.other
+            if struck == NOBODY and j < len(stones) - sheet.thrown:
+                struck = j
             _collide(stones[i], stones[j], now, sheet)
             rows = _note(log, rows, now, STRUCK, stones, j, i)
         else:
@@ -329,7 +332,7 @@ def _throw(stones: Any, x: float, vx: float, vz: float, sheet: Record, log: Any)
         while stale:
             k, stale = _pop(stale)
             _plan(stones, k, resting, moving & ~stale & ~(1 << k), now, sheet)
-    return resting, -1
+    return resting, struck, -1
 
 
 @_compiled
@@ -353,24 +356,25 @@ def play(
 ) -> tuple[int, int]:
     """Play each shot from `start`, once for each row of `errors`, which is added to it.
 
-    A shot's entry in `totals` is its number of wins, or its margin where `needs` is 0. `log` is left with
+    A shot's entry in `totals` is what `sheet.report` asks for. `log` is left with
     the events of the last throw. Returns DONE and the number of rows that the log needs, or ILLEGAL or
     ENDLESS and the index of the shot at fault.
     """
     sheet, rows = sheets[0], 0
     for n in range(len(shots)):
-        x, vx, vz, total = shots[n, 0], shots[n, 1], shots[n, 2], 0
+        x, vx, vz, total, struck = shots[n, 0], shots[n, 1], shots[n, 2], 0, NOBODY
         if not (abs(x) <= sheet.x_max and abs(vx) <= sheet.vx_max and sheet.vz_min <= vz <= sheet.vz_max):
             return ILLEGAL, n
         for e in range(len(errors)):
             for i in range(len(stones)):
                 stones[i].x, stones[i].z, stones[i].speed = start[i].x, start[i].z, 0.0
-            in_play, rows = _throw(stones, x + errors[e, 0], vx + errors[e, 1], vz + errors[e, 2], sheet, log)
+            dx, dvx, dvz = errors[e, 0], errors[e, 1], errors[e, 2]
+            in_play, struck, rows = _throw(stones, x + dx, vx + dvx, vz + dvz, sheet, log)
             if rows < 0:
                 return ENDLESS, n
             points = margin(stones, in_play, sheet.house)
-            total += int(points >= sheet.needs) if sheet.needs else points
-        totals[n] = total
+            total += int(points >= sheet.needs) if sheet.report == WINS else points
+        totals[n] = struck if sheet.report == FIRST_STRUCK else total
     return DONE, rows
 
 

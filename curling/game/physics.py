@@ -189,7 +189,7 @@ def sweep(
     Returns:
         Red's points minus yellow's for each throw. A throw wins if that is at least `layout.needs`.
     """
-    return _play_all(layout, config, shots, rules, threads, _EXACT, needs=0)
+    return _play_all(layout, config, shots, rules, threads, _EXACT, _kernel.MARGIN)
 
 
 def win_chance(
@@ -223,7 +223,12 @@ def win_chance(
     """
     check_count("draws", draws, DRAWS)
     errors = release_errors(layout, draws)
-    return _play_all(layout, config, shots, rules, threads, errors, layout.needs) / len(errors)
+    return _play_all(layout, config, shots, rules, threads, errors, _kernel.WINS) / len(errors)
+
+
+def struck_stones(layout: Layout, config: Config, shots: Any, rules: Rules) -> NDArray[np.int64]:
+    """For each throw made exactly, the index of the layout's stone that is struck first, or -1 if none is."""
+    return _play_all(layout, config, shots, rules, 1, _EXACT, _kernel.FIRST_STRUCK)
 
 
 def release_errors(layout: Layout, draws: int = DRAWS) -> NDArray[np.float64]:
@@ -244,13 +249,13 @@ def _normals() -> NDArray[np.float64]:
 
 
 def _play_all(
-    layout: Layout, config: Config, shots: Any, rules: Rules, threads: int | None, errors: Any, needs: int
+    layout: Layout, config: Config, shots: Any, rules: Rules, threads: int | None, errors: Any, report: int
 ) -> NDArray[np.int64]:
     if threads is None:
         threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     check_count("threads", threads)
     table = _as_table(shots)
-    start, sheet = _set_up(layout, config, rules, needs)
+    start, sheet = _set_up(layout, config, rules, report)
     totals, step = np.empty(len(table), np.int64), _CHUNK // len(errors)
 
     def play(first: int) -> None:
@@ -329,7 +334,7 @@ def _as_table(shots: Any) -> NDArray[Any]:
 
 @lru_cache(maxsize=2048)
 def _set_up(
-    layout: Layout, config: Config, rules: Rules, needs: int = 0
+    layout: Layout, config: Config, rules: Rules, report: int = _kernel.MARGIN
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """A case as the kernel reads it: the stones, and everything else. The kernel changes neither."""
     if not isinstance(config, Config):
@@ -371,6 +376,7 @@ def _set_up(
         "thrown": 1 + config.double,
         "delay": rules.second_delay,
         "max_events": MAX_EVENTS,
-        "needs": needs,
+        "needs": layout.needs,
+        "report": report,
     }
     return stones, np.array([tuple(values[name] for name in _kernel.SHEET.names or ())], _kernel.SHEET)
