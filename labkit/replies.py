@@ -8,20 +8,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Json = dict[str, Any]
 
-# Finish reasons that blame the provider. Cohere's ERROR_TOXIC is a refusal, and its ERROR_LIMIT a limit.
-_FAULT = re.compile(
-    r"error(?!_toxic|_limit)|abort|cancel|fail|interrupt|overload|unavailable|timed?_?out"
-    r"|insufficient_system_resource|malformed_response",
-    re.IGNORECASE,
-)
-_LIMIT = re.compile(r"length|max_(\w+_)?tokens|token_limit|error_limit", re.IGNORECASE)
+Finish = Literal["stop", "limit", "refusal", "fault"]
+# Only a finish that is known to be the model's own is scored. Cohere's words begin with ERROR even for those.
+_FINISHES: dict[Finish, str] = {
+    "limit": r".*(length|max_(\w+_)?tokens|token_limit|error_limit).*",
+    "refusal": r"content_filter|refusal",
+    "stop": r"(stop|end|eos|eog|eot|tool_calls?|tool_use|function_call)(ped|_\w+)?"
+    r"|(complete|finish)(e?d)?|done|normal|success|ok|none|null|",
+}
+_BLAMES_PROVIDER = re.compile(r"other|.*(error(?!_toxic|_limit)|abort|fail).*")
 # JSON can carry NUL and half a surrogate pair, which CSV readers, Arrow and notebooks cannot.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Where providers put the thinking that they want back: DeepSeek, Anthropic, OpenAI and OpenRouter.
@@ -31,6 +33,17 @@ THINKING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "r
 def storable(text: str) -> str:
     """The text with a question mark for each NUL and each lone surrogate."""
     return text.replace("\0", "?") if text.isascii() else _UNSTORABLE.sub("?", text)
+
+
+def finish_of(*reasons: str | None) -> Finish:
+    """How a reply ended, from all the words for it: a provider's, litellm's or Inspect's."""
+    words = [reason.strip().lower() for reason in reasons if reason]
+    if any(map(_BLAMES_PROVIDER.fullmatch, words)):
+        return "fault"
+    kinds = {next((k for k, p in _FINISHES.items() if re.fullmatch(p, word)), "fault") for word in words}
+    # litellm calls a word that it does not know "stop", so that says the least.
+    order: list[Finish] = ["limit", "refusal", "fault"]
+    return next((kind for kind in order if kind in kinds), "stop")
 
 
 def plain(value: Any) -> Any:
@@ -56,6 +69,7 @@ class Reply:
         body: The provider's response as a chat completion. A function's value is in `body["value"]`.
         error: Why this is no answer. It is filled in when the body shows a provider's fault.
         cost: Dollars paid, or None if that is unknown. A cost that the body reports takes its place.
+        presumed: The most that it can have cost, if it may have been billed and its cost is unknown.
         seconds: How long the request took.
         time: When the reply arrived, in UTC.
     """
@@ -64,6 +78,7 @@ class Reply:
     _: KW_ONLY
     error: str | None = None
     cost: float | None = None
+    presumed: float | None = None
     seconds: float | None = None
     time: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     # The first choice of a chat completion, or an empty dict.
@@ -71,7 +86,8 @@ class Reply:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "choice", next(iter(_dicts(_at(self.body, "choices"))), {}))
-        fault = next(filter(_FAULT.search, self._finish_reasons), None) or self.choice.get("error")
+        reasons = self._finish_reasons
+        fault = self.choice.get("error") or (finish_of(*reasons) == "fault" and reasons[-1])
         if error := self.error or (fault and f"the provider broke off its reply ({fault!s:.300})"):
             object.__setattr__(self, "error", storable(error))
         if (reported := self.reported_cost) is not None:
@@ -122,12 +138,12 @@ class Reply:
     @property
     def truncated(self) -> bool:
         """Whether the reply stopped at a token limit."""
-        return any(map(_LIMIT.search, self._finish_reasons))
+        return finish_of(*self._finish_reasons) == "limit"
 
     @property
     def refused(self) -> bool:
         """Whether the provider marked the reply as a refusal."""
-        return bool(self._said("refusal") or {"content_filter", "refusal"} & set(self._finish_reasons))
+        return bool(self._said("refusal")) or finish_of(*self._finish_reasons) == "refusal"
 
     @property
     def served_by(self) -> str | None:
