@@ -70,6 +70,7 @@ class Reply:
         error: Why this is no answer. It is filled in when the body shows a provider's fault.
         cost: Dollars paid, or None if that is unknown. A cost that the body reports takes its place.
         presumed: The most that it can have cost, if it may have been billed and its cost is unknown.
+        reused: Whether it is another job's reply to the same request, and so is paid for there.
         seconds: How long the request took.
         time: When the reply arrived, in UTC.
     """
@@ -79,6 +80,7 @@ class Reply:
     error: str | None = None
     cost: float | None = None
     presumed: float | None = None
+    reused: bool = False
     seconds: float | None = None
     time: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     # The first choice of a chat completion, or an empty dict.
@@ -90,7 +92,7 @@ class Reply:
         fault = self.choice.get("error") or (finish_of(*reasons) == "fault" and reasons[-1])
         if error := self.error or (fault and f"the provider broke off its reply ({fault!s:.300})"):
             object.__setattr__(self, "error", storable(error))
-        if (reported := self.reported_cost) is not None:
+        if not self.reused and (reported := self.reported_cost) is not None:
             object.__setattr__(self, "cost", reported)
 
     @property

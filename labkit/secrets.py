@@ -5,76 +5,75 @@ may shape the reply, so its digest stands in for it, and two values stay two var
 """
 
 import hashlib
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 BLANK = "[redacted]"
-_SHORTEST = 8  # Shorter keys are placeholders such as "none", which ordinary text holds too.
 _KINDS = r"api|access|secret|private|subscription|auth|session|security|identity|bearer|refresh|(\b|_)(ad|hf)"
+_ACCESS = "key_id|secret|password|credentials|auth|authorization|cookie"
 _CREDENTIAL = re.compile(
-    rf"(^key|^token|({_KINDS})[-_]?(key|token)s?|^keys|key_id|auth|authorization"
-    r"|(secret|password|passwd|passphrase|credential|cookie)s?)$",
-    re.IGNORECASE,
+    rf"(^keys?|^token|({_KINDS})[-_]?(key|token)s?|({_ACCESS}|passwd|passphrase|credential)s?)$", re.I
 )
-_NEVER_SHOWN = re.compile(r"(key|token|header)s?$", re.IGNORECASE)  # Such as eos_token.
-_ALWAYS_SHOWN = re.compile(r"(^|_)(version|models?|region|location|stop|order|type|name)$")
+_NEVER_SHOWN = re.compile(rf"(key|token|headers|{_ACCESS})$", re.I)  # Such as eos_token.
+_ALWAYS_SHOWN = re.compile(r"(^|_)(version|models?|region_name|location|stop|order|type)$")
 _KEY_SHAPED = re.compile(r"\bBearer [!-~]{8,}|\bsk-[\w-]{8,}")
+_SHORTEST = 8  # Shorter keys are placeholders such as "none", which ordinary text holds too.
 _PIECE = re.compile(rf"[!-~]{{{_SHORTEST},}}")
-_DIGEST = re.compile(r"~[0-9a-f]{8}")
-_PLAIN = re.compile(rf"\W*([A-Za-z][a-z]{{,12}}|[\w.'-]{{,7}}|{_DIGEST.pattern})\W*")
+_PLAIN = re.compile(r"\W*([A-Za-z][a-z]{,12}|[\w.'-]{,7}|(?<=~)[0-9a-f]{8})\W*")  # A word, or a digest.
 # What an answer is made of: numbers, names of fields, punctuation and the tags around thinking.
 _IN_ANSWERS = re.compile(r"""[\d.eE+%-]+|[A-Za-z_]{,20}|.*[\s"':,{}\[\]<>].*""", re.DOTALL)
 
 
+def public_settings(value: Any, name: str = "") -> Any:
+    """Settings of any depth as they may be written. Giving it its own result changes nothing."""
+    if _NEVER_SHOWN.search(name):
+        if isinstance(value, Mapping):
+            value = sorted(pair for pair in value.items() if not _NEVER_SHOWN.search(pair[0]))
+        return {} if value == [] else value if re.fullmatch("[0-9a-f]{8}", str(value)) else _digest(value)
+    if isinstance(value, Mapping):
+        kept = {n: public_settings(v, str(n)) for n, v in value.items() if not _CREDENTIAL.search(str(n))}
+        return {name: inner for name, inner in kept.items() if inner != {}}
+    if isinstance(value, list | tuple):
+        return [public_settings(item, name) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = _KEY_SHAPED.sub(BLANK, value)
+    if _ALWAYS_SHOWN.search(name) and "://" not in text:
+        return text
+    return _PIECE.sub(lambda piece: piece[0] if _PLAIN.fullmatch(piece[0]) else f"~{_digest(piece[0])}", text)
+
+
+def public_url(url: str | None, keys: Sequence[str] = ()) -> str | None:
+    """An endpoint without its user, its query (but for a version) or a secret in its path, such as `keys`."""
+    parts = urlsplit(url or "")
+    path = "/".join(public_settings(_replaced(parts.path, keys).rstrip("/").split("/")))
+    query = urlencode([pair for pair in parse_qsl(parts.query) if "version" in pair[0]])
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query=query).geturl() or None
+
+
 class Secrets:
-    """The secrets of the environment, and of a model's settings, key and endpoint."""
+    """Blanks what a provider may echo: the `keys` of a model and of the environment, and all hidden text."""
 
     def __init__(self, settings: Any = None, *, api_key: str | None = None, api_base: str | None = None):
         url = urlsplit(api_base or "")
         keys = [api_key, url.password, unquote(url.password or "")]
         keys += [value for name, value in parse_qsl(url.query) if "version" not in name]
-        keys += [value for name, value in os.environ.items() if _is_secret_variable(name)]
-        others = [part for part in url.path.split("/") if not _PLAIN.fullmatch(part)]
+        keys += [v for name, v in os.environ.items() if _CREDENTIAL.search(name) or _NEVER_SHOWN.search(name)]
+        pieces = url.path.split("/")
         for names, text in _texts(settings):
             if any(map(_CREDENTIAL.search, names)):
                 keys += [text, *text.split()[1:2]]  # Also without a scheme such as "Bearer".
-            elif not (names and _ALWAYS_SHOWN.search(names[-1])):
-                others += [piece for piece in _PIECE.findall(text) if not _PLAIN.fullmatch(piece)]
-        self._keys, self._all = _longest_first(keys), _longest_first(keys + others)
-
-    def public(self, value: Any, name: str = "", *, hidden: bool = False) -> Any:
-        """Settings of any depth as they may be written. Giving it its own result changes nothing."""
-        hidden = hidden or bool(_NEVER_SHOWN.search(name))
-        if isinstance(value, Mapping):
-            kept = {
-                inner: self.public(value[inner], str(inner), hidden=hidden)
-                for inner in value
-                if not _CREDENTIAL.search(str(inner))
-            }
-            return {inner: shown for inner, shown in kept.items() if shown != {}}
-        if isinstance(value, list | tuple):
-            return [self.public(item, name, hidden=hidden) for item in value]
-        if not isinstance(value, str):
-            return value
-        text = _KEY_SHAPED.sub(BLANK, _replaced(value, self._keys))
-        if hidden:
-            return text if text == BLANK or _DIGEST.fullmatch(text) else _digest(text)
-        if _ALWAYS_SHOWN.search(name) and "://" not in text:
-            return text
-        return _PIECE.sub(lambda piece: piece[0] if _PLAIN.fullmatch(piece[0]) else _digest(piece[0]), text)
-
-    def public_url(self, url: str) -> str:
-        """An endpoint without its user, its query (but for a version) or any secret in its path."""
-        parts = urlsplit(url)
-        path = "/".join(self.public(part) for part in parts.path.rstrip("/").split("/"))
-        query = urlencode([pair for pair in parse_qsl(parts.query) if "version" in pair[0]])
-        return parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query=query).geturl()
+            elif public_settings(text, names[-1]) != text:
+                pieces += _PIECE.findall(text)
+        self.keys = _longest_first(keys)
+        self._all = _longest_first(keys + [piece for piece in pieces if not _PLAIN.fullmatch(piece)])
 
     def blank(self, text: str) -> str:
-        """A message without any secret: providers echo them in errors."""
+        """A message without any secret."""
         return _KEY_SHAPED.sub(BLANK, _replaced(text, self._all))
 
     def describe(self, error: BaseException) -> str:
@@ -84,6 +83,8 @@ class Secrets:
     def blank_reply(self, body: dict[str, Any]) -> dict[str, Any]:
         """A reply without any secret, but for a placeholder that an answer could hold, such as 00000000."""
         secrets = [secret for secret in self._all if not _IN_ANSWERS.fullmatch(secret)]
+        # The served model's name is often a part of the endpoint's path.
+        served = {"model": body["model"]} if "model" in body and body["model"] not in self.keys else {}
 
         def blanked(value: Any) -> Any:
             if isinstance(value, dict):
@@ -92,16 +93,16 @@ class Secrets:
                 return list(map(blanked, value))
             return _replaced(value, secrets) if isinstance(value, str) else value
 
-        # A model's name is often a part of its endpoint's path.
-        served = {"model": _replaced(body["model"], self._keys)} if isinstance(body.get("model"), str) else {}
         return blanked(body) | served
 
+    def public(self, value: Any) -> Any:
+        return public_settings(value)
 
-def _is_secret_variable(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name) or _NEVER_SHOWN.search(name))
+    def public_url(self, url: str) -> str:
+        return public_url(url, self.keys) or ""
 
 
-def _texts(value: Any, names: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+def _texts(value: Any, names: tuple[str, ...] = ("",)) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each text in nested settings, with the names that it lies under."""
     if isinstance(value, Mapping):
         for name, inner in value.items():
@@ -115,17 +116,18 @@ def _texts(value: Any, names: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
 
 def _longest_first(secrets: list[Any]) -> list[str]:
     stripped = {secret.strip() for secret in secrets if secret}
-    return sorted((s for s in stripped if len(s) >= _SHORTEST), key=lambda s: (-len(s), s))
+    return sorted((secret for secret in stripped if len(secret) >= _SHORTEST), key=len, reverse=True)
 
 
-def _replaced(text: str, secrets: list[str]) -> str:
+def _replaced(text: str, secrets: Sequence[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, BLANK)
     return text
 
 
-def _digest(text: str) -> str:
-    return "~" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+def _digest(value: Any) -> str:
+    """Stored runs are found by these digests, so they must never change."""
+    return hashlib.sha256(json.dumps(value, separators=(",", ":"), default=str).encode()).hexdigest()[:8]
 
 
 _ALWAYS = "key_id|secret|password|credentials|auth|authorization|cookie"
