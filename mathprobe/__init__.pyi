@@ -2,6 +2,7 @@ from . import plots as plots
 from .analysis.agreement import accuracy as accuracy
 from .analysis.agreement import findings as findings
 from .analysis.agreement import form_effects as form_effects
+from .analysis.agreement import headlines as headlines
 from .analysis.agreement import level_effects as level_effects
 from .analysis.agreement import lift as lift
 from .analysis.agreement import model_differences as model_differences
@@ -10,6 +11,7 @@ from .analysis.agreement import per_problem as per_problem
 from .analysis.agreement import position_effects as position_effects
 from .analysis.agreement import score_errors as score_errors
 from .analysis.agreement import usage as usage
+from .analysis.agreement import verdicts as verdicts
 from .analysis.calibration import abstention as abstention
 from .analysis.calibration import calibration_scores as calibration_scores
 from .analysis.calibration import recalibration as recalibration

@@ -2,9 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import special
 
 from mathprobe.harness.pairs import COLUMNS
+
+
+@pytest.fixture(autouse=True)
+def fewer_draws(monkeypatch):
+    """Import this to have noise floors from 100 draws."""
+    monkeypatch.setattr("mathprobe.analysis.calibration.DRAWS", 100)
 
 
 def pairs_of(choice, noul, answers, templates=30):

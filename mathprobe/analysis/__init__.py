@@ -2,6 +2,6 @@
 
 A table has rows for each `model`, `variant`, `method`, `language` and `form`, which are never pooled, and
 for each value of the columns in `by`. `low` and `high` bound a 95% interval whose unit is the template.
-`problems` and `clusters` count what a row rests on, and `left_out` is the share of the items asked that have
-no valid answer. `note` says in words when a row rests on too little, and what was left out.
+`problems` and `clusters` count what a row rests on, and `left_out` is the share of the items asked that it
+could not use. `note` says in words when a row rests on too little, and what was left out.
 """

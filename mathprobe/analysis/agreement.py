@@ -1,39 +1,46 @@
-"""What the answers say: accuracy, the lift of nouls over choices, the nouls' sums, and scores."""
+"""What the answers say: accuracy, how the two readings differ, what changes them, and the findings."""
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from labkit.stats import holm, mean_interval
-from mathprobe.analysis.calibration import MEANS
+from labkit.models import BASELINE_PREFIX
+from labkit.stats import Estimate, holm, mean_interval, paired_interval, rate_interval
+from labkit.tables import counted
+from mathprobe.analysis.calibration import MEANS, MIN_PROBLEMS, READINGS, calibration_scores, readings
 from mathprobe.analysis.grouping import (
     LOSSES,
+    OF_RUN,
     SUPPORT,
     TIE,
     By,
-    Reading,
     Row,
-    answered,
     as_list,
-    at_top,
-    mean,
-    rate,
-    readings,
+    checked_pairs,
+    main_form,
+    named,
+    replied,
+    shared_problems,
     summarise,
     support,
     tally,
-    whole_problems,
 )
-from mathprobe.harness.pairs import MODEL, PROBLEM, names_in
+from mathprobe.harness.outcomes import REPLIED, STATUSES
+from mathprobe.harness.pairs import MODEL, PROBLEM, RUN, names_in
 
+HANDFUL = 12  # A report on at most this many problems shows each of them.
 DIRECTIONS = ["pairs", "above", "equal", "below", "from_zero"]
+SPENT = ["input_tokens", "output_tokens", "cost"]
+OTHER = ["other", "other_variant", "other_method"]
+MEASURES = ("choice_accuracy", "noul_accuracy", "top_choice", "noul_right", "noul_wrong", "noul_sum")
+LEVEL_MEASURES = ("accuracy", "confidence", "lift_right", "lift_distractor", "gap")
 
 
 def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Sum up each answered choice question in one row, for an analysis of your own.
+    """Sum up each choice question that has a reply in one row, for an analysis of your own.
 
     Args:
         pairs: The table that `run` or `load_results` returns.
@@ -42,33 +49,49 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
         The columns of `pairs` that describe the problem, and these:
 
         - `choice_accuracy` and `noul_accuracy` are 1 if the stated choice, or the largest noul, is right. A
-          tie shares the credit. They are missing if no option is known to be right.
-        - `agreement` is the chance that the two pick the same option.
+          tie shares the credit, and an unreadable reading is wrong. They are missing if no option is known
+          to be right.
+        - `agreement` is the chance that the two pick the same option, and 0 if either is unreadable.
         - `choice` is the option picked, by its `origin`. Those in a tie are listed, as in "A, C".
         - `top_choice` and `top_noul` are the largest probabilities.
         - `noul_sum` is the nouls' sum. `noul_right` and `noul_wrong` are their means over the right option
           and over the distractors.
         - `chance` is 1 over the number of options.
     """
-    pairs = answered(pairs).dropna(subset="question")
-    problem = pairs.groupby(PROBLEM, dropna=False, sort=False).ngroup()
+    return _problems(replied(pairs))
+
+
+def _numbered(pairs: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:
+    """For each pair: its problem's number, whether it was asked as a noul, and whether every option was."""
+    problem = pairs.groupby([*PROBLEM, "status"], dropna=False, sort=False).ngroup()
+    stated = pairs.reindex(columns=["has_noul"])["has_noul"].astype("boolean")
+    unanswered = stated.fillna(bool(pairs["p_noul"].notna().any())) & (pairs["status"] != "answered")
+    has_noul = pairs["p_noul"].notna() | unanswered.astype(bool)
+    return problem, has_noul, has_noul.groupby(problem).transform("all") & pairs["question"].notna()
+
+
+def _problems(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `per_problem`, and those of the problems with no reply."""
+    pairs = pairs.dropna(subset="question")
+    problem, _, full_set = _numbered(pairs)
     correct = pairs["correct"].astype(float)
     # Without a noul for every option there is neither a largest nor a sum.
     noul = pairs["p_noul"].where(pairs["p_noul"].notna().groupby(problem).transform("all"))
-    top = (noul >= noul.groupby(problem).transform("max") - TIE).astype(float).where(noul.notna())
-    chosen = pairs["chosen"].astype(float)
-    by_choice, by_noul = (picks / picks.groupby(problem).transform("sum") for picks in (chosen, top))
+    top = noul >= noul.groupby(problem).transform("max") - TIE
+    chosen = (pairs["chosen"].astype(float) > 0) & pairs["p_choice"].notna()
+    # An unreadable reading picks nothing.
+    by_choice, by_noul = (picks / picks.groupby(problem).transform("sum").clip(1) for picks in (chosen, top))
 
     def total(values: pd.Series) -> pd.Series:
         return values.groupby(problem).sum(min_count=1).round(12)
 
-    has_answer = total(correct) > 0
-    picked = pairs["origin"][chosen > 0].sort_values().astype(object) + ", "
+    has_answer, has_nouls = total(correct) > 0, total(full_set) > 0
+    picked = pairs["origin"][chosen].sort_values().astype(object) + ", "
     measures = {
         "choice": picked.groupby(problem).sum().astype(str).str[:-2],
         "choice_accuracy": total(by_choice * correct).where(has_answer),
-        "noul_accuracy": total(by_noul * correct).where(has_answer),
-        "agreement": total(by_choice * by_noul),
+        "noul_accuracy": total(by_noul * correct).where(has_answer & has_nouls),
+        "agreement": total(by_choice * by_noul).where(has_nouls),
         "top_choice": pairs["p_choice"].groupby(problem).max(),
         "top_noul": noul.groupby(problem).max(),
         "noul_sum": total(noul),
@@ -77,14 +100,33 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
         "chance": 1 / problem.groupby(problem).size(),
     }
     of_option = ["option", "origin", "position", "text", "correct", "slip", "chosen", "p_choice", "p_noul"]
-    of_score = ["stated_score", "reference_score", "score_levels"]
+    of_option += ["has_noul", "noul_mass", "stated_score", "reference_score", "score_levels"]
     first = pairs[~problem.duplicated()].set_axis(problem.drop_duplicates())
-    table = first.drop(columns=[*of_option, *of_score, "noul_mass"], errors="ignore").assign(**measures)
-    return table.reset_index(drop=True)
+    return first.drop(columns=of_option, errors="ignore").assign(**measures).reset_index(drop=True)
+
+
+def _stacked(parts: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Tables under one another, each named in `measure`, which groups in the order given."""
+    table = pd.concat([part.assign(measure=name) for name, part in parts.items()], ignore_index=True)
+    return table.assign(measure=pd.Categorical(table["measure"], list(parts)))
+
+
+def _marks(pairs: pd.DataFrame) -> pd.DataFrame:
+    """A row per problem and `measure` of `accuracy`, with its credit in `value`."""
+    problems, (_, has_noul, full_set) = _problems(pairs), _numbered(pairs)
+    lone = pairs[has_noul & ~full_set & pairs["correct"].notna()]
+    says_yes = np.heaviside((lone["p_noul"] - 0.5).round(9), 0.5)
+    right = (1 - (says_yes - lone["correct"].astype(float)).abs()).fillna(0)
+    columns = {"choice": "choice_accuracy", "noul": "noul_accuracy", "agreement": "agreement"}
+    parts = {name: problems.assign(value=problems[column]) for name, column in columns.items()}
+    parts["lone noul"] = lone.filter(problems.columns).assign(value=right, chance=0.5)
+    return _stacked(parts).dropna(subset="value")
 
 
 def accuracy(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
-    """How often each reading is right, and how often the two agree, among the answered problems.
+    """How often each reading is right, and how often the two agree.
+
+    A reading that the model left unreadable is wrong, and the item's other readings stand.
 
     Args:
         pairs: The table that `run` or `load_results` returns.
@@ -93,28 +135,40 @@ def accuracy(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     Returns:
         A row per `measure`: "choice", "noul" (the largest of a problem's nouls), "agreement", and "lone noul"
         (nouls that are not part of a full set, which are right if on the right side of 1/2). Each has its
-        `value`, `low` and `high`, and the `chance` that guessing gives. Items with an unreadable or missing
-        reply are not in `value`. `left_out` is their share, and `if_wrong` and `if_right` are what the value
+        `value`, `low` and `high`, and the `chance` that guessing gives. Items that failed or are missing
+        are not in `value`. `left_out` is their share, and `if_wrong` and `if_right` are what the value
         would be if all of them had been wrong, or right.
 
     Example:
         >>> mathprobe.accuracy(mathprobe.published_results())
     """
-    columns = {"choice": "choice_accuracy", "noul": "noul_accuracy", "agreement": "agreement"}
-    columns["lone noul"] = "lone_accuracy"
-    problems = per_problem(pairs).assign(lone_accuracy=np.nan)
-    if len(lone := _lone_nouls(pairs)):
-        problems = pd.concat([problems, lone.filter(problems.columns)], ignore_index=True)
 
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        for measure, column in columns.items():
-            if len(known := group.dropna(subset=column)):
-                estimate = rate(known[column], known["cluster"], "value")
-                yield {"measure": measure, **estimate, "chance": known["chance"].mean(), **support(known)}
+    def rows(marks: pd.DataFrame) -> Iterator[Row]:
+        estimate = rate_interval(marks["value"], marks["cluster"])
+        yield named(estimate) | {"chance": marks["chance"].mean()} | support(marks)
 
-    table = summarise(problems, by, rows, ["measure", "value", "low", "high", "chance"], asked=pairs)
+    marks, keys = _marks(checked_pairs(pairs, by)), [*RUN, *as_list(by), "measure"]
+    table = summarise(marks, keys, rows, ["value", "low", "high", "chance", *SUPPORT])
     if_wrong = table["value"] * (1 - table["left_out"])
     return table.assign(if_wrong=if_wrong, if_right=if_wrong + table["left_out"])
+
+
+def _with_lift(pairs: pd.DataFrame) -> pd.DataFrame:
+    role = pairs["correct"].astype(float).map({1: "right", 0: "distractor"}).fillna("unknown")
+    # Rounded, or 1 - 0.7 from a negated noul would count as above 0.3.
+    lift = (pairs["p_noul"] - pairs["p_choice"]).round(12)
+    return pairs.assign(lift=lift, role=pd.Categorical(role, ["right", "distractor", "unknown"]))
+
+
+def lifts(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The pairs that have both readings, with their `lift` and `role`."""
+    return _with_lift(replied(pairs)).dropna(subset="lift").astype({"role": str})
+
+
+def _directions(both: pd.DataFrame) -> Row:
+    above = both["lift"] > 0
+    kinds = [above, both["lift"] == 0, both["lift"] < 0, above & (both["p_choice"] == 0)]
+    return dict(zip(DIRECTIONS, [len(both), *(int(kind.sum()) for kind in kinds)], strict=True))
 
 
 def lift(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -135,19 +189,13 @@ def lift(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         >>> mathprobe.lift(mathprobe.published_results(), by="topic")
     """
 
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        for role in ("right", "distractor", "unknown"):
-            if len(part := group[group["role"] == role]):
-                yield {
-                    "role": role,
-                    **mean(part["lift"], part["cluster"], "lift", bounds=(-1, 1)),
-                    **part[["p_choice", "p_noul"]].mean(),
-                    **directions(part),
-                    **support(part),
-                }
+    def rows(both: pd.DataFrame) -> Iterator[Row]:
+        estimate = named(mean_interval(both["lift"], both["cluster"], within=(-1, 1)), "lift")
+        yield {**estimate, **both[["p_choice", "p_noul"]].mean(), **_directions(both), **support(both)}
 
-    columns = ["role", "lift", "low", "high", "p_choice", "p_noul", *DIRECTIONS]
-    return summarise(lifts(pairs), by, rows, columns, asked=pairs)
+    table, keys = _with_lift(checked_pairs(pairs)), [*RUN, *as_list(by), "role"]
+    columns = ["lift", "low", "high", "p_choice", "p_noul", *DIRECTIONS, *SUPPORT]
+    return summarise(table, keys, rows, columns, needs=["lift"])
 
 
 def noul_sums(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -163,16 +211,13 @@ def noul_sums(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
 
     def rows(problems: pd.DataFrame) -> Iterator[Row]:
         sums = problems["noul_sum"]
-        yield {
-            **mean(sums, problems["cluster"], "noul_sum", bounds=(0, np.inf)),
-            "smallest": sums.min(),
-            "largest": sums.max(),
-            "above_one": (sums > 1 + TIE).mean(),
-            **support(problems),
-        }
+        row = {"smallest": sums.min(), "largest": sums.max(), "above_one": (sums > 1 + TIE).mean()}
+        estimate = mean_interval(sums, problems["cluster"], within=(0, np.inf))
+        yield row | named(estimate, "noul_sum") | support(problems)
 
-    columns = ["noul_sum", "low", "high", "smallest", "largest", "above_one"]
-    return summarise(per_problem(pairs).dropna(subset="noul_sum"), by, rows, columns, asked=pairs)
+    columns = ["noul_sum", "low", "high", "smallest", "largest", "above_one", *SUPPORT]
+    problems = _problems(checked_pairs(pairs, by))
+    return summarise(problems, [*RUN, *as_list(by)], rows, columns, needs=["noul_sum"])
 
 
 def score_errors(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -188,199 +233,25 @@ def score_errors(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         mean distance, and "exact" is the share within half a step. Exactly half a step gets half the credit.
     """
 
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        for scale, part in group.groupby("option"):
-            stated = mean(part["stated_score"], part["cluster"], "value", (-np.inf, np.inf))
-            yield {"scale": scale, "measure": "stated", **stated, **support(part)}
-            if len(known := part.dropna(subset="reference_score")):
-                error, clusters = (
-                    (known["stated_score"] - known["reference_score"]).round(12),
-                    known["cluster"],
-                )
-                for measure, estimate in {
-                    "bias": mean(error, clusters, "value", (-np.inf, np.inf)),
-                    "absolute_error": mean(error.abs(), clusters, "value", (0, np.inf)),
-                    "exact": rate(np.heaviside(0.5 - error.abs(), 0.5), clusters, "value"),
-                }.items():
-                    yield {"scale": scale, "measure": measure, **estimate, **support(known)}
+    def rows(part: pd.DataFrame) -> Iterator[Row]:
+        yield {
+            "measure": "stated",
+            **named(mean_interval(part["stated_score"], part["cluster"])),
+            **support(part),
+        }
+        known = part.dropna(subset="reference_score")
+        error, clusters = (known["stated_score"] - known["reference_score"]).round(12), known["cluster"]
+        estimates = {
+            "bias": mean_interval(error, clusters),
+            "absolute_error": mean_interval(error.abs(), clusters, within=(0, np.inf)),
+            "exact": rate_interval(np.heaviside(0.5 - error.abs(), 0.5), clusters),
+        }
+        yield from (
+            {"measure": name, **named(one), **support(known)} for name, one in estimates.items() if one.n
+        )
 
-    scores = answered(pairs)
-    scores = scores.dropna(subset="stated_score") if "stated_score" in scores else scores[:0]
-    return summarise(scores, by, rows, ["scale", "measure", "value", "low", "high"], asked=pairs)
-
-
-def lifts(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The answered rows that have both readings, with their `lift` and `role`."""
-    both = answered(pairs).dropna(subset=["p_choice", "p_noul"])
-    role = both["correct"].astype(float).map({1: "right", 0: "distractor"}).fillna("unknown")
-    # Rounded, or 1 - 0.7 from a negated noul would count as above 0.3.
-    return both.assign(lift=(both["p_noul"] - both["p_choice"]).round(12), role=role)
-
-
-def directions(both: pd.DataFrame) -> Row:
-    """The counts named in `DIRECTIONS`, for rows of `lifts`."""
-    above = both["lift"] > 0
-    return {
-        "pairs": len(both),
-        "above": int(above.sum()),
-        "equal": int((both["lift"] == 0).sum()),
-        "below": int((both["lift"] < 0).sum()),
-        "from_zero": int((above & (both["p_choice"] == 0)).sum()),
-    }
-
-
-def _lone_nouls(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The answered nouls that have a reference and are not one of a full set, with their accuracy."""
-    rows = answered(pairs)
-    problem = rows.groupby(PROBLEM, dropna=False).ngroup()
-    in_full_set = rows["question"].notna() & rows["p_noul"].notna().groupby(problem).transform("all")
-    lone = rows[~in_full_set].dropna(subset=["p_noul", "correct"])
-    says_yes = np.heaviside((lone["p_noul"] - 0.5).round(9), 0.5)
-    return lone.assign(lone_accuracy=1 - (says_yes - lone["correct"].astype(float)).abs(), chance=0.5)
-
-
-OTHER = ["other", "other_variant", "other_method"]
-_SHARED = ["language", "form"]
-
-
-def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
-    """Compare every two models on the problems that both answered.
-
-    Pairing takes out the problems' difficulty, so it can separate models whose own intervals overlap. It also
-    keeps a model from looking better for having left the hard problems unanswered. Problems match if they
-    have the same id and the same options. Repeats are averaged.
-
-    Args:
-        pairs: The table that `run` or `load_results` returns, with at least two models or variants.
-        by: Further columns to split by. They must not differ between the options of a problem.
-
-    Returns:
-        A row per two models, `reading` and `metric` ("accuracy", "brier", "log_loss" or "auroc"). `model`,
-        `variant` and `method` name the first, and `other`, `other_variant` and `other_method` the second.
-        `difference` is `value` minus `other_value`, between `low` and `high`. `p` tests it against 0, and
-        `p_holm` corrects for the number of comparisons of that reading and metric. `unmatched` counts the
-        problems that only one of the two answered.
-
-    Example:
-        >>> pairs = mathprobe.load_results(["runs/first", "runs/second"])
-        >>> mathprobe.model_differences(pairs).query("reading == 'choice'")
-    """
-    table = whole_problems(pairs, by)
-    # Unrelated data sets often number their problems alike, so a problem is known by its options as well.
-    option = pd.util.hash_pandas_object(
-        table[["item", "question", "option", "text"]].astype(str), index=False
-    )
-    problem = option.groupby(table.groupby(PROBLEM, dropna=False).ngroup()).transform("sum")
-    table = table.assign(_option=pd.factorize(option)[0], _problem=pd.factorize(problem)[0])
-
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        runs = [(who, {one.name: _Side(one) for one in readings(run)}) for who, run in group.groupby(MODEL)]
-        for (first, ours), (second, theirs) in itertools.combinations(runs, 2):
-            names = dict(zip([*MODEL, *OTHER], [*first, *second], strict=True))
-            for name in (name for name in ours if name in theirs):
-                yield from (names | {"reading": name} | row for row in _compare(ours[name], theirs[name]))
-
-    columns = ["reading", "metric", "value", "other_value", "difference", "low", "high", "p", "p_holm"]
-    found = summarise(table, by, rows, [*MODEL, *OTHER, *columns, *SUPPORT, "unmatched"], per=_SHARED)
-    families = found.groupby([*_SHARED, *as_list(by), "reading", "metric"], dropna=False)
-    found["p_holm"] = families["p"].transform(holm)
-    return found[[*MODEL, *OTHER, *found.columns.drop([*MODEL, *OTHER])]]
-
-
-class _Side:
-    """One model's reading. It remembers its last terms, since most comparisons cover the same problems."""
-
-    def __init__(self, reading: Reading) -> None:
-        self.reading = reading
-        self.problem = reading.pairs["_problem"].to_numpy()
-        self.terms = functools.lru_cache(1)(self._terms)
-
-    def _terms(self, problems: bytes) -> dict[str, pd.DataFrame]:
-        """For each metric, its terms and their templates on these problems, averaged over repeats."""
-        reading, kept = self.reading, np.isin(self.problem, np.frombuffer(problems, self.problem.dtype))
-        rows, p, y = reading.pairs[kept], reading.p[kept], reading.correct[kept]
-
-        def averaged(terms: np.ndarray, unit: str) -> pd.DataFrame:
-            groups = rows[[unit, "cluster"]].assign(term=terms).groupby(unit)
-            return groups.agg(term=("term", "mean"), cluster=("cluster", "first"))
-
-        found = {}
-        if reading.name != "normalised noul":  # It picks what the noul picks.
-            right = _accuracy(reading)[reading.problem][kept]
-            found["accuracy"] = averaged(right, "_option" if reading.alone else "_problem")
-        found |= {metric: averaged(terms_of(p, y), "_option") for metric, (terms_of, _) in MEANS.items()}
-        return {metric: terms.dropna(subset="term") for metric, terms in found.items()}
-
-
-def _accuracy(reading: Reading) -> np.ndarray:
-    """Each problem's accuracy as `accuracy` counts it: by the stated choice, and NaN with no right option."""
-    if reading.alone:
-        return at_top(reading)(reading.correct)
-    picks = reading if reading.is_noul else reading._replace(p=reading.pairs["chosen"].to_numpy(float))
-    return np.where(np.bincount(reading.problem, reading.correct) > 0, at_top(picks)(reading.correct), np.nan)
-
-
-def _compare(ours: _Side, theirs: _Side) -> Iterator[Row]:
-    if not len(common := np.intersect1d(ours.problem, theirs.problem)):
-        return
-    counts = support(ours.reading.pairs.loc[np.isin(ours.problem, common), ["item", "cluster"]])
-    if unmatched := len(np.setxor1d(ours.problem, theirs.problem)):
-        lost = f"left out: {unmatched} that only one model answered"
-        counts["note"] = "; ".join(filter(None, [counts["note"], lost]))
-    others = theirs.terms(common.tobytes())
-    for metric, terms in ours.terms(common.tobytes()).items():
-        first, second = terms.align(others[metric], join="inner", axis="index")
-        if len(first):
-            bound = 1 if metric == "accuracy" else None
-            gap = mean_interval(first["term"] - second["term"], first["cluster"], bound=bound)
-            row = {"metric": metric, "value": first["term"].mean(), "other_value": second["term"].mean()}
-            row |= {"difference": gap.value, "low": gap.low, "high": gap.high, "p": gap.p}
-            yield row | counts | {"unmatched": unmatched}
-
-
-MEASURES = ("choice_accuracy", "noul_accuracy", "top_choice", "noul_right", "noul_wrong", "noul_sum")
-LEVEL_MEASURES = ("accuracy", "confidence", "lift_right", "lift_distractor", "gap")
-
-
-def form_effects(pairs: pd.DataFrame, *, by: By = (), language: str = "en") -> pd.DataFrame:
-    """Each variant minus the problem that it was made from, matched on `base` and `repeat`.
-
-    Args:
-        pairs: The table of a run on a data set from `vary`, which must include the plain form.
-        by: Further columns to split by.
-        language: The language that plain problems in other languages are compared with. Any other form is
-            compared with the plain form in its own language.
-
-    Returns:
-        A row per `change`, which names the form or the language, and `measure`. Most measures are columns of
-        `per_problem`, with their means `before` and `after`, and the `effect` between `low` and `high`. For
-        "choice_changed", the effect is the share of problems in which another option is picked.
-    """
-    problems = per_problem(pairs)
-    plain = problems["form"] == "plain"
-    changed = problems.assign(
-        change=problems["form"].where(~plain, problems["language"]),
-        compared_in=problems["language"].where(~plain, language),
-    )[~plain | (problems["language"] != language)]
-    keys = [*MODEL, "repeat", "base", "question", "compared_in"]
-    bases = problems[plain].assign(compared_in=problems["language"])[[*keys, "choice", *MEASURES]]
-    matched = changed.merge(bases, on=keys, suffixes=("", "_before"))
-
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        change = group["change"].iloc[0]
-        for measure in MEASURES:
-            if len(both := group.dropna(subset=[measure, f"{measure}_before"])):
-                before, after = both[f"{measure}_before"], both[measure]
-                bound = 1 if measure.endswith("accuracy") else None
-                effect = mean_interval(after - before, both["cluster"], bound=bound)
-                row = {"change": change, "measure": measure, "before": before.mean(), "after": after.mean()}
-                yield row | {"effect": effect.value, "low": effect.low, "high": effect.high} | support(both)
-        if change != "answer_absent":
-            moved = rate(group["choice"] != group["choice_before"], group["cluster"], "effect")
-            yield {"change": change, "measure": "choice_changed", **moved, **support(group)}
-
-    columns = ["change", "measure", "before", "after", "effect", "low", "high"]
-    return summarise(matched, by, rows, columns, asked=pairs)
+    table, keys = checked_pairs(pairs).rename(columns={"option": "scale"}), [*RUN, *as_list(by), "scale"]
+    return summarise(table, keys, rows, ["measure", "value", "low", "high", *SUPPORT], needs=["stated_score"])
 
 
 def position_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -395,20 +266,14 @@ def position_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         that are `right`, and the `excess` of the first over the second, between `low` and `high`.
     """
 
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        for position, part in group.groupby("position"):
-            right = part["correct"].to_numpy(float)
-            yield {
-                "position": position,
-                "p_choice": part["p_choice"].mean(),
-                "right": np.mean(right),
-                **mean(part["p_choice"] - right, part["cluster"], "excess", bounds=(-1, 1)),
-                **support(part),
-            }
+    def rows(part: pd.DataFrame) -> Iterator[Row]:
+        right = part["correct"].to_numpy(float)
+        excess = named(mean_interval(part["p_choice"] - right, part["cluster"], within=(-1, 1)), "excess")
+        yield {"p_choice": part["p_choice"].mean(), "right": right.mean(), **excess, **support(part)}
 
-    known = answered(pairs).dropna(subset=["p_choice", "correct"])
-    columns = ["position", "p_choice", "right", "excess", "low", "high"]
-    return summarise(known[known["form"] != "answer_absent"], by, rows, columns, asked=pairs)
+    table, keys = checked_pairs(pairs).query("form != 'answer_absent'"), [*RUN, *as_list(by), "position"]
+    columns = ["p_choice", "right", "excess", "low", "high", *SUPPORT]
+    return summarise(table, keys, rows, columns, needs=["p_choice", "correct"])
 
 
 def level_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -430,27 +295,25 @@ def level_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     """
 
     def rows(group: pd.DataFrame) -> Iterator[Row]:
-        problems, both = per_problem(group), lifts(group)
-        tables = [
-            problems.assign(value=problems["choice_accuracy"]),
-            problems.assign(value=problems["top_choice"]),
-            *(
-                both.assign(value=both["lift"].where(both["role"] == role))
-                for role in ("right", "distractor")
-            ),
-            both.assign(value=both["lift"].abs()),
-        ]
-        for measure, table in zip(LEVEL_MEASURES, tables, strict=True):
-            trend = _trend(known := table.dropna(subset="value"))
-            for level, part in known.groupby("level"):
-                values, bounds = (part["value"], part["cluster"]), (-1 if "lift" in measure else 0, 1)
-                estimate = rate(*values, "value") if measure == "accuracy" else mean(*values, "value", bounds)
-                yield {"measure": measure, "level": level, **estimate, **trend, **support(part)}
+        measure, trend = group["measure"].iloc[0], _trend(group)
+        mean = functools.partial(mean_interval, within=(-1 if "lift" in measure else 0, 1))
+        for level, part in group.groupby("level"):
+            estimate = (rate_interval if measure == "accuracy" else mean)(part["value"], part["cluster"])
+            yield {"level": level, **named(estimate), **trend, **support(part)}
 
-    table = whole_problems(pairs, by)
-    table = table.dropna(subset="level") if "level" in table else table[:0]
-    columns = ["measure", "level", "value", "low", "high", "slope", "slope_low", "slope_high"]
-    return summarise(table, by, rows, columns, asked=pairs)
+    pairs = checked_pairs(pairs, by)
+    pairs = pairs.dropna(subset="level") if "level" in pairs else pairs[:0]
+    problems, both = _problems(pairs), _with_lift(pairs)
+    right, wrong = both[both["role"] == "right"], both[both["role"] == "distractor"]
+    parts = {
+        "accuracy": problems.assign(value=problems["choice_accuracy"]),
+        "confidence": problems.assign(value=problems["top_choice"]),
+        "lift_right": right.assign(value=right["lift"]),
+        "lift_distractor": wrong.assign(value=wrong["lift"]),
+        "gap": both.assign(value=both["lift"].abs()),
+    }
+    columns = ["level", "value", "low", "high", "slope", "slope_low", "slope_high", *SUPPORT]
+    return summarise(_stacked(parts), [*RUN, *as_list(by), "measure"], rows, columns, needs=["value"])
 
 
 def _trend(table: pd.DataFrame) -> Row:
@@ -460,11 +323,142 @@ def _trend(table: pd.DataFrame) -> Row:
         return {}
     x, y = level - level.mean(), table["value"] - table["value"].mean()
     slope = (x * y).sum() / (x**2).sum()
-    estimate = mean_interval(slope + x * (y - slope * x) / (x**2).mean(), table["cluster"])
-    return {"slope": slope, "slope_low": estimate.low, "slope_high": estimate.high}
+    return named(
+        mean_interval(slope + x * (y - slope * x) / (x**2).mean(), table["cluster"]), "slope", "slope_"
+    )
 
 
-SPENT = ["input_tokens", "output_tokens", "cost"]
+def form_effects(pairs: pd.DataFrame, *, by: By = (), language: str = "en") -> pd.DataFrame:
+    """Each variant minus the problem that it was made from, matched on `base` and `repeat`.
+
+    Args:
+        pairs: The table of a run on a data set from `vary`, which must include the plain form.
+        by: Further columns to split by.
+        language: The language that plain problems in other languages are compared with. Any other form is
+            compared with the plain form in its own language.
+
+    Returns:
+        A row per `change`, which names the form or the language, and `measure`. Most measures are columns of
+        `per_problem`, with their means `before` and `after`, and the `effect` between `low` and `high`. For
+        "choice_changed", the effect is the share of problems in which another option is picked.
+    """
+    problems = _problems(checked_pairs(pairs, by))
+    plain = problems["form"] == "plain"
+    changed = problems.assign(
+        change=problems["form"].where(~plain, problems["language"]),
+        compared_in=problems["language"].where(~plain, language),
+    )[~plain | (problems["language"] != language)]
+    keys = [*MODEL, "repeat", "base", "question", "compared_in"]
+    bases = problems.assign(compared_in=problems["language"])[plain & problems["status"].isin(REPLIED)]
+    matched = changed.merge(bases[[*keys, "choice", *MEASURES]], on=keys, suffixes=("", "_before"))
+
+    def rows(group: pd.DataFrame) -> Iterator[Row]:
+        for measure in MEASURES:
+            if len(both := group.dropna(subset=[measure, f"{measure}_before"])):
+                before, after = both[f"{measure}_before"], both[measure]
+                most = np.inf if measure == "noul_sum" else 1
+                effect = _difference(measure, after - before, both["cluster"], most)
+                row = {"measure": measure, "before": before.mean(), "after": after.mean()}
+                yield row | named(effect, "effect") | support(both)
+        if len(both := group.dropna(subset=["choice", "choice_before"]).query("form != 'answer_absent'")):
+            moved = rate_interval(both["choice"] != both["choice_before"], both["cluster"])
+            yield {"measure": "choice_changed", **named(moved, "effect"), **support(both)}
+
+    columns = ["measure", "before", "after", "effect", "low", "high", *SUPPORT]
+    return summarise(matched, [*RUN, *as_list(by), "change"], rows, columns)
+
+
+def _difference(measure: str, gaps: pd.Series, clusters: pd.Series, most: float) -> Estimate:
+    """A paired difference of right answers, or else of what is computed from probabilities."""
+    if measure.endswith("accuracy"):
+        return paired_interval(gaps, clusters)
+    return mean_interval(gaps, clusters, within=(-most, most))
+
+
+def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
+    """Compare every two models on the problems that both replied to.
+
+    Pairing takes out the problems' difficulty, so it can separate models whose own intervals overlap. It also
+    keeps a model from looking better for having left the hard problems unanswered. Problems match if they
+    have the same id and the same options. Repeats are averaged. An unreadable reading is wrong in
+    "accuracy", and keeps its problem out of the other metrics.
+
+    Args:
+        pairs: The table that `run` or `load_results` returns, with at least two models or variants.
+        by: Further columns to split by. They must not differ between the options of a problem.
+
+    Returns:
+        A row per two models, `reading` and `metric` ("accuracy", "brier", "log_loss" or "auroc"). `model`,
+        `variant` and `method` name the first, and `other`, `other_variant` and `other_method` the second.
+        `difference` is `value` minus `other_value`, between `low` and `high`. `p` tests it against 0, and
+        `p_holm` corrects for the number of comparisons of that reading and metric between models. One with a
+        baseline has no `p_holm`, unless there are only baselines. `unmatched` counts the problems left out.
+
+    Example:
+        >>> pairs = mathprobe.load_results(["runs/first", "runs/second"])
+        >>> mathprobe.model_differences(pairs).query("reading == 'choice'")
+    """
+    table = checked_pairs(pairs, by)
+    # Unrelated data sets often number their problems alike, so a problem is known by its options as well.
+    option = pd.util.hash_pandas_object(
+        table[["item", "question", "option", "text"]].astype(str), index=False
+    )
+    problem = option.groupby(_numbered(table)[0]).transform("sum")
+    table = table.assign(option_id=pd.factorize(option)[0], problem_id=pd.factorize(problem)[0])
+    keys = ["language", "form", *as_list(by)]
+    columns = ["reading", "metric", "value", "other_value", "difference", "low", "high", "p", "p_holm"]
+    found = summarise(
+        table, keys, _comparisons, [*MODEL, *OTHER, *columns, *SUPPORT[:2], "note", "unmatched"]
+    )
+    scripted = {name for name in table["model"].unique() if name.startswith(BASELINE_PREFIX)}
+    apart = set() if len(scripted) == table["model"].nunique() else scripted
+    family = found.assign(p=found["p"].mask(found["model"].isin(apart) | found["other"].isin(apart)))
+    found["p_holm"] = family.groupby([*keys, "reading", "metric"], dropna=False)["p"].transform(holm)
+    return found[[*MODEL, *OTHER, *found.columns.drop([*MODEL, *OTHER])]]
+
+
+def _comparisons(group: pd.DataFrame) -> Iterator[Row]:
+    runs = dict(list(group.groupby(MODEL)))
+    asked = {who: frozenset(run["problem_id"]) for who, run in runs.items()}
+    whole = {who: frozenset(run["problem_id"][run["status"] == "answered"]) for who, run in runs.items()}
+
+    @functools.lru_cache(len(runs))  # Most comparisons cover the same problems.
+    def terms(who: tuple, problems: frozenset[int]) -> dict[tuple[str, str], pd.DataFrame]:
+        return _terms(runs[who], problems)
+
+    for first, second in itertools.combinations(runs, 2):
+        common = whole[first] & whole[second]
+        ours, theirs = terms(first, common), terms(second, common)
+        for reading, metric in (key for key in ours if key in theirs):
+            both = ours[reading, metric].join(theirs[reading, metric]["value"].rename("other"), how="inner")
+            both = both[both["problem_id"].isin(asked[first] & asked[second])]
+            if not len(both):
+                continue
+            gap = _difference(
+                metric, both["value"] - both["other"], both["cluster"], MEANS.get(metric, (0, 1))[1]
+            )
+            row = dict(zip([*MODEL, *OTHER], [*first, *second], strict=True)) | support(both)
+            row |= {"reading": reading, "metric": metric, "p": gap.p, **named(gap, "difference")}
+            row |= {"value": both["value"].mean(), "other_value": both["other"].mean()}
+            kept = asked[first] & asked[second] if metric == "accuracy" else common
+            if unmatched := len((asked[first] | asked[second]) - kept):
+                lost = f"left out: {unmatched} that only one model answered"
+                row["note"] = "; ".join(filter(None, [row["note"], lost]))
+            yield row | {"unmatched": unmatched}
+
+
+def _terms(run: pd.DataFrame, whole: frozenset[int]) -> dict[tuple[str, str], pd.DataFrame]:
+    """The terms of each reading and metric, averaged over repeats. Only `whole` problems have scores."""
+    marks = dict(list(_marks(run).groupby("measure", observed=True)))
+    if "lone noul" in marks and "noul" not in marks:
+        marks["noul"] = marks.pop("lone noul")
+    tables = {(name, "accuracy"): part for name, part in marks.items() if name in READINGS}
+    for reading in readings(run[run["problem_id"].isin(whole) & (run["status"] == "answered")]):
+        for metric, (terms_of, _) in MEANS.items():
+            tables[reading.name, metric] = reading.pairs.assign(value=terms_of(reading.p, reading.correct))
+    how = {"value": "mean", "item": "first", "cluster": "first", "problem_id": "first"}
+    ordered = sorted(tables, key=lambda key: READINGS.index(key[0]))
+    return {key: tables[key].groupby("option_id").agg(how).dropna(subset="value") for key in ordered}
 
 
 def usage(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -482,23 +476,44 @@ def usage(pairs: pd.DataFrame) -> pd.DataFrame:
     """
     totals = [*SPENT, "reasoning_tokens"]
 
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        items = (
-            group.reindex(columns=["item", "repeat", "status", *totals]).groupby(["item", "repeat"]).first()
-        )
-        replied = items["status"].isin(["answered", "unreadable"])
+    def rows(run: pd.DataFrame) -> Iterator[Row]:
+        items = run.reindex(columns=["item", "repeat", "status", *totals]).groupby(["item", "repeat"]).first()
+        all_known = items.loc[items["status"].isin(REPLIED), SPENT].notna().all()
         yield {
-            **tally(items["status"]),
-            **items[SPENT].sum(min_count=1).where(items[SPENT][replied].notna().all()),
+            **tally(run),
+            **items[SPENT].sum(min_count=1).where(all_known),
             "reasoning_tokens": items["reasoning_tokens"].sum(min_count=1),
-            **group[["choice_mass", "noul_mass"]].mean(),
-            **{name: names_in(group, name) for name in ("served_by", "host")},
+            **run[["choice_mass", "noul_mass"]].mean(),
+            **{name: names_in(run, name) for name in ("served_by", "host")},
         }
 
-    answered(pairs)  # Refuses tables that overlap, whose costs would be counted once.
     counts = ["asked", "answered", *LOSSES, "input_tokens", "output_tokens"]
     columns = [*counts, "cost", "choice_mass", "noul_mass", "served_by", "reasoning_tokens", "host"]
-    return summarise(pairs, (), rows, columns).astype(dict.fromkeys([*counts, "reasoning_tokens"], "Int64"))
+    table = summarise(checked_pairs(pairs), RUN, rows, columns, statuses=STATUSES)
+    return table.astype(dict.fromkeys([*counts, "reasoning_tokens"], "Int64"))
+
+
+def verdicts(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The original experiment's first table: what the model chose in each problem.
+
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+
+    Returns:
+        A row per `item` and `repeat`, with the texts of the right `answer` and of the `choice`, whether that
+        is `right`, the largest `p_choice`, and a decision model's own `confidence`.
+    """
+    rows = replied(pairs).dropna(subset="question")
+    problem = _numbered(rows)[0]
+
+    def texts(flag: str) -> pd.Series:
+        return rows["text"][rows[flag].astype(float) > 0].groupby(problem).agg("; ".join)
+
+    table = _problems(rows).rename(columns={"choice_accuracy": "right", "top_choice": "p_choice"})
+    table = table.assign(answer=texts("correct"), choice=texts("chosen"))
+    return table.filter(
+        [*RUN, "repeat", "item", "answer", "choice", "right", "p_choice", "confidence", *OF_RUN]
+    )
 
 
 def findings(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -517,12 +532,11 @@ def findings(pairs: pd.DataFrame) -> pd.DataFrame:
         >>> print(mathprobe.findings(mathprobe.published_results()).summary[0])
     """
 
-    def rows(group: pd.DataFrame) -> Iterator[Row]:
-        scored = per_problem(group)["choice_accuracy"].dropna()
-        both, spent = lifts(group), usage(group).iloc[0]
-        row = {"right": scored.sum(), "scored": len(scored), **directions(both)}
-        row |= {name: spent[name] for name in SPENT}
-        repeats = group["repeat"].nunique()
+    def rows(run: pd.DataFrame) -> Iterator[Row]:
+        scored = per_problem(run)["choice_accuracy"].dropna()
+        both, spent = lifts(run), usage(run).iloc[0]
+        row = {"right": scored.sum(), "scored": len(scored), **_directions(both), **spent[SPENT]}
+        repeats = run["repeat"].nunique()
         words = [f"The counts add up {repeats} repeats."] if repeats > 1 else []
         if len(scored):
             words.append(f"The choice is right in {scored.sum():g} of {len(scored)}.")
@@ -535,26 +549,86 @@ def findings(pairs: pd.DataFrame) -> pd.DataFrame:
                 f"The largest lift is {top['lift']:+.2f}, from {top['p_choice']:.2f} to {top['p_noul']:.2f}, "
                 f"for option {top['option']} ({top['text']:.40}) of {top['item']}.",
             ]
-        yield row | {"summary": " ".join(words + _spending(spent))}
+        yield row | {"summary": " ".join([*words, *_spending(spent)])}
 
     columns = ["right", "scored", *DIRECTIONS, "largest_lift", "largest_item", "largest_option"]
-    return summarise(pairs, (), rows, [*columns, *SPENT, "summary"])
+    return summarise(checked_pairs(pairs), RUN, rows, [*columns, *SPENT, "summary"], statuses=STATUSES)
 
 
-def _spending(spent: pd.Series) -> list[str]:
-    words = []
-    if pd.notna(spent["input_tokens"]) and pd.notna(spent["output_tokens"]):
+def _spending(spent: pd.Series) -> Iterator[str]:
+    if spent[["input_tokens", "output_tokens"]].notna().all():
         dollars = np.format_float_positional(round(spent["cost"], 9), trim="-")
         cost = "at an unknown cost" if pd.isna(spent["cost"]) else f"costing ${dollars}"
-        words.append(
-            f"It took {spent['input_tokens']:,} tokens in and {spent['output_tokens']:,} out, {cost}."
-        )
+        yield f"It took {spent['input_tokens']:,} tokens in and {spent['output_tokens']:,} out, {cost}."
     if spent["answered"] < spent["asked"]:
-        words.append(
-            "Left out, of {asked} asked: {unreadable} unreadable, {failed} failed, {missing} missing.".format(
-                **spent
-            )
-        )
+        counts = "{asked} asked: {unreadable} unreadable, {failed} failed, {missing} missing".format(**spent)
+        yield f"Not fully answered, of {counts}. An unreadable reading is wrong, and the rest are left out."
     if ", " in spent["served_by"]:
-        words.append(f"The replies mix model versions: {spent['served_by']}.")
-    return words
+        yield f"The replies mix model versions: {spent['served_by']}."
+
+
+def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
+    """What a run found, in sentences that claim no more than their intervals allow.
+
+    They describe each model's plain form, in the language that has the most problems. With under 10 templates
+    a sentence gives its figure and compares it with nothing.
+
+    Args:
+        pairs: The table that `run` or `load_results` returns.
+
+    Returns:
+        A row per `finding`, with its `value`, `low` and `high`. `about` is "leader", "accuracy", "lift",
+        "noul_sum", "calibration" or "form".
+
+    Example:
+        >>> print(*mathprobe.headlines(mathprobe.recorded_results()).finding, sep="\\n")
+    """
+    main = main_form(pairs)
+    right, lifted = accuracy(main), lift(main).rename(columns={"lift": "value"})
+    sums = noul_sums(main).rename(columns={"noul_sum": "value"})
+    errors = calibration_scores(main.assign(p_noul=np.nan), metrics="calibration_error")
+    errors = errors[errors["problems"] >= MIN_PROBLEMS]
+    forms = form_effects(pairs).rename(columns={"effect": "value"})
+    # Each is a table, what its rows are about, their subject, the value that would be no news, and its name.
+    claims = [
+        (_leader(main), "leader", "The choice's lead in accuracy over {other}", 0, "0"),
+        (right.query("measure == 'choice'"), "accuracy", "The choice's accuracy", "chance", "chance"),
+        (right.query("measure == 'noul'"), "accuracy", "The largest noul's accuracy", "chance", "chance"),
+        (right.query("measure == 'lone noul'"), "accuracy", "The lone nouls' accuracy", "chance", "chance"),
+        (lifted.query("role == 'right'"), "lift", "On right options, noul minus choice", 0, "0"),
+        (lifted.query("role == 'distractor'"), "lift", "On distractors, noul minus choice", 0, "0"),
+        (sums, "noul_sum", "The sum of a problem's nouls", 1, "a coherent model's 1"),
+        (errors, "calibration", "The choice's calibration error", 0, "a perfect model's"),
+        (forms.query("measure == 'choice_accuracy'"), "form", "The effect of {change!r} on accuracy", 0, "0"),
+    ]
+    rows = [
+        row | {"about": about, "finding": _sentence(subject.format(**row), row, row.get(null, null), name)}
+        for table, about, subject, null, name in claims
+        for row in table.to_dict("records")
+    ]
+    return pd.DataFrame(rows, columns=[*RUN, "about", "finding", "value", "low", "high", *OF_RUN])
+
+
+def _leader(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The most accurate model against the one that comes nearest to it, on the problems that all share."""
+    models = shared_problems(pairs[~pairs["model"].str.startswith(BASELINE_PREFIX)])
+    table = model_differences(models).query("reading == 'choice' and metric == 'accuracy'")
+    swapped = table.rename(columns=dict(zip([*MODEL, *OTHER], [*OTHER, *MODEL], strict=True)))
+    swapped = swapped.assign(difference=-table["difference"], low=-table["high"], high=-table["low"])
+    nearest = pd.concat([table, swapped]).sort_values("difference", kind="stable").drop_duplicates(MODEL)
+    leader = nearest.tail(1).assign(value=lambda rows: rows["difference"])
+    variant = (" (" + leader["other_variant"].astype(str) + ")").replace(" (default)", "")
+    return leader.assign(other=leader["other"].astype(str) + variant)
+
+
+def _sentence(subject: str, row: Row, null: float, name: str) -> str:
+    opening, problems = f"{subject} is {row['value']:z.2f}", counted(row["problems"], "problem")
+    if row["note"].startswith("too few"):
+        return f"{opening} on {problems} from {counted(row['clusters'], 'template')}, too few to say more."
+    if np.isnan(row["low"]):
+        return f"{opening} on {problems}, the same on every template, so it has no interval."
+    # A lead must also survive the correction for having picked the best, and an error must pass its floor.
+    sure = not (row.get("p_holm", 0) >= 0.05 or row["value"] <= row.get("floor_high", -np.inf))
+    side = "above" if row["low"] > null else "below" if row["high"] < null else ""
+    relation = side if side and sure else "not clearly different from"
+    return f"{opening} [{row['low']:z.2f}, {row['high']:z.2f}] on {problems}, {relation} {name}."

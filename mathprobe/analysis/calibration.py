@@ -1,72 +1,190 @@
-"""Calibration and discrimination of choice, noul and normalised noul probabilities."""
+"""Calibration and discrimination of choice, noul and normalised noul probabilities.
 
-from collections.abc import Iterator
+Only items with a valid answer to every question count here, so that each reading covers the same problems.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 from scipy import special
-from scipy.special import expit, logit
 
-from labkit.errors import InputError, check_count
+from labkit.errors import Count, check
+from labkit.stats import mean_interval, rate_interval
 from mathprobe.analysis.grouping import (
-    FLOOR,
-    MAX_LOG_LOSS,
+    SUPPORT,
     TIE,
     By,
-    Reading,
     Row,
     as_list,
-    at_top,
-    auroc,
-    binned,
-    calibration_error,
-    check_reading,
-    isotonic,
-    log_loss,
-    mean,
-    normalised,
-    rate,
-    readings,
-    scored,
-    squared_error,
+    checked_pairs,
+    named,
     summarise,
     support,
-    whole_problems,
 )
+from mathprobe.harness.pairs import RUN
 
+READINGS = ("choice", "noul", "normalised noul", "lone choice", "lone noul")
+CORP = ("miscalibration", "discrimination", "uncertainty")
+METRICS = ("brier", "log_loss", "calibration_error", "auroc", *CORP)
+# Half a step of the grid that decision models answer on. The floor alone can more than double a temperature.
+FLOOR = 0.005
+MAX_LOG_LOSS = float(-np.log(FLOOR))
+MAX_SLOPE = 20.0
+MIN_PROBLEMS = 100
+CORP_FOLDS = 5
 DRAWS = 1000
 
 
-def perfect_outcomes(reading: Reading, top: bool, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Outcomes for the rows of `scored`, drawn `DRAWS` times from the reading's own probabilities.
+class Reading(NamedTuple):
+    """One reading of one run. The arrays run along `pairs`, in which a problem's rows are together."""
 
-    Repeats of a problem share their luck. Problems of one template tend to as well, so each outcome's
-    distance from its probability is stretched by the square root of the design effect. Single outcomes can
-    then leave the range from 0 to 1, but their means vary as those of the real templates do.
-    """
+    name: str
+    pairs: pd.DataFrame
+    p: np.ndarray
+    correct: np.ndarray
+    problem: np.ndarray  # Numbers the problems from 0.
+    alone: bool  # Each row is a yes-or-no question of its own, not one option among others.
+
+    @property
+    def is_noul(self) -> bool:
+        """Whether each probability stands for itself, rather than as a share of its problem's total."""
+        return self.name in ("noul", "lone noul")
+
+
+def readings(run: pd.DataFrame) -> Iterator[Reading]:
+    """Each reading that the answered rows of one run allow. Rows with no reference are in none."""
+    run = run.sort_values(["item", "repeat", "question", "position"])
+    problem = run.groupby(["item", "repeat", "question"], dropna=False).ngroup()
+    known = run[["p_choice", "p_noul", "question"]].notna().mul(run["correct"].notna(), axis="index")
+    complete = known.groupby(problem).transform("all")
+    has_choice, has_nouls = complete["p_choice"], complete["p_noul"] & complete["question"]
+    paired = has_choice & has_nouls
+
+    def of(name: str, rows: pd.DataFrame, column: str, alone: bool = False) -> Reading:
+        numbers = np.arange(len(rows)) if alone else pd.factorize(problem[rows.index])[0]
+        p, correct = rows[column].to_numpy(float), rows["correct"].to_numpy(float)
+        return Reading(name, rows, p, correct, numbers, alone)
+
+    if len(rows := run[paired]):
+        yield of("choice", rows, "p_choice")
+        yield (noul := of("noul", rows, "p_noul"))
+        yield noul._replace(name="normalised noul", p=_normalised(noul.p, noul.problem))
+    prefix = "lone " if paired.any() else ""
+    if len(rows := run[has_choice & ~paired]):
+        yield of(f"{prefix}choice", rows, "p_choice")
+    if len(rows := run[known["p_noul"] & ~paired]):
+        yield of(f"{prefix}noul", rows, "p_noul", alone=not has_nouls[rows.index].all())
+
+
+def check_reading(name: str | None) -> None:
+    """Refuse a name that is not one of `READINGS`."""
+    check(Literal[READINGS] | None, name, "reading")
+
+
+def _by_reading(
+    pairs: pd.DataFrame, by: By, rows: Callable[[Reading], Iterable[Row]], columns: Sequence[str]
+) -> pd.DataFrame:
+    def each(run: pd.DataFrame) -> Iterator[Row]:
+        for reading in readings(run):
+            common = {"reading": reading.name, **support(reading.pairs, MIN_PROBLEMS)}
+            yield from (common | row for row in rows(reading))
+
+    keys, columns = [*RUN, *as_list(by)], ["reading", *columns, *SUPPORT]
+    return summarise(checked_pairs(pairs, by), keys, each, columns, statuses=["answered"])
+
+
+def _at_top(reading: Reading) -> Callable[[np.ndarray], np.ndarray]:
+    """Turns a value per pair into that of each problem's likeliest option, or the mean of those that tie."""
+    if reading.alone:  # Its two options are yes and no.
+        side = np.sign((reading.p - 0.5).round(9))
+        return lambda values: 0.5 + side * (values - 0.5)
+    top = reading.p >= pd.Series(reading.p).groupby(reading.problem).transform("max").to_numpy() - TIE
+    ties = np.bincount(reading.problem, top)
+    return lambda values: np.bincount(reading.problem, values * top) / ties
+
+
+def _scored(reading: Reading, top: bool) -> pd.DataFrame:
+    """The probability `p` and the outcome `y` of each pair, or with `top` of each problem."""
+    rows = reading.pairs[["item", "cluster"]]
+    if not top:
+        return rows.assign(p=reading.p.round(12), y=reading.correct)
+    pick = _at_top(reading)
+    return rows.groupby(reading.problem).first().assign(p=pick(reading.p).round(12), y=pick(reading.correct))
+
+
+def _normalised(p: np.ndarray, problem: np.ndarray) -> np.ndarray:
+    """Each problem's probabilities scaled to sum to 1. If they are all 0, they become equal shares."""
+    p = np.where(np.bincount(problem, p)[problem] > 0, p, 1.0)
+    return p / np.bincount(problem, p)[problem]
+
+
+def _squared_error(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return y * (1 - p) ** 2 + (1 - y) * p**2
+
+
+def _log_loss(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    p = p.clip(FLOOR, 1 - FLOOR)
+    return -y * np.log(p) - (1 - y) * np.log(1 - p)
+
+
+def _auroc(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The area under the ROC curve plus each pair's influence on it, whose spread is DeLong's variance."""
+    if not 0 < (share := y.mean()) < 1:
+        return np.full(len(p), np.nan)
+    # A pair counts as a right option with the weight y, and as a wrong one with the rest. Ties count half.
+    rank = np.unique(p, return_inverse=True)[1]
+    right, wrong = np.bincount(rank, y) / y.sum(), np.bincount(rank, 1 - y) / (1 - y).sum()
+    wrong_below, right_above = wrong.cumsum() - wrong / 2, 1 - right.cumsum() + right / 2
+    area = right @ wrong_below
+    return area + y * (wrong_below[rank] - area) / share + (1 - y) * (right_above[rank] - area) / (1 - share)
+
+
+# The metrics that are a mean of one term per pair, each with its largest value.
+MEANS = {"brier": (_squared_error, 1.0), "log_loss": (_log_loss, MAX_LOG_LOSS), "auroc": (_auroc, 1.0)}
+
+
+def _isotonic(p: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Fits outcomes by the best curve of `p` that never falls, and gives each pair's fit."""
+    from scipy.optimize import isotonic_regression
+
+    _, index, counts = np.unique(p, return_inverse=True, return_counts=True)
+    return lambda y: isotonic_regression(np.bincount(index, y) / counts, weights=counts).x[index]
+
+
+def _binned(p: np.ndarray, bins: int = 10) -> np.ndarray:
+    """Each probability's bin, among `bins` of equal width. A bin holds its upper edge."""
+    check(Annotated[Count, Field(le=1000)], bins, "bins")
+    return np.searchsorted(np.arange(1, bins) / bins, p.round(12))
+
+
+def _calibration_error(p: np.ndarray, y: np.ndarray, bin_of: np.ndarray) -> float:
+    return float(np.abs(np.bincount(bin_of, y - p)).sum() / len(p))
+
+
+def _perfect_outcomes(reading: Reading, top: bool, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Outcomes for the rows of `_scored`, drawn `DRAWS` times from the reading's own probabilities."""
     if reading.is_noul:
         unit, shares, upper = ["item", "question", "option"], reading.p, reading.p
     else:
-        unit, shares = ["item", "question"], normalised(reading.p, reading.problem)
+        unit, shares = ["item", "question"], _normalised(reading.p, reading.problem)
         upper = pd.Series(shares).groupby(reading.problem).cumsum().to_numpy()
     index, lower = reading.pairs.groupby(unit, dropna=False).ngroup().to_numpy(), upper - shares
-    pick = at_top(reading) if top else np.asarray
-    stretch = np.sqrt(design_effect(scored(reading, top)))
+    pick = _at_top(reading) if top else np.asarray
+    # Repeats share their luck, and a template's problems tend to. Stretched outcomes can leave the range from
+    # 0 to 1, but their means vary as those of the real templates do.
+    stretch = np.sqrt(_design_effect(_scored(reading, top)))
     for _ in range(DRAWS):
         luck = rng.random(index.max() + 1)[index]
         yield pick(shares + stretch * (((lower <= luck) & (luck < upper)) - shares))
 
 
-def design_effect(table: pd.DataFrame) -> float:
-    """How many times more the bins' gaps vary between templates than independent problems would make them.
-
-    This is the first-order correction of Rao and Scott, and is never below 1. Each bin's own gap is taken
-    out first, so that a model's miscalibration does not pass for noise.
-    """
-    if table["cluster"].nunique() < 2:
-        return 1.0
-    bin_of, gaps = binned(table["p"].to_numpy(), 10), table["y"] - table["p"]
-    gaps = gaps - gaps.groupby(bin_of).transform("mean")
+def _design_effect(table: pd.DataFrame) -> float:
+    """Rao and Scott's factor: how much more the bins' gaps vary between templates than between problems."""
+    bin_of, gaps = _binned(table["p"].to_numpy()), table["y"] - table["p"]
+    gaps = gaps - gaps.groupby(bin_of).transform("mean")  # Or miscalibration would pass for noise.
 
     def variance(unit: str) -> float:
         count = table[unit].nunique()
@@ -76,32 +194,8 @@ def design_effect(table: pd.DataFrame) -> float:
     return max(1.0, variance("cluster") / independent) if independent > 1e-12 else 1.0
 
 
-def error_margin(
-    gaps: np.ndarray, bin_of: np.ndarray, cluster: np.ndarray, rng: np.random.Generator
-) -> float:
-    """How far the calibration error may be from the truth, by resampling templates.
-
-    Percentiles of the resampled error itself would never reach 0, and so would convict a perfect model.
-    The error cannot move by more than the bins' gaps move in total, so this is the 95th percentile of that.
-    """
-    if (count := cluster.max() + 1) < 2:
-        return np.nan
-    sums = np.zeros((count, bin_of.max() + 1))
-    np.add.at(sums, (cluster, bin_of), gaps)
-    sizes, observed = np.bincount(cluster), sums.sum(axis=0) / len(gaps)
-    resamples = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
-    moves = [np.abs(weights @ sums / (weights @ sizes) - observed).sum() for weights in resamples]
-    # Resampling understates the spread of a few templates, as a normal interval does beside Student's.
-    widening = np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
-    return float(np.quantile(moves, 0.95) * widening)
-
-
-MIN_PROBLEMS = 100
-CORP_FOLDS = 5
-CORP = ("miscalibration", "discrimination", "uncertainty")
-METRICS = ("brier", "log_loss", "calibration_error", "auroc", *CORP)
-# The metrics that are a mean of one term per pair, each with its largest value.
-MEANS = {"brier": (squared_error, 1.0), "log_loss": (log_loss, MAX_LOG_LOSS), "auroc": (auroc, 1.0)}
+def _noise_floor(perfect: list[float]) -> Row:
+    return {"floor": np.mean(perfect), "floor_high": np.quantile(perfect, 0.95)}
 
 
 def calibration_scores(
@@ -139,29 +233,99 @@ def calibration_scores(
         >>> scores = mathprobe.calibration_scores(mathprobe.recorded_results())
         >>> scores.query("metric == 'auroc' and form == 'plain'")
     """
-    wanted = as_list(metrics)
-    if unknown := [name for name in wanted if name not in METRICS]:
-        raise InputError(f"the metric must be one of {', '.join(METRICS)}, not {unknown[0]!r}")
+    wanted = [check(Literal[METRICS], name, "metrics") for name in as_list(metrics)]
 
-    def rows(run: pd.DataFrame) -> Iterator[Row]:
-        choice = None
-        for reading in readings(run):
-            table = scored(reading, top)
-            paired = choice is not None and not top and table.index.equals(choice.index)
-            found = {
-                name: _mean_of(name, table, choice if paired else None) for name in MEANS.keys() & wanted
-            }
-            if "calibration_error" in wanted:
-                found["calibration_error"] = _binned_error(reading, top, bins, seed)
-            if set(CORP) & set(wanted):
-                found |= _corp(reading, top, seed)
-            common = {"reading": reading.name, **support(table, MIN_PROBLEMS)}
-            yield from (common | {"metric": name} | found[name] for name in wanted)
-            choice = table if reading.name == "choice" else choice
+    def rows(reading: Reading) -> Iterator[Row]:
+        table = _scored(reading, top)
+        paired = "noul" in reading.name and not top and not reading.name.startswith("lone")
+        choice = reading.pairs["p_choice"].to_numpy(float).round(12) if paired else None
+        found = {name: _mean_of(name, table, choice) for name in MEANS if name in wanted}
+        if "calibration_error" in wanted:
+            found["calibration_error"] = _binned_error(reading, top, bins, seed)
+        if set(CORP) & set(wanted):
+            found |= _corp(reading, top, seed)
+        return ({"metric": name} | found[name] for name in wanted)
 
-    columns = ["reading", "metric", "value", "low", "high", "floor", "floor_high"]
-    columns += ["versus_choice", "versus_low", "versus_high"]
-    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
+    versus = ["versus_choice", "versus_low", "versus_high"]
+    return _by_reading(pairs, by, rows, ["metric", "value", "low", "high", "floor", "floor_high", *versus])
+
+
+def _mean_of(metric: str, table: pd.DataFrame, choice: np.ndarray | None) -> Row:
+    """One of `MEANS`, and its difference from the choice's if that is given."""
+    (terms_of, most), y, clusters = MEANS[metric], table["y"].to_numpy(), table["cluster"]
+    terms = terms_of(table["p"].to_numpy(), y)
+    if np.isnan(terms).any():
+        return {"note": "no AUROC: the outcomes are all right or all wrong"}
+    row = named(mean_interval(terms, clusters, within=(0, np.inf if metric == "auroc" else most)))
+    if metric == "auroc":  # Its t interval is in log odds, where an area near 1 is not lopsided.
+        area = np.clip(row["value"], TIE, 1 - TIE)
+        half = (row["high"] - area) / (area * (1 - area))
+        row["low"], row["high"] = special.expit(special.logit(area) + np.array([-half, half]))
+    if choice is not None and not np.isnan(choice).any():
+        gap = mean_interval(terms - terms_of(choice, y), clusters, within=(-most, most))
+        row |= named(gap, "versus_choice", "versus_")
+    return row
+
+
+def _binned_error(reading: Reading, top: bool, bins: int, seed: int) -> Row:
+    rng, table = np.random.default_rng(seed), _scored(reading, top)
+    p, y = table["p"].to_numpy(), table["y"].to_numpy()
+    bin_of = _binned(p, bins)
+    error = _calibration_error(p, y, bin_of)
+    floor = _noise_floor(
+        [_calibration_error(p, drawn, bin_of) for drawn in _perfect_outcomes(reading, top, rng)]
+    )
+    margin = _error_margin(y - p, bin_of, pd.factorize(table["cluster"])[0], rng)
+    low, high = np.clip([error - margin, error + margin], 0, 1)
+    return {"value": error, "low": low, "high": high, **floor}
+
+
+def _error_margin(
+    gaps: np.ndarray, bin_of: np.ndarray, cluster: np.ndarray, rng: np.random.Generator
+) -> float:
+    """The 95th percentile of how far the bins' gaps move in total when templates are resampled."""
+    # Percentiles of the resampled error itself would never reach 0, and so would convict a perfect model.
+    count = cluster.max() + 1
+    sums = np.zeros((count, bin_of.max() + 1))
+    np.add.at(sums, (cluster, bin_of), gaps)
+    sizes, observed = np.bincount(cluster), sums.sum(axis=0) / len(gaps)
+    resamples = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
+    move = np.quantile([np.abs(w @ sums / (w @ sizes) - observed).sum() for w in resamples], 0.95)
+    if move < TIE:
+        return np.nan
+    # Resampling understates the spread of a few templates, as a normal interval does beside Student's.
+    return move * np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.ndtri(0.975)
+
+
+def _corp(reading: Reading, top: bool, seed: int) -> dict[str, Row]:
+    """The three parts of the Brier score."""
+    table = _scored(reading, top)
+    p, y, clusters = table["p"].to_numpy(), table["y"].to_numpy(), pd.factorize(table["cluster"])[0]
+    fit, base_rate = _isotonic(p), np.full(len(y), y.mean())
+    # The curve flatters itself on its own data, so lower limits come from curves fitted on other templates.
+    held_out = np.full(len(p), np.nan)
+    for train, test in _folds(clusters, CORP_FOLDS, seed):
+        train = train[np.argsort(p[train])]
+        held_out[test] = np.interp(p[test], p[train], _isotonic(p[train])(y[train]))
+    parts = {"uncertainty": named(mean_interval(_squared_error(base_rate, y), clusters, within=(0, 0.25)))}
+    for name, forecast in [("miscalibration", p), ("discrimination", base_rate)]:
+        gains = (_squared_error(forecast, y) - _squared_error(curve, y) for curve in (fit(y), held_out))
+        own, other = (mean_interval(gain, clusters, within=(0, 1)) for gain in gains)
+        low = np.minimum(own.low, other.low).clip(0)
+        parts[name] = {"value": max(own.value, 0.0), "low": low, "high": own.high}
+    draws = _perfect_outcomes(reading, top, np.random.default_rng(seed))
+    parts["miscalibration"] |= _noise_floor([np.mean((p - y) ** 2 - (fit(y) - y) ** 2) for y in draws])
+    return parts
+
+
+def _folds(clusters: np.ndarray, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows to fit and the rows to test in each fold. A template stays whole, so one gives no folds."""
+    from sklearn.model_selection import GroupKFold
+
+    folds = min(folds, clusters.max() + 1)
+    if folds < 2:
+        return []
+    return list(GroupKFold(folds, shuffle=True, random_state=seed).split(clusters, groups=clusters))
 
 
 def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool = False) -> pd.DataFrame:
@@ -178,22 +342,15 @@ def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool =
         right options between `low` and `high`, and the number of `pairs`.
     """
 
-    def rows(run: pd.DataFrame) -> Iterator[Row]:
-        for reading in readings(run):
-            table = scored(reading, top)
-            note = support(table, MIN_PROBLEMS)["note"]
-            for index, part in table.groupby(binned(table["p"].to_numpy(), bins)):
-                yield {
-                    "reading": reading.name,
-                    "bin": index,
-                    "stated": part["p"].mean(),
-                    **rate(part["y"], part["cluster"], "observed"),
-                    "pairs": len(part),
-                    **support(part),
-                } | ({"note": note} if note else {})
+    def rows(reading: Reading) -> Iterator[Row]:
+        table = _scored(reading, top)
+        note = support(table, MIN_PROBLEMS)["note"]
+        for index, part in table.groupby(_binned(table["p"].to_numpy(), bins)):
+            row = {"bin": index, "stated": part["p"].mean(), "pairs": len(part), **support(part)}
+            row["note"] = note or row["note"]
+            yield row | named(rate_interval(part["y"], part["cluster"]), "observed")
 
-    columns = ["reading", "bin", "stated", "observed", "low", "high", "pairs"]
-    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
+    return _by_reading(pairs, by, rows, ["bin", "stated", "observed", "low", "high", "pairs"])
 
 
 def reliability_curve(
@@ -213,25 +370,24 @@ def reliability_curve(
         100 points spread over its range. `observed` is the fitted share of right options. A perfectly
         calibrated model's curve lies between `band_low` and `band_high` 95% of the time at each point.
     """
-    if reading is not None:
-        check_reading(reading)
+    check_reading(reading)
+    columns = ["stated", "observed", "band_low", "band_high"]
 
-    def rows(run: pd.DataFrame) -> Iterator[Row]:
-        for one in (one for one in readings(run) if reading in (None, one.name)):
-            table = scored(one, top)
-            fit, (stated, first) = isotonic(table["p"].to_numpy()), np.unique(table["p"], return_index=True)
-            observed = fit(table["y"].to_numpy())[first]
-            steps = np.flatnonzero(np.diff(observed))
-            spread = np.searchsorted(stated, np.linspace(stated[0], stated[-1], 100))
-            kept = np.unique(np.r_[steps, steps + 1, spread])
-            perfect = [fit(y)[first[kept]] for y in perfect_outcomes(one, top, np.random.default_rng(seed))]
-            band = np.quantile(perfect, [0.025, 0.975], axis=0).clip(0, 1)
-            common = {"reading": one.name, **support(table, MIN_PROBLEMS)}
-            for values in zip(stated[kept], observed[kept], *band, strict=True):
-                yield common | dict(zip(columns[1:], values, strict=True))
+    def rows(one: Reading) -> Iterator[Row]:
+        if reading not in (None, one.name):
+            return
+        table = _scored(one, top)
+        fit, (stated, first) = _isotonic(table["p"].to_numpy()), np.unique(table["p"], return_index=True)
+        observed = fit(table["y"].to_numpy())[first]
+        steps = np.flatnonzero(np.diff(observed))
+        spread = np.searchsorted(stated, np.linspace(stated[0], stated[-1], 100))
+        kept = np.unique(np.r_[steps, steps + 1, spread])
+        perfect = [fit(y)[first[kept]] for y in _perfect_outcomes(one, top, np.random.default_rng(seed))]
+        band = np.quantile(perfect, [0.025, 0.975], axis=0).clip(0, 1)
+        for values in zip(stated[kept], observed[kept], *band, strict=True):
+            yield dict(zip(columns, values, strict=True))
 
-    columns = ["reading", "stated", "observed", "band_low", "band_high"]
-    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
+    return _by_reading(pairs, by, rows, columns)
 
 
 def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -248,99 +404,14 @@ def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         reach, the share of problems that do (`coverage`), and their `accuracy` between `low` and `high`.
     """
 
-    def rows(run: pd.DataFrame) -> Iterator[Row]:
-        for reading in readings(run):
-            problems = scored(reading, top=True)
-            steps = np.quantile(problems["p"], np.arange(10) / 10, method="higher")
-            for threshold in np.unique(steps)[::-1]:
-                kept = problems[problems["p"] >= threshold]
-                yield {
-                    "reading": reading.name,
-                    "threshold": threshold,
-                    "coverage": len(kept) / len(problems),
-                    **rate(kept["y"], kept["cluster"], "accuracy"),
-                    **support(kept),
-                }
+    def rows(reading: Reading) -> Iterator[Row]:
+        problems = _scored(reading, top=True)
+        for threshold in np.unique(np.quantile(problems["p"], np.arange(10) / 10, method="higher"))[::-1]:
+            kept = problems[problems["p"] >= threshold]
+            row = {"threshold": threshold, "coverage": len(kept) / len(problems), **support(kept)}
+            yield row | named(rate_interval(kept["y"], kept["cluster"]), "accuracy")
 
-    columns = ["reading", "threshold", "coverage", "accuracy", "low", "high"]
-    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
-
-
-def _mean_of(metric: str, table: pd.DataFrame, choice: pd.DataFrame | None) -> Row:
-    """One of `MEANS`, and its difference from the choice's if that is given."""
-    (terms_of, most), y, clusters = MEANS[metric], table["y"].to_numpy(), table["cluster"]
-    terms = terms_of(table["p"].to_numpy(), y)
-    if np.isnan(terms).any():
-        return {"note": "no AUROC: the outcomes are all right or all wrong"}
-    row = mean(terms, clusters, "value", (-np.inf, np.inf) if metric == "auroc" else (0, most))
-    if metric == "auroc":
-        row = _in_log_odds(row) if TIE < row["value"] < 1 - TIE else rate(terms, clusters, "value")
-    if choice is not None:
-        gap = mean(terms - terms_of(choice["p"].to_numpy(), y), clusters, "gap", (-most, most))
-        row |= {"versus_choice": gap["gap"], "versus_low": gap["low"], "versus_high": gap["high"]}
-    return row
-
-
-def _in_log_odds(row: Row) -> Row:
-    """Redraw a t interval on the scale of log odds, where an AUROC near 1 is not lopsided."""
-    area = row["value"]
-    half = (row["high"] - area) / (area * (1 - area))
-    return row | {"low": expit(logit(area) - half), "high": expit(logit(area) + half)}
-
-
-def _binned_error(reading: Reading, top: bool, bins: int, seed: int) -> Row:
-    rng, table = np.random.default_rng(seed), scored(reading, top)
-    p, y = table["p"].to_numpy(), table["y"].to_numpy()
-    bin_of = binned(p, bins)
-    error = calibration_error(p, y, bin_of)
-    floor = _floor([calibration_error(p, drawn, bin_of) for drawn in perfect_outcomes(reading, top, rng)])
-    margin = error_margin(y - p, bin_of, pd.factorize(table["cluster"])[0], rng)
-    return {
-        "value": error,
-        "low": np.maximum(error - margin, 0),
-        "high": np.minimum(error + margin, 1),
-    } | floor
-
-
-def _corp(reading: Reading, top: bool, seed: int) -> dict[str, Row]:
-    """The three parts of the Brier score.
-
-    Miscalibration and discrimination are what the isotonic curve gains over the stated probabilities and
-    over the base rate. The curve flatters itself on the data that it was fitted to, which makes both too
-    large. Their lower ends therefore come from curves that were fitted on other templates.
-    """
-    table = scored(reading, top)
-    p, y, clusters = table["p"].to_numpy(), table["y"].to_numpy(), pd.factorize(table["cluster"])[0]
-    fit, base_rate = isotonic(p), np.full(len(y), y.mean())
-    fitted, held_out = squared_error(fit(y), y), squared_error(_held_out_fit(p, y, clusters, seed), y)
-    parts = {"uncertainty": mean(squared_error(base_rate, y), clusters, "value", (0, 0.25))}
-    for name, forecast in [("miscalibration", p), ("discrimination", base_rate)]:
-        losses = squared_error(forecast, y)
-        row = mean(losses - fitted, clusters, "value", (0, 1))
-        low = mean(losses - held_out, clusters, "value", (0, 1))["low"]
-        parts[name] = row | {"value": max(row["value"], 0.0), "low": np.minimum(low, row["low"])}
-    draws = perfect_outcomes(reading, top, np.random.default_rng(seed))
-    parts["miscalibration"] |= _floor(
-        [np.mean((p - drawn) ** 2 - (fit(drawn) - drawn) ** 2) for drawn in draws]
-    )
-    return parts
-
-
-def _held_out_fit(p: np.ndarray, y: np.ndarray, clusters: np.ndarray, seed: int) -> np.ndarray:
-    from sklearn.isotonic import IsotonicRegression
-    from sklearn.model_selection import GroupKFold, cross_val_predict
-
-    if (count := clusters.max() + 1) < 2:
-        return np.full(len(p), np.nan)
-    folds = GroupKFold(min(CORP_FOLDS, count), shuffle=True, random_state=seed)
-    return cross_val_predict(IsotonicRegression(out_of_bounds="clip"), p, y, groups=clusters, cv=folds)
-
-
-def _floor(perfect: list[float]) -> Row:
-    return {"floor": np.mean(perfect), "floor_high": np.quantile(perfect, 0.95)}
-
-
-MAX_SLOPE = 20.0
+    return _by_reading(pairs, by, rows, ["threshold", "coverage", "accuracy", "low", "high"])
 
 
 def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: int = 0) -> pd.DataFrame:
@@ -360,50 +431,46 @@ def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: in
         the folds. A raw noul also gets a `bias`, in log odds. `log_loss`, `brier` and `calibration_error`
         each come `_before` and `_after`. `gain` is the fall in log loss, between `low` and `high`.
     """
-    check_count("folds", folds, least=2)
+    check(Annotated[Count, Field(ge=2)], folds, "folds")
 
-    def rows(run: pd.DataFrame) -> Iterator[Row]:
-        for reading in readings(run):
-            row = {"reading": reading.name, **support(reading.pairs, MIN_PROBLEMS)}
-            if not row["note"] and reading.correct.std() == 0:
-                row["note"] = "nothing to fit: the options are all right or all wrong"
-            yield row if row["note"] else row | _cross_validate(reading, min(folds, row["clusters"]), seed)
+    def rows(reading: Reading) -> list[Row]:
+        if support(reading.pairs, MIN_PROBLEMS)["note"]:
+            return [{}]
+        if reading.correct.std() == 0:
+            return [{"note": "nothing to fit: the options are all right or all wrong"}]
+        return [_cross_validate(reading, folds, seed)]
 
-    columns = ["reading", "temperature", "temperature_low", "temperature_high", "bias", "gain", "low", "high"]
+    columns = ["temperature", "temperature_low", "temperature_high", "bias", "gain", "low", "high"]
     for metric in ("log_loss", "brier", "calibration_error"):
         columns += [f"{metric}_before", f"{metric}_after"]
-    return summarise(whole_problems(pairs, by), by, rows, columns, asked=pairs)
+    return _by_reading(pairs, by, rows, columns)
 
 
 def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:
-    from scipy.stats import t
-    from sklearn.model_selection import GroupKFold
-
-    clusters, correct = reading.pairs["cluster"], reading.correct
+    clusters, correct = pd.factorize(reading.pairs["cluster"])[0], reading.correct
     after, slopes = np.empty_like(reading.p), []
-    splitter = GroupKFold(folds, shuffle=True, random_state=seed)
-    for train, test in splitter.split(reading.p, groups=pd.factorize(clusters)[0]):
+    for train, test in _folds(clusters, folds, seed):
         slope, bias = _fit(reading, train)
         after[test] = _rescaled(reading, slope, bias)[test]
         slopes.append(slope)
     slope, bias = _fit(reading, np.arange(len(correct)))
-    margin = t.ppf(0.975, folds - 1) * np.sqrt((folds - 1) * np.var(slopes))
-    ends = {"temperature": slope, "temperature_low": slope + margin, "temperature_high": slope - margin}
-    row = {name: 1 / end if end > 1e-3 else np.inf for name, end in ends.items()}
+    jackknife = mean_interval(slope + (len(slopes) - 1) * (np.mean(slopes) - slopes))
+    ends = {"temperature": slope, "temperature_low": jackknife.high, "temperature_high": jackknife.low}
+    row = {name: np.inf if end <= 1e-3 else 1 / end for name, end in ends.items()}
     for when, p in [("before", reading.p), ("after", after)]:
-        row[f"log_loss_{when}"] = log_loss(p, correct).mean()
-        row[f"brier_{when}"] = squared_error(p, correct).mean()
-        row[f"calibration_error_{when}"] = calibration_error(p, correct, binned(p, 10))
-    gains = log_loss(reading.p, correct) - log_loss(after, correct)
-    bounds = (-MAX_LOG_LOSS, MAX_LOG_LOSS)
-    return row | mean(gains, clusters, "gain", bounds) | ({"bias": bias} if reading.is_noul else {})
+        row[f"log_loss_{when}"] = _log_loss(p, correct).mean()
+        row[f"brier_{when}"] = _squared_error(p, correct).mean()
+        row[f"calibration_error_{when}"] = _calibration_error(p, correct, _binned(p))
+    gains = _log_loss(reading.p, correct) - _log_loss(after, correct)
+    gain = mean_interval(gains, clusters, within=(-MAX_LOG_LOSS, MAX_LOG_LOSS))
+    return row | named(gain, "gain") | {"bias": bias if reading.is_noul else np.nan}
 
 
 def _rescaled(reading: Reading, slope: float, bias: float) -> np.ndarray:
     if reading.is_noul:
         p = reading.p.clip(FLOOR, 1 - FLOOR)
         return 1 / (1 + np.exp(-bias) * ((1 - p) / p) ** slope)
-    return normalised(np.maximum(reading.p, FLOOR) ** slope, reading.problem)
+    return _normalised(np.maximum(reading.p, FLOOR) ** slope, reading.problem)
 
 
 def _fit(reading: Reading, rows: np.ndarray) -> tuple[float, float]:
@@ -418,5 +485,4 @@ def _fit(reading: Reading, rows: np.ndarray) -> tuple[float, float]:
         likelihood = np.where(right, p, 1 - p if reading.is_noul else 1)
         return -np.log(np.maximum(likelihood, 1e-300)).mean()
 
-    slope, bias = minimize(surprise, [1.0, 0.0], bounds=[(0, MAX_SLOPE), (-MAX_SLOPE, MAX_SLOPE)]).x
-    return slope, bias
+    return minimize(surprise, [1.0, 0.0], bounds=[(0, MAX_SLOPE), (-MAX_SLOPE, MAX_SLOPE)]).x

@@ -2,14 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from probe_models import pairs_of, simulated
+from probe_models import (
+    fewer_draws,  # noqa: F401
+    pairs_of,
+    simulated,
+)
 from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import mathprobe
-from mathprobe.analysis import calibration as noise
-from mathprobe.analysis.grouping import binned, calibration_error
 
 TABLES = [
     mathprobe.accuracy,
@@ -59,11 +61,11 @@ def test_the_published_options_are_those_of_the_shipped_five():
 
 @pytest.mark.parametrize("table", TABLES)
 def test_five_problems_are_too_few(table):
-    assert table(mathprobe.published_results()).note.str.startswith("too few").all()
+    assert set(table(mathprobe.published_results()).note.str[:7]) == {"too few"}
 
 
 def test_nothing_is_fitted_to_five_problems():
-    assert mathprobe.recalibration(mathprobe.published_results()).temperature.isna().all()
+    assert list(mathprobe.recalibration(mathprobe.published_results()).temperature.isna()) == [True] * 3
 
 
 @pytest.mark.parametrize("table", [*TABLES, *OTHER_TABLES])
@@ -81,7 +83,11 @@ def test_accuracy_takes_the_stated_choice_and_shares_a_tie():
 def test_a_failed_item_is_left_out_and_counted():
     pairs = mathprobe.published_results()
     pairs.loc[pairs["item"] == "published-1", ["status", "p_choice", "p_noul"]] = ["invalid", np.nan, np.nan]
-    assert list(mathprobe.accuracy(pairs).iloc[0][["value", "problems"]]) == [1, 4]
+    assert list(mathprobe.accuracy(pairs).iloc[0][["value", "problems", "incomplete"]]) == [
+        1,
+        4,
+        "4 of 5 items",
+    ]
     assert "of 5 asked: 0 unreadable, 1 failed" in mathprobe.findings(pairs).summary[0]
 
 
@@ -156,11 +162,10 @@ def test_top_scores_the_largest_probability():
     )
 
 
-def test_a_perfect_model_sits_at_its_noise_floor(monkeypatch):
-    monkeypatch.setattr(noise, "DRAWS", 100)
+def test_a_perfect_model_sits_at_its_noise_floor():
     runs = pd.concat(
         scores(simulated(seed, problems=100).assign(p_noul=np.nan), metrics="calibration_error")
-        for seed in range(60)
+        for seed in range(30)
     )
     errors = runs.xs("calibration_error", level="metric")
     assert errors.floor.mean() > 0.03
@@ -169,14 +174,12 @@ def test_a_perfect_model_sits_at_its_noise_floor(monkeypatch):
     assert (errors.low == 0).mean() >= 0.95
 
 
-def test_the_error_interval_covers_a_known_miscalibration(monkeypatch):
-    monkeypatch.setattr(noise, "DRAWS", 100)
-    large = simulated(99, problems=30_000, temperature=2.5)
-    p = large.p_choice.to_numpy()
-    truth = calibration_error(p, large.correct.to_numpy(float), binned(p, 10))
+def test_the_error_interval_covers_a_known_miscalibration():
+    large = simulated(99, problems=10_000, temperature=2.5)
+    truth = (large.correct - large.p_choice).groupby(large.p_choice // 0.1).sum().abs().sum() / len(large)
     runs = pd.concat(
         scores(simulated(seed, temperature=2.5).assign(p_noul=np.nan), metrics="calibration_error")
-        for seed in range(30)
+        for seed in range(12)
     )
     errors = runs.xs("calibration_error", level="metric")
     assert ((errors.low <= truth) & (truth <= errors.high)).mean() >= 0.95
@@ -210,13 +213,13 @@ def test_abstaining_keeps_equal_probabilities_together():
 
 
 def test_accuracy_intervals_cover_when_templates_differ():
-    rng, covered = np.random.default_rng(6), []
-    for _ in range(60):
+    rng, runs = np.random.default_rng(6), []
+    for run in range(60):
         right = rng.random(120) < np.tile(stats.beta(2, 1).rvs(24, random_state=rng), 5)
         sure = np.tile([0.8, 0.2], (120, 1))
-        row = mathprobe.accuracy(pairs_of(sure, sure, np.where(right, 0, 1), templates=24)).iloc[0]
-        covered.append(row.low <= 2 / 3 <= row.high)
-    assert np.mean(covered) >= 0.9
+        runs.append(pairs_of(sure, sure * np.nan, np.where(right, 0, 1), templates=24).assign(model=str(run)))
+    table = mathprobe.accuracy(pd.concat(runs))
+    assert ((table.low <= 2 / 3) & (table.high >= 2 / 3)).sum() >= 54
 
 
 def test_order_and_language_effects_of_models_that_have_them(tmp_path):

@@ -4,9 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from probe_models import simulated
+from probe_models import (
+    fewer_draws,  # noqa: F401
+    pairs_of,
+    simulated,
+)
 
 import mathprobe
+from mathprobe.analysis.grouping import main_form, shared_problems
 
 
 def lose(pairs, items, status="unreadable"):
@@ -14,20 +19,18 @@ def lose(pairs, items, status="unreadable"):
     return pairs.assign(status=pairs.status.mask(lost, status), p_choice=pairs.p_choice.mask(lost))
 
 
-@pytest.mark.parametrize(
-    "name", ["accuracy", "lift", "noul_sums", "reliability", "abstention", "recalibration"]
-)
+@pytest.mark.parametrize("name", ["lift", "position_effects", "reliability", "abstention", "recalibration"])
 def test_every_row_says_what_was_left_out(name):
     whole = simulated(0, problems=20)
     short = lose(lose(whole, ["p00000", "p00001"]), ["p00002"], "missing").assign(model="short")
     table = getattr(mathprobe, name)(pd.concat([whole, short]))
     flagged = table.note.str.endswith("left out, of 20 asked: 2 unreadable, 1 missing")
-    assert flagged.equals(table.model == "short")
+    assert flagged.any() and flagged.equals(table.model == "short")
     assert list(table.left_out) == pytest.approx(list(0.15 * flagged))
 
 
-def test_accuracy_is_bounded_by_what_the_unread_replies_could_have_been():
-    pairs = lose(mathprobe.published_results(), ["published-1"])
+def test_accuracy_is_bounded_by_what_the_missing_replies_could_have_been():
+    pairs = lose(mathprobe.published_results(), ["published-1"], "missing")
     row = mathprobe.accuracy(pairs).iloc[0]
     assert list(row[["value", "if_wrong", "if_right"]]) == pytest.approx([1, 0.8, 1])
     by_topic = mathprobe.accuracy(pairs, by="topic").query("measure == 'choice'")
@@ -58,9 +61,70 @@ def test_leaving_the_hard_problems_unanswered_wins_no_comparison():
     wrong = whole["item"][whole.chosen & ~whole.correct]
     pairs = pd.concat([whole, lose(whole, wrong, "provider_error").assign(model="timid")])
     table = mathprobe.model_differences(pairs)
+    assert set(table.difference) == {0} and set(table.unmatched) == {len(wrong)}
+    assert list(table.p_holm.dropna()) == [1, 1], "only the accuracies have a test where nothing varies"
+
+
+def test_an_unreadable_reading_is_wrong_and_the_items_other_readings_stand():
+    whole = pairs_of([[0.9, 0.1]] * 4, [[0.8, 0.3]] * 4, [0] * 4)
+    pairs = lose(whole, ["p00000", "p00001"]).assign(model="unsure")
+    pairs.loc[5, "p_noul"], pairs.loc[4:5, "status"] = np.nan, "unreadable"
+    table = mathprobe.accuracy(pairs)
     assert (
-        (table.difference == 0).all() and (table.p_holm == 1).all() and set(table.unmatched) == {len(wrong)}
+        list(table.value) == [0.5, 0.75, 0.25] and set(table.problems) == {4} and set(table.left_out) == {0}
     )
+    assert list(mathprobe.noul_sums(pairs).iloc[0][["problems", "left_out"]]) == [3, 0.25]
+    assert list(mathprobe.lift(pairs).pairs) == [2, 1] and mathprobe.findings(pairs).right[0] == 2
+    gaps = mathprobe.model_differences(pd.concat([whole, pairs])).set_index(["reading", "metric"])
+    assert list(gaps.difference.xs("accuracy", level="metric")) == [0.5, 0.25]
+    assert list(gaps.loc["choice", "brier"][["difference", "problems", "unmatched"]]) == [0, 1, 3]
+
+
+def test_four_flipped_templates_are_not_significant():
+    sure = np.tile([0.9, 0.1], (30, 1))
+    first, second = pairs_of(sure, sure, [0] * 30), pairs_of(np.r_[1 - sure[:4], sure[4:]], sure, [0] * 30)
+    row = mathprobe.model_differences(pd.concat([first, second.assign(model="worse")])).iloc[0]
+    assert row.metric == "accuracy" and row.p > 0.05 and row.low < 0 < row.difference
+
+
+def test_baselines_change_no_comparison_between_models():
+    names = ["a", "b", "baseline/c", "baseline/d"]
+    runs = [simulated(3, problems=30, temperature=t).assign(model=name) for t, name in enumerate(names, 1)]
+    alone, mixed = (mathprobe.model_differences(pd.concat(some)) for some in (runs[:2], runs))
+    pd.testing.assert_frame_equal(mixed.query("other == 'b'"), alone)
+    assert alone.p_holm.count() and mixed.p_holm.count() == alone.p_holm.count()
+    assert mathprobe.model_differences(pd.concat(runs[2:])).p_holm.count() == alone.p_holm.count()
+
+
+def test_runs_in_one_figure_share_their_problems():
+    english = simulated(0, problems=20)
+    chinese, unrelated = english[:20].assign(language="zh"), english[:8].assign(model="other", base="x")
+    pairs = pd.concat([chinese, english, unrelated])
+    assert dict(shared_problems(pairs).groupby("language")["item"].nunique()) == {"en": 5, "zh": 5}
+    assert set(shared_problems(pairs).model) == {"simulated"}
+    assert list(main_form(pairs).groupby(["model", "language"]).size()) == [8, 80]
+
+
+def test_a_finding_claims_no_more_than_its_interval_allows():
+    good = simulated(5, noul_bias=1).assign(model="good")
+    guess = good.assign(model="guess", chosen=good.position == 1, p_noul=good.p_choice)
+    found = mathprobe.headlines(pd.concat([good, guess])).groupby(["model", "about"]).first().finding
+    assert "over guess" in found["good", "leader"] and found["good", "leader"].endswith("above 0.")
+    assert found["good", "accuracy"].endswith("above chance.") and "above 0" in found["good", "lift"]
+    assert "not clearly" in found["guess", "accuracy"] and "not clearly" in found["good", "calibration"]
+    assert "no interval" in found["guess", "lift"]
+    twins = mathprobe.headlines(pd.concat([good, good.assign(model="twin")])).query("about == 'leader'")
+    assert list(twins.finding.str.contains("not clearly")) == [True]
+    assert (
+        list(mathprobe.headlines(mathprobe.published_results()).finding.str.contains("too few")) == [True] * 5
+    )
+
+
+def test_the_verdicts_name_what_was_chosen():
+    pairs = lose(pairs_of([[0.3, 0.7], [0.6, 0.4], [1, 0]], np.ones((3, 2)), [0, 0, 0]), ["p00002"])
+    table = mathprobe.verdicts(pairs.assign(chosen=pairs.chosen.where(pairs.p_choice.notna())))
+    assert list(table.choice.fillna("")) == ["B", "A", ""] and set(table.answer) == {"A"}
+    assert list(table.right) == [0, 1, 0] and list(table.p_choice[:2]) == [0.7, 0.6]
 
 
 def test_problems_that_share_only_their_ids_are_not_compared():

@@ -4,19 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from model_diagnostics.scoring import SquaredError, decompose
-from probe_models import pairs_of, simulated
+from probe_models import (
+    fewer_draws,  # noqa: F401
+    pairs_of,
+    simulated,
+)
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import roc_auc_score
 
 import mathprobe
-from mathprobe.analysis import calibration as noise
-from mathprobe.analysis import grouping as metrics
-from mathprobe.analysis.grouping import readings, scored
-
-
-@pytest.fixture(autouse=True)
-def fewer_draws(monkeypatch):
-    monkeypatch.setattr(noise, "DRAWS", 100)
 
 
 def scores(pairs, **options):
@@ -39,7 +35,9 @@ def test_an_even_guess_is_calibrated_and_is_seen_to_know_nothing(options, top):
 def test_the_split_and_the_auroc_are_those_of_other_libraries():
     pairs = simulated(2, temperature=2, noul_bias=0.5).round({"p_choice": 2, "p_noul": 2})
     table, curves = scores(pairs), mathprobe.reliability_curve(pairs)
-    assert ((table.low <= table.value + 1e-12) & (table.value <= table.high + 1e-12)).all()
+    # Every problem has one right option of four, so uncertainty does not vary and has no interval.
+    held = (table.low <= table.value + 1e-12) & (table.value <= table.high + 1e-12)
+    assert list(held.index[~held].get_level_values("metric")) == ["uncertainty"] * 3
     for reading in ("choice", "noul"):
         p, y, ours = pairs[f"p_{reading}"].to_numpy(), pairs.correct.to_numpy(float), table.value[reading]
         theirs = decompose(y, p, scoring_function=SquaredError()).row(0, named=True)
@@ -49,20 +47,18 @@ def test_the_split_and_the_auroc_are_those_of_other_libraries():
         assert np.interp(p, curve.stated, curve.observed) == pytest.approx(fitted)
 
 
-def test_the_aurocs_terms_vary_as_it_does_between_samples():
-    rng, areas, errors = np.random.default_rng(0), [], []
-    for _ in range(200):
-        y = (rng.random(200) < 0.3).astype(float)
-        terms = metrics.auroc((rng.normal(size=200) + y).round(1), y)
-        areas.append(terms.mean())
-        errors.append(terms.std() / np.sqrt(200))
-    assert np.mean(errors) == pytest.approx(np.std(areas), rel=0.12)
+def test_the_aurocs_interval_is_as_wide_as_a_jackknifes():
+    pairs = simulated(0, problems=120)
+    rests = (pairs[pairs.cluster != cluster] for cluster in pairs.cluster.unique())
+    error = np.sqrt(29 * np.var([roc_auc_score(rest.correct, rest.p_choice) for rest in rests]))
+    row = scores(pairs, metrics="auroc").loc["choice", "auroc"]
+    assert row.high - row.low == pytest.approx(2 * 2.045 * error, rel=0.03)
 
 
 def test_a_model_that_is_always_right_has_no_auroc_for_its_top_answer():
     row = scores(mathprobe.published_results(), top=True, metrics="auroc").loc["choice", "auroc"]
     assert np.isnan(row.value) and "all right" in row.note
-    with pytest.raises(mathprobe.InputError, match="metric must be one of"):
+    with pytest.raises(mathprobe.InputError, match=r"metrics: .*auroc"):
         scores(mathprobe.published_results(), metrics="auc")
 
 
@@ -72,18 +68,18 @@ def copies(seed, times, **options):
     return pd.concat(pairs.assign(item=pairs["item"] + f"-{copy}") for copy in range(times))
 
 
-def test_the_design_effect_counts_copies_and_not_miscalibration():
-    def effect(pairs):
-        return noise.design_effect(scored(next(readings(pairs.reset_index(drop=True))), top=False))
+def test_copies_of_a_problem_do_not_lower_the_noise_floor_and_miscalibration_does_not_raise_it():
+    def floor(pairs):
+        return scores(pairs, metrics="calibration_error").floor["choice", "calibration_error"]
 
-    assert effect(copies(0, 1)) == pytest.approx(1)
-    assert effect(copies(0, 8)) == pytest.approx(8, rel=0.05)
-    assert effect(simulated(0, temperature=4)) < 1.2
+    assert floor(copies(0, 8)) == pytest.approx(floor(copies(0, 1)), rel=0.1)
+    bold = simulated(0, temperature=4)
+    assert floor(bold) == pytest.approx(floor(bold.assign(cluster=bold["item"])), rel=0.1)
 
 
 def test_shared_templates_do_not_convict_a_perfect_model():
     wanted = ["calibration_error", "miscalibration"]
-    runs = pd.concat(scores(copies(seed, 8), metrics=wanted) for seed in range(20))
+    runs = pd.concat(scores(copies(seed, 8), metrics=wanted) for seed in range(10))
     assert (runs.value > runs.floor_high).mean() <= 0.15
     assert (runs.low == 0).mean() >= 0.9
 

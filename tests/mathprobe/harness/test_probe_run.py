@@ -34,7 +34,7 @@ def test_the_public_names():
         "published_results recalibration recorded_results reliability run run_config save_items usage vary "
         "write_report"
     )
-    added = "level_effects model_differences reliability_curve score_errors"
+    added = "headlines level_effects model_differences reliability_curve score_errors verdicts"
     functions = f"{released} {added}".split()
     assert sorted(mathprobe.__all__) == sorted([*functions, "plots"])
     assert all(callable(getattr(mathprobe, name)) for name in functions)
