@@ -29,12 +29,13 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidat
 
 @contextmanager
 def checking(where: object = "") -> Iterator[None]:
-    """Raise pydantic's complaints inside the block as an `InputError` that begins with `where`."""
+    """Raise pydantic's complaints, or any `InputError`, as an `InputError` that begins with `where`."""
     try:
         yield
-    except ValidationError as error:
+    except (ValidationError, InputError) as error:
         # Pydantic's own message and traceback quote the input, which may be a secret.
-        raise InputError(f"{where}: {explain(error)}" if where else explain(error)) from None
+        cause = explain(error) if isinstance(error, ValidationError) else error
+        raise InputError(f"{where}: {cause}" if where else str(cause)) from None
 
 
 def check(kind: Any, value: object, where: object = "") -> Any:

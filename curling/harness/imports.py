@@ -34,7 +34,7 @@ from curling.harness.results import (
 )
 from labkit.console import track
 from labkit.errors import InputError, explain
-from labkit.files import StrPath, check_depth, data_path, parse_number, read_jsonl, read_table
+from labkit.files import StrPath, check_depth, data_path, parse_number, read_jsonl, read_table, unguard
 from labkit.models import Model, variant_label
 from labkit.replies import Json, Reply, storable
 from labkit.runlog import RunLog
@@ -71,6 +71,8 @@ def record_batches(
     blank, searching = [], any(map(release_error_of, layouts or ()))
     for place, record in track(records.items(), len(records), "row", show=searching):
         try:
+            if isinstance(record, InputError):
+                raise record
             row = _row(cells := _cells(record), record, known, rules, own_layouts=layouts is not None)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
@@ -317,6 +319,8 @@ def _records(path: Path) -> dict[str, Mapping[Any, Any]]:
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         return {f"line {line}": record for line, record in read_jsonl(path, max_bytes=MAX_FILE_BYTES).items()}
     table = read_table(path, REQUIRED, max_bytes=MAX_FILE_BYTES)
+    if "schema_version" in table and "win_chance" in table:
+        table = table.map(unguard)
     if "reply" not in table and (missing := [name for name in NUMBERS if name not in table]):
         raise InputError(
             f"{path}: the header row needs x, vx and vz, or else reply; missing: {', '.join(missing)}"

@@ -1,21 +1,34 @@
 """Any number of checked problems from a seed, and paired variants of any problems."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import math
 import random
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from labkit.errors import InputError, check_count
-from mathprobe.problems.items import Items, Source, data_set, load_items, options
-from mathprobe.problems.questions import FORMS, WORDINGS, Sample, check_language, make_sample
+from pydantic import Field
+
+from labkit.errors import Count, InputError, check, checked
+from mathprobe.problems.items import (
+    WORDINGS,
+    Items,
+    Language,
+    Sample,
+    Seed,
+    Source,
+    data_set,
+    load_items,
+    make_sample,
+    options,
+)
 
 if TYPE_CHECKING:
     from mathprobe.problems.templates.parts import Problem, Template
 
+Form = Literal["plain", "rotated", "negated", "options_shown", "answer_absent", Language]
+Topics = Annotated[list[Literal["calculus", "linear algebra", "probability"]], Field(min_length=1)]
+Levels = Annotated[list[Annotated[Count, Field(le=4)]], Field(min_length=1)]
 Setting = tuple[bool, bool]
 SETTINGS: tuple[Setting, ...] = ((False, False), (False, True), (True, False), (True, True))
 KEYS = "ABCD"
@@ -28,13 +41,14 @@ WIDEST_RATIO = 3
 REPEATS_BEFORE_STRETCH = 8
 
 
+@checked
 def generate_items(
-    n: int,
+    n: Count,
     *,
-    seed: int = 0,
-    language: str = "en",
-    topics: str | Iterable[str] | None = None,
-    level: int | Iterable[int] = 1,
+    seed: Seed = 0,
+    language: Language = "en",
+    topics: "str | Iterable[str] | None" = None,
+    level: "int | Iterable[int]" = 1,
 ) -> Items:
     """Generate different problems with four options each, taking the templates in turn.
 
@@ -55,17 +69,10 @@ def generate_items(
     """
     from mathprobe.problems.templates import LEVELS, TOPICS  # This loads sympy, which nothing else needs.
 
-    check_count("n", n)
-    check_count("seed", seed, least=0)
-    check_language(language)
-    levels = [*level] if isinstance(level, Iterable) else [level]
-    if not levels:
-        raise InputError("level must be one or more of 1, 2, 3 and 4, not an empty list")
-    for one in levels:
-        check_count("level", one, len(LEVELS))
-    wanted = [*TOPICS] if topics is None else [topics] if isinstance(topics, str) else [*topics]
-    if not wanted or any(topic not in TOPICS for topic in wanted):
-        raise InputError(f"topics must be among {', '.join(map(repr, TOPICS))}, not {wanted!r}")
+    levels = check(Levels, level if isinstance(level, Iterable) else [level], "level")
+    wanted = (
+        TOPICS if topics is None else check(Topics, [topics] if isinstance(topics, str) else topics, "topics")
+    )
     groups = [
         [_samples(template, topic, one, seed) for template in LEVELS[one][topic]]
         for topic, one in itertools.product(TOPICS, LEVELS)
@@ -73,10 +80,10 @@ def generate_items(
     ]
     streams = [stream for turn in itertools.zip_longest(*groups) for stream in turn if stream]
     samples = map(next, itertools.islice(itertools.cycle(streams), n))
-    return data_set([sample if language == "en" else translated(sample, language) for sample in samples])
+    return data_set([sample if language == "en" else _translated(sample, language) for sample in samples])
 
 
-def _samples(template: Template, topic: str, level: int, seed: int) -> Iterator[Sample]:
+def _samples(template: "Template", topic: str, level: int, seed: int) -> Iterator[Sample]:
     from mathprobe.problems.templates.parts import show
 
     rng = random.Random(f"{seed}/{template.name}")
@@ -95,28 +102,16 @@ def _samples(template: Template, topic: str, level: int, seed: int) -> Iterator[
             "working": template.working,
             "slips": {key: made[0] if len(made) == 1 else TWO_SLIPS for key, made in slips.items() if made},
             "translations": {"zh": problem.zh},
-            "seed": int(seed),
-            **({"level": level} if level > 1 else {}),  # `level_of` says why level 1 goes unrecorded.
+            "seed": seed,
+            **({"level": level} if level > 1 else {}),
         }
         yield make_sample(id, problem.en, texts, KEYS[order.index(right)], metadata)
 
 
 def families(
-    template: Template, rng: random.Random, *, close: bool = False
-) -> Iterator[dict[Setting, Problem]]:
-    """Draw endless families of four sibling problems, each checked, with four different answers.
-
-    A family is kept or dropped whole, before the sibling to ask is chosen: anything else could
-    favour one sibling, and so leak the answer.
-
-    Args:
-        template: The kind of problem.
-        rng: The source of the numbers drawn.
-        close: Keep only families whose answers have one sign and a similar size.
-
-    Returns:
-        Each family's problems, by the setting of their switches. No problem comes twice.
-    """
+    template: "Template", rng: random.Random, *, close: bool = False
+) -> Iterator[dict[Setting, "Problem"]]:
+    """Endless families of four sibling problems with different answers, of one sign and size if `close`."""
     from mathprobe.problems.templates.parts import Draw, UnusableDraw
 
     seen: set[str] = set()
@@ -127,6 +122,7 @@ def families(
             family = {setting: template.make(Draw(seed, stretch), *setting) for setting in SETTINGS}
         except UnusableDraw:
             continue
+        # A family is kept or dropped whole, since favouring one sibling would leak the answer.
         values = [_checked_value(problem) for problem in family.values()]
         if any(math.isclose(*pair, rel_tol=SMALLEST_GAP) for pair in itertools.combinations(values, 2)):
             continue
@@ -140,7 +136,7 @@ def families(
             stretch += 1
 
 
-def _checked_value(problem: Problem) -> float:
+def _checked_value(problem: "Problem") -> float:
     value = float(problem.exact)
     if not math.isclose(value, problem.numeric, rel_tol=CHECK_TOLERANCE, abs_tol=0 if value else 1e-8):
         raise ArithmeticError(
@@ -149,7 +145,7 @@ def _checked_value(problem: Problem) -> float:
     return value
 
 
-def _slips(template: Template, right: Setting, other: Setting) -> list[str]:
+def _slips(template: "Template", right: Setting, other: Setting) -> list[str]:
     """The slips that lead from one sibling's problem to another's answer."""
     steps = zip(template.switches, right, other, strict=True)
     return [switch.when_on if on else switch.when_off for switch, on, there in steps if on != there]
@@ -178,9 +174,7 @@ def vary(items: Source, form: str, *more: str) -> Items:
         >>> [sample["id"] for sample in vary("five", "plain", "negated")["samples"]][4:6]
         ['five-5', 'five-1.negated']
     """
-    forms = list(dict.fromkeys((form, *more)))
-    if unknown := [name for name in forms if name not in (*FORMS, *WORDINGS)]:
-        raise InputError(f"the form {unknown[0]!r} is not one of {', '.join([*FORMS, *WORDINGS])}")
+    forms = [check(Form, name, "form") for name in dict.fromkeys((form, *more))]
     samples = load_items(items)["samples"]
     variants = [_variant(sample, name) for name in forms for sample in samples]
     return load_items(data_set(variants))
@@ -190,7 +184,7 @@ def _variant(sample: Sample, form: str) -> Sample:
     if form == "plain":
         return sample
     if form in WORDINGS:
-        return translated(sample, form)
+        return _translated(sample, form)
     texts, answer, metadata = _taken_apart(sample)
     keys = list(texts)
     origins = keys[-1:] + keys[:-1] if form == "rotated" else keys
@@ -215,16 +209,8 @@ def _variant(sample: Sample, form: str) -> Sample:
     )
 
 
-def translated(sample: Sample, language: str) -> Sample:
-    """Put a sample into another language.
-
-    Args:
-        sample: A plain sample, whose metadata holds the problem's `translations`.
-        language: "en" or "zh".
-
-    Returns:
-        The sample in that language.
-    """
+def _translated(sample: Sample, language: str) -> Sample:
+    """A plain sample in another language, from the `translations` in its metadata."""
     texts, answer, metadata = _taken_apart(sample)
     if metadata["language"] == language:
         return sample

@@ -1,255 +1,689 @@
-"""A table with one problem per row, turned into samples in the standard wording.
+"""A table with one problem per row, read into each problem's text, options and right key.
 
-Whatever one row cannot settle is decided once for the table: how its answers are read, whether its options
-have prefixes, its language, and whether to shuffle.
+Whatever one row cannot settle is decided once for the table: which column holds what, whether the options
+have prefixes, how the answers are read, and whether to shuffle.
 """
 
+import ast
+import contextlib
+import datetime
 import hashlib
-import math
+import io
+import json
 import random
 import re
+import string
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from labkit.errors import InputError
-from mathprobe.problems import cells as read
-from mathprobe.problems.answer_keys import Answer, choose_reading
-from mathprobe.problems.questions import CHINESE, WORDINGS, Sample, make_sample
-from mathprobe.problems.shapes import NOTES, Shape, find_shape
-from mathprobe.problems.sources import MAX_ROWS, Row
+import numpy as np
+import pandas as pd
+from python_calamine import CalamineWorkbook
 
-FEWEST_TO_SHUFFLE = 3
-_LANGUAGES = {"english": "en", "chinese": "zh", "中文": "zh"}
-_ENGLISH = re.compile(r"(?<![\\\w])[A-Za-z]{2,} [A-Za-z]{2,}")
+from labkit import files
+from labkit.errors import InputError, checking
+from labkit.files import column_names
+
+Columns = Mapping[str, str | int | Sequence[str | int] | None]
+Shape = dict[str, list[str]]  # The columns of each role, and under "reading" how the answers are read.
+MAX_ROWS = 500_000
+MAX_EMPTY_CELLS = 2_000_000
+
+# Each is a `columns` argument. The first whose columns are all there applies, but its way of reading the
+# answers holds only if the rows agree with it. AQuA needs no more than the usual names.
+PRESETS = {
+    "MMLU-Pro": {"answer_index": "answer_index", "topic": "category"},
+    "MMLU": {"options": "choices", "answer_index": "answer", "topic": "subject"},
+    "AGIEval": {"passage": "passage", "options": "options", "answer": "label"},
+    "ARC": {"options": "choices", "answer_key": "answerkey"},
+    "GPQA": {"answer": "correct_answer", "topic": "high-level_domain"},
+}
+READINGS = {
+    "answer_index": "a position that counts from 0",
+    "answer_number": "a position that counts from 1",
+    "answer_key": "an option's key",
+    "answer_text": "an option's text",
+}
+NOTES = ("id", "cluster", "topic", "level", "language", "pair_id")
+ROLES = ("problem", "passage", "options", "wrong", "answer", *READINGS, *NOTES)
+# Any other role goes to the first of these names that the table has. A dot reaches into a nested field.
+USUAL = {
+    "problem": ["problem", "question.stem", "question", "question_stem"],
+    "passage": ["passage"],
+    "options": ["options", "question.choices", "choices", "choices.text"],
+    "answer": [
+        *("answer_index", "answer", "correct", "correct_answer", "correct_option"),
+        *("answer_number", "answer_key", "answerkey", "label", "target", "gold", "answer_text"),
+    ],
+}
+
+_LISTS = (list, tuple, np.ndarray)
+_FIRST_POSITION = {"answer_index": 0, "answer_number": 1}
+_RESERVED = ("base", "form", "origins", "slips", "translations")
+_WRONG = re.compile(r"((incorrect|wrong)_?answers?|distractors?)_?\d*")
 _ANSWER_LIKE = re.compile(r"(^|[_.])(ans|answers?|correct|gold|key|labels?|solution|truth)($|[_.])|答案")
+_ANSWER_AGAIN = re.compile(
+    r"(correct|gold|ground|right|true)_?(choice|label|option|truth)|key|solution|(正确)?答案"
+    r"|((correct|final|gold|right|true)_?)?ans(wer)?(_?(idx|index|key|label|letter|value|2))?"
+)
+_SEPARATOR = re.compile(r"[;|\n；，、]|,(?!\d{3}\b)| / ")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+# What a spreadsheet leaves of 1/2 or -e + 1 when the column is not formatted as text.
+_MANGLED = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d|\d\d?月\d\d?日|#(name\?|value!|ref!|div/0!)", re.I)
+_QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
+# A point that touches a digit is a decimal point, unless nothing else ends the prefix, as in "A.25".
+_BRACKETED = re.compile(r"[(（\[]?([A-Za-z])\s?[)）\]](?::|\.(?!\d|\.\.))?\s*")
+_PREFIX = re.compile(rf"{_BRACKETED.pattern}|([A-Z])(?! \.\d)\s?[.．、：]\s*|([A-Za-z])\s?[.:]\s+")
 _PADDING = "N/A"
+_NO_ANSWERS = "To load the problems without answers, pass columns={'answer': None}."
 
 
-class _Problem(NamedTuple):
-    text: str
-    answer: Answer
-    notes: dict[str, str]  # The row's other cells.
-    key: str | None = None  # The right option, once the table's answers have been read.
+@dataclass
+class Row:
+    """A row of a table, or a sample of a data set, and what has been read from it so far."""
+
+    place: str
+    cells: Any
+    fault: str = ""
+    text: str = ""
+    given: dict[str, str] = field(default_factory=dict)  # The options as written, empty ones included.
+    options: dict[str, str] = field(default_factory=dict)  # The same without prefixes.
+    key: str | None = None
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
-def table_samples(
-    rows: list[Row], named: dict[str, list[str]], *, language: str | None, shuffle: bool | None, seed: int
-) -> list[Row]:
-    """Turn each row of a table into a sample, or into the reason why it cannot be one.
+def each(rows: list[Row], step: Callable[..., None], *more: Any) -> list[Row]:
+    """Take each usable row one step further, note any fault in it, and return those still usable."""
+    for row in rows:
+        try:
+            if not row.fault:
+                step(row, *more)
+        except InputError as error:
+            row.fault = str(error)
+    return [row for row in rows if not row.fault]
 
-    Args:
-        rows: The table.
-        named: The columns that the user named, from `checked_columns`.
-        language: The language of the questions, or None to go by the problems.
-        shuffle: Whether to shuffle the options, or None to do so if the right one always comes first.
-        seed: The seed of the shuffle.
 
-    Returns:
-        A sample or an `InputError` in the place of each row that is not blank.
-    """
+def read_problems(rows: list[Row], named: Shape, shuffle: bool | None, seed: int) -> list[Row]:
+    """Read every row that is not blank, each into a problem or a fault."""
     if len(rows) > MAX_ROWS:
         raise InputError(f"more than the limit of {MAX_ROWS:,} rows")
-    rows = [row for row in each(rows, _cells) if row.content]
+    usable = [row for row in each(rows, _flatten) if row.cells]
+    rows = [row for row in rows if row.fault or row.cells]
     if not rows:
         raise InputError("no problems were found")
-    if not (table := _good(rows)):
+    if not usable:
         return rows
-    filled = {name for cells in table for name, value in cells.items() if not _is_empty(value)}
-    shape = find_shape(table, filled, named)
-    _warn_of_lost_options(rows, shape)
-    given = _good(each(rows, lambda cells: read.options_of(cells, shape)))
-    prefixed = 2 * sum(map(read.is_prefixed, given)) >= len(given)
-    rows = each(rows, lambda cells: _problem(cells, shape, prefixed))
-    if not (problems := _good(rows)):
-        return rows
-    reading = "key" if shape.wrong else shape.reading
-    answers = [problem.answer for problem in problems if problem.answer.cell]
-    reading = reading or choose_reading(answers, shape.answer or "", shape.expected or "key" * prefixed)
-    rows = each(rows, lambda problem: _answered(problem, reading, shape))
-    if named.get("answer") != []:
-        _check_for_answers(rows, shape)
-    if shuffle is None:
-        shuffle = bool(shape.wrong) or _always_first(_good(rows))
-    if shuffle:
-        rows = each(rows, lambda problem: _shuffled(problem, seed))
-    for number, row in enumerate(rows, 1):  # Bad rows count, so that mending one changes no other id.
-        if isinstance(row.content, _Problem):
-            row.content.notes.setdefault("id", f"problem-{number}")
-    usual = _usual_language([problem.text for problem in problems])
-    return each(rows, lambda problem: _sample(problem, language or problem.notes.get("language", usual)))
-
-
-def each(rows: list[Row], step: Callable[[Any], Any]) -> list[Row]:
-    """Take every good row one step further.
-
-    Args:
-        rows: Rows, of which some may already hold an `InputError`.
-        step: Makes a row's next content, or raises `InputError`.
-
-    Returns:
-        The rows with their new content, or with the error that stopped them.
-    """
-    done = []
-    for place, content in rows:
-        try:
-            done.append(Row(place, content if isinstance(content, InputError) else step(content)))
-        except (InputError, RecursionError) as error:
-            done.append(Row(place, InputError(str(error))))
-    return done
-
-
-def _good(rows: list[Row]) -> list[Any]:
-    return [row.content for row in rows if not isinstance(row.content, InputError)]
-
-
-def _is_empty(value: Any) -> bool:
-    return len(value) == 0 if isinstance(value, (dict, *read.LISTS)) else not read.text_of(value)
-
-
-def _cells(record: dict[Any, Any]) -> dict[str, Any]:
-    cells = read.flattened(record)
-    return {} if all(map(_is_empty, cells.values())) else cells
-
-
-def _warn_of_lost_options(rows: list[Row], shape: Shape) -> None:
-    """Point out missing cells among the options, where nearly every row has them all.
-
-    pandas reads the options "None" and "N/A" as missing, and the problem would be asked without them.
-    """
-    columns = shape.wrong if isinstance(shape.options, str) else shape.options.values() or shape.wrong
-    places = [
-        place
-        for place, cells in rows
-        if isinstance(cells, dict) and any(_is_nan(cells.get(name)) for name in columns)
-    ]
-    if 0 < 2 * len(places) < len(rows):
-        warnings.warn(
-            f"An option is missing in {len(places)} of {len(rows)} rows, first in {places[0]}. If pandas "
-            "read the file, it may have been None or N/A: pass the path, or read with keep_default_na=False.",
-            stacklevel=4,
-        )
-
-
-def _is_nan(value: Any) -> bool:
-    return isinstance(value, float) and math.isnan(value)
-
-
-def _problem(cells: dict[str, Any], shape: Shape, prefixed: bool) -> _Problem:
-    if isinstance(cells.get(shape.problem), (dict, *read.LISTS)):
-        raise InputError(
-            "the problem must be text. Name a field inside it, as in columns={'problem': 'a.b'}."
-        )
-    if not (text := read.text_of(cells.get(shape.problem))):
-        raise InputError("the problem is empty")
-    given = read.options_of(cells, shape)
-    answer = read.answer_of(cells.get(shape.answer or ""))
-    if shape.wrong:
-        if not answer:
-            raise InputError("the right answer is empty")
-        answer = next(iter(given))
-    listed = (
-        [shape.options.removesuffix(".text")] if isinstance(shape.options, str) else shape.options.values()
-    )
-    used = {shape.problem, shape.passage, shape.answer, *shape.wrong, *listed}
-    notes = {
-        name: note
-        for name, value in (cells | {name: cells.get(column) for name, column in shape.notes.items()}).items()
-        if name not in used or name in shape.notes
-        if name.rpartition(".")[0] not in used and not isinstance(value, dict)
-        if (note := read.text_of(value))
-    }
-    if passage := read.text_of(cells.get(shape.passage or "")):
-        text = f"{passage}\n\n{text}"
-        # Problems about one passage are not independent.
-        digest = hashlib.sha256(passage.encode(errors="replace")).hexdigest()
-        notes.setdefault("cluster", notes.get("template", f"passage-{digest[:10]}"))
-    return _Problem(text, Answer(answer, read.without_prefixes(given, usual=prefixed), given), notes)
-
-
-def _check_for_answers(rows: list[Row], shape: Shape) -> None:
-    """Refuse a table that seems to have answers, if none was read."""
-    problems = _good(rows)
-    if not problems or any(problem.key for problem in problems):
-        return
-    without = "To load the problems without answers, pass columns={'answer': None}."
-    if shape.answer:
-        fault = next((f" ({place}: {why})" for place, why in rows if isinstance(why, InputError)), "")
-        raise InputError(f"the column {shape.answer!r} holds no answer that can be used{fault}. {without}")
-    known = {*NOTES, *shape.notes.values()}
-    for name in dict.fromkeys(name for problem in problems for name in problem.notes if name not in known):
-        answers = (problem.answer._replace(cell=problem.notes.get(name, "")) for problem in problems)
-        if _ANSWER_LIKE.search(name) or all(answer.matches("written") for answer in answers):
-            raise InputError(
-                f"the column {name!r} seems to hold the answers. To use it, pass "
-                f"columns={{'answer': {name!r}}}. {without}"
-            )
-
-
-def _answered(problem: _Problem, reading: str, shape: Shape) -> _Problem:
-    """The problem with its right key, and with only the options that are to be asked."""
-    answer = problem.answer
-    texts = {key: text for key, text in answer.texts.items() if text}
-    # MMLU-Pro pads its lists to one length.
-    padded = shape.answer == "answer_index" or [*texts.values()].count(_PADDING) > 1
-    padding = [key for key, text in texts.items() if padded and text == _PADDING]
-    seen: dict[str, str] = {}
-    for key, text in texts.items():
-        if key not in padding and seen.setdefault(text, key) != key:
-            raise InputError(f"options {seen[text]} and {key} are both {text!r:.40}")
-    right = answer.key(reading) if answer.cell else None
-    # MMLU-Pro and AGIEval have a column `answer` beside the one that is read. The two must agree.
-    second = answer._replace(cell=problem.notes.pop("answer", "") if shape.second_answer else "")
-    if second.cell != answer.cell and (keys := second.matches("written")):
-        if right and right not in keys:
-            raise InputError(f"{shape.answer!r} names option {right}, but 'answer' names option {keys[0]}")
-        right = right or second.key("written")
-    texts = {key: text for key, text in texts.items() if key == right or key not in padding}
-    if len(texts) < 2:
-        raise InputError(f"a problem needs at least 2 options; found {len(texts)}")
-    return problem._replace(answer=answer._replace(texts=texts), key=right)
-
-
-def _always_first(problems: list[_Problem]) -> bool:
-    firsts = [problem.key == next(iter(problem.answer.texts)) for problem in problems if problem.key]
-    if found := len(firsts) >= FEWEST_TO_SHUFFLE and all(firsts):
+    shape = _shape(usable, named)
+    _check_option_columns(usable, shape)
+    usable = each(usable, _read_options, shape)
+    prefixed = 2 * sum(_is_prefixed(row.given) for row in usable) >= len(usable)
+    usable = _read_answers(each(usable, _read_problem, shape, prefixed), shape, named, prefixed)
+    usable = each(usable, _drop_padding, shape)
+    firsts = [row.key == next(iter(row.options)) for row in usable if row.key]
+    if shuffle is None and not shape["wrong"] and len(firsts) >= 3 and all(firsts):
         warnings.warn(
             "The right answer always comes first, so the options were shuffled. "
             "To keep their order, pass shuffle=False to load_items.",
             stacklevel=4,
         )
-    return found
+        shuffle = True
+    if shuffle or (shuffle is None and shape["wrong"]):
+        each(usable, _shuffle, seed)
+    levelled = [row.notes for row in usable if "level" in row.notes]
+    if all(re.fullmatch(r"-?\d{1,9}([.,]\d{1,2})?", notes["level"]) for notes in levelled):
+        for notes in levelled:
+            level = float(notes["level"].replace(",", "."))
+            notes["level"] = int(level) if level.is_integer() else level
+    return rows
 
 
-def _shuffled(problem: _Problem, seed: int) -> _Problem:
-    texts = problem.answer.texts
+# Files
+
+
+def read_file(path: Path, named: Shape) -> list[Row] | dict[str, Any]:
+    """The rows of a file in the format that its suffix names, or the one object of a JSON file."""
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"):
+        return _grid_rows(path, named.get("problem") or USUAL["problem"])
+    if suffix == ".numbers":
+        raise InputError(f"{path}: a Numbers file cannot be read. Export the sheet as .xlsx or CSV.")
+    if suffix in (".parquet", ".pq"):
+        return table_rows(_decoded(path, pd.read_parquet), path)
+    # The suffix alone cannot tell: AQuA's files are JSONL under the name .json.
+    text = files.read_text(path).lstrip()
+    if re.match(r"\{.*\}\s*\n\s*\{", text) or (suffix in (".jsonl", ".ndjson") and text[:1] != "["):
+        return [Row(f"line {line}", record) for line, record in files.read_jsonl(path).items()]
+    value = files.read_json(path)
+    return value if isinstance(value, dict) else table_rows(value if isinstance(value, list) else [], path)
+
+
+def table_rows(table: Any, where: object) -> list[Row]:
+    """The rows of a list of dicts, a DataFrame, or anything with a `to_pandas` method."""
+    if isinstance(table, list):
+        return [Row(f"row {number}", record) for number, record in enumerate(table)]
+    frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
+    frame = frame.head(MAX_ROWS + 1).copy()  # One row too many is enough to refuse it.
+    features = getattr(table, "features", None)
+    for name, feature in features.items() if isinstance(features, dict) else ():
+        # A Dataset stores a class label as its number, and knows which letter each number stands for.
+        if (labels := getattr(feature, "names", None)) and not any(map(str.isdigit, labels)):
+            frame[name] = frame[name].map(dict(enumerate(labels)))
+    if frame.index.name == "id" and "id" not in frame:
+        frame = frame.reset_index()
+    with checking(where):
+        names = files.unique_keys([(name, None) for name in column_names(frame.columns)])
+    rows = frame.astype(object).itertuples(name=None)
+    return [Row(f"row {label}", dict(zip(names, cells, strict=True))) for label, *cells in rows]
+
+
+def _grid_rows(path: Path, problem_names: list[str]) -> list[Row]:
+    """Name the cells of a CSV or a sheet by its header or, if it has none, by their numbers from 0."""
+    numbered = problem_names[0].isdigit()
+
+    def is_header(cells: list[Any]) -> bool:
+        return not numbered and not set(problem_names).isdisjoint(column_names(cells))
+
+    def opens(cells: list[Any]) -> bool:
+        return len(_trimmed(cells)) > 1 if numbered else is_header(cells) or _ends_in_a_key(cells)
+
+    is_text = path.suffix.lower() in (".csv", ".tsv", ".txt")
+    unit, grid = ("line", files.read_grid(path, opens)) if is_text else ("row", _sheet(path, opens))
+    start = next((line for line, cells in grid.items() if opens(cells)), 0)
+    if start and is_header(grid[start]):
+        with checking(f"{path}, {unit} {start}"):
+            return [Row(f"{unit} {line}", cells) for line, cells in files.under_header(grid, start).items()]
+    # More than a title above the first problem is a header whose names are unknown.
+    if not start or any(len(_trimmed(cells)) > 1 for line, cells in grid.items() if line < start):
+        raise InputError(
+            f"{path}: the header row needs a column of problems; missing: {problem_names[0]}. "
+            "Name the columns with columns=, or number them from 0 if the file has no header."
+        )
+    rows = [Row(f"{unit} {line}", dict(enumerate(_trimmed(grid[line])))) for line in grid if line >= start]
+    [(width, _)] = Counter(len(row.cells) for row in rows).most_common(1)
+    for row in rows:
+        if len(row.cells) != width:
+            row.fault = f"{len(row.cells)} cells, where most rows have {width}"
+    return rows
+
+
+def _sheet(path: Path, opens: Callable[[list[Any]], bool]) -> files.Grid:
+    """The one sheet that holds problems. pandas would read "None" and "N/A" as empty, and TRUE as 1."""
+
+    def read(file: io.BytesIO) -> dict[str, Any]:
+        if zipfile.is_zipfile(file):
+            _check_extent(zipfile.ZipFile(file))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.getvalue()))
+        return {name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names}
+
+    sheets = _decoded(path, read)
+    found = [name for name, rows in sheets.items() if any(map(opens, rows[: files.TITLE_ROWS]))]
+    if len(found) > 1:
+        raise InputError(f"{path}: the sheets {found[0]!r} and {found[1]!r} both hold problems. Keep one.")
+    return {
+        line: cells for name in found for line, cells in enumerate(sheets[name], 1) if any(map(_text, cells))
+    }
+
+
+def _check_extent(book: zipfile.ZipFile) -> None:
+    """Refuse a stray cell far from its table, since the reader allocates every cell between them."""
+    if sum(part.file_size for part in book.infolist()) > 10 * files.MAX_BYTES:
+        raise InputError("it unpacks to more than the limit of 1,000 MB")
+    for name in book.namelist():
+        found = re.findall(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)(\d+)[^>]*(?<!/)>""", book.read(name))
+        width, column = max(((_column_number(letters), letters) for letters in dict(found)), default=(0, b""))
+        height = max((int(digits) for _, digits in found), default=0)
+        if width * height - len(found) > MAX_EMPTY_CELLS:
+            raise InputError(f"stray cells stretch a sheet to {column.decode()}{height}. Delete them.")
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _decoded(path: Path, read: Callable[[io.BytesIO], Any]) -> Any:
+    content = io.BytesIO(files.read_bytes(path))
+    try:
+        return read(content)
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        raise InputError(f"{path}: cannot be read: {error!s:.200}") from None
+
+
+def _trimmed(cells: Iterable[Any]) -> list[Any]:
+    cells = list(cells)
+    while cells and isinstance(cells[-1], str) and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _ends_in_a_key(cells: Iterable[Any]) -> bool:
+    """Whether a row is as in MMLU's CSV files: a problem, its options, and the letter of one of them."""
+    cells = _trimmed(cells)
+    if len(cells) < 4 or not isinstance(cells[-1], str):
+        return False
+    # MMLU has six cells. In a row of another width, a single word at the start is likely to be an id.
+    starts_with_id = len(cells) != 6 and re.fullmatch(r"[\w.-]+", str(cells[0]), re.ASCII)
+    return not starts_with_id and cells[-1].upper() in list(string.ascii_uppercase[: len(cells) - 2])
+
+
+# Columns
+
+
+def as_shape(columns: Columns) -> Shape:
+    """Check a `columns` argument, and list the columns of each of its roles."""
+    shape = {}
+    for role, value in columns.items():
+        role = {"question": "problem", "choices": "options"}.get(role, role)
+        names = column_names([] if value is None else [value] if isinstance(value, str | int) else value)
+        if role not in ROLES:
+            raise InputError(f"columns: {role!r:.40} is not a role. The roles are {', '.join(ROLES)}.")
+        if role in READINGS:
+            shape["reading"], role = [role], "answer"
+        if role in shape or (len(names) > 1 and role not in ("options", "wrong")):
+            raise InputError(f"columns: give only one column for the {role}")
+        shape[role] = names
+    return shape
+
+
+def _shape(rows: list[Row], named: Shape) -> Shape:
+    """Complete what the user named from a preset, and then from the usual names."""
+    names = list(dict.fromkeys(name for row in rows for name in row.cells))
+    filled = {name for row in rows for name, value in row.cells.items() if _text(value)}
+    taken = [name for role, given in named.items() if role != "reading" for name in given]
+    free = [name for name in names if name not in taken]
+    listing = f"The columns are {', '.join(names):.300}."
+    if absent := [name for name in taken if name not in names]:
+        raise InputError(f"columns names {absent[0]!r}, which is not there. {listing}")
+    if reserved := [name for name in _RESERVED if name in names]:
+        raise InputError(f"the column name {reserved[0]!r} is reserved. Rename the column.")
+
+    shape = {role: [name for name in usual if name in free] for role, usual in USUAL.items()}
+    keyed = {} if "options" in free or "options" in named else _option_columns(free)
+    shape["options"] = [] if "wrong" in named else list(keyed.values()) or shape["options"][:1]
+    shape["wrong"] = [] if named.get("options", shape["options"]) else list(filter(_WRONG.fullmatch, free))
+    shape["answer"].sort(
+        key=lambda name: (name not in filled, not (shape["wrong"] and name == "correct_answer"))
+    )
+    shape["keys"] = list(keyed)
+    for preset in map(as_shape, PRESETS.values()):
+        options = named.get("options", shape["options"])
+        wanted = {name for role, given in preset.items() if role != "reading" for name in given}
+        same_answer = (
+            named.get("answer", preset["answer"]) == preset["answer"] and preset["answer"][0] in filled
+        )
+        if wanted <= set(names) and same_answer and preset.get("options", options) == options:
+            shape |= preset
+            break
+    numbered = names == list(map(str, range(len(names)))) and not named.keys() & {"problem", "options"}
+    if numbered and 2 * sum(_ends_in_a_key(row.cells.values()) for row in rows) > len(rows):  # MMLU's CSV
+        shape |= as_shape({"problem": names[0], "options": names[1:-1], "answer_key": names[-1]})
+    shape |= {note: [note] for note in NOTES if note in free} | named
+
+    if not shape["problem"] or not (shape["options"] or shape["wrong"]):
+        raise InputError(
+            "a table needs the column 'problem', and options in one column 'options' or in A, B, C… without "
+            f"a gap. {listing} Name yours with columns=, or read a CSV that has no header with header=None."
+        )
+    return {
+        role: given if role in ("options", "wrong", "keys") else given[:1] for role, given in shape.items()
+    }
+
+
+def _option_columns(names: list[str]) -> dict[str, str]:
+    """The columns that hold one option each, by key: option_A…, or else A, B…, or else choice_A…"""
+    found = [re.fullmatch(r"option(?:_(.+)|([a-z]|\d+))|choice_?([a-r]|\d+)", name) for name in names]
+    options = [((match[1] or match[2]).upper(), match[0]) for match in found if match and not match[3]]
+    choices = [(match[3].upper(), match[0]) for match in found if match and match[3]]
+    letters = sorted((name.upper(), name) for name in names if re.fullmatch("[a-z]", name))
+    in_order = len(letters) > 1 and list(dict(letters)) == _keys(len(letters))
+    return files.unique_keys(options or (letters if in_order else choices))
+
+
+def _keys(count: int) -> list[str]:
+    return list(string.ascii_uppercase[:count] if count <= 26 else map(str, range(1, count + 1)))
+
+
+def _check_option_columns(rows: list[Row], shape: Shape) -> None:
+    """Refuse wrong answers that are joined in one cell, and point out options that pandas may have lost."""
+    if len(shape["wrong"]) == 1:
+        [column] = shape["wrong"]
+        joined = [
+            row for row in rows if _is_joined(row.cells.get(column), _cell(row, shape, "answer"), column)
+        ]
+        if len(joined) > (0 if column.endswith("s") else len(rows) / 2):
+            raise InputError(
+                f"the column {column!r} seems to join several options in one cell, first in "
+                f"{joined[0].place}. Give each a column, or make the cell a list."
+            )
+    columns = shape["wrong"] or shape["options"]
+    lost = [row for row in rows if any(_is_nan(row.cells.get(name)) for name in columns)]
+    if 0 < 2 * len(lost) < len(rows):
+        warnings.warn(
+            f"An option is missing in {len(lost)} of {len(rows)} rows, first in {lost[0].place}. If pandas "
+            "read the file, it may have been None or N/A: pass the path, or read with keep_default_na=False.",
+            stacklevel=5,
+        )
+
+
+def _is_joined(wrong: Any, right: Any, column: str) -> bool:
+    """Whether a cell has a separator that the right answer lacks, or has one more often."""
+    if not isinstance(wrong, str) or (wrong.startswith("[") and isinstance(_parsed(wrong), list)):
+        return False
+    return bool(Counter(_SEPARATOR.findall(wrong)) - Counter(_SEPARATOR.findall(_text(right))))
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and value != value
+
+
+# Cells
+
+
+def _flatten(row: Row) -> None:
+    """Give a row lower-case names, and a name such as `question.stem` to each field of a nested object."""
+    if not isinstance(row.cells, dict):
+        raise row.cells if isinstance(row.cells, InputError) else InputError("a row needs named fields")
+    nested = [
+        (name, value) for name, value in files.check_depth(row.cells).items() if isinstance(value, dict)
+    ]
+    inner = {f"{name}.{part}": cell for name, value in nested for part, cell in value.items()}
+    cells = files.unique_keys(list(zip(column_names(row.cells), row.cells.values(), strict=True)))
+    cells = dict(zip(column_names(inner), inner.values(), strict=True)) | cells
+    row.cells = cells if any(map(_text, cells.values())) else {}
+
+
+def _cell(row: Row, shape: Shape, role: str) -> Any:
+    return row.cells.get(shape[role][0]) if shape[role] else None
+
+
+def _text(value: Any) -> str:
+    """A cell as trimmed text, which is empty for a missing value."""
+    if isinstance(value, str):
+        return value.strip()
+    if not len(value) if isinstance(value, (dict, *_LISTS)) else pd.isna(value) is True:
+        return ""
+    # pandas turns a column of whole numbers into floats as soon as one cell is empty.
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value).strip()
+
+
+def _single(value: Any, what: str) -> str:
+    """The text of a cell that is to be shown to a model, and so must not be printed as code."""
+    if isinstance(value, (dict, set, bytes, *_LISTS)) and len(value):
+        raise InputError(f"{what} is nested, and must be plain text")
+    return _text(value)
+
+
+def _answer(value: Any) -> str:
+    """The text of an answer. Some of AGIEval's are lists."""
+    if isinstance(value, _LISTS) and len(value) > 1:
+        raise InputError(f"{len(value)} answers are marked right, and a choice has only one")
+    return _single(value[0] if isinstance(value, _LISTS) and len(value) else value, "the answer")
+
+
+def _parsed(cell: Any) -> Any:
+    """The list or dict that was saved in one cell of a CSV, as JSON or as Python or numpy prints it."""
+    # One backslash before such a letter is LaTeX that was typed, and '\frac' would lose its f.
+    if not isinstance(cell, str) or re.search(r"(?<!\\)\\[abfrtv][a-z]", cell):
+        return cell
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    literal = cell
+    if re.fullmatch(r"\[[\s,]*\]", _QUOTED.sub("", cell)):  # numpy leaves the commas out.
+        literal = f"[{', '.join(_QUOTED.findall(cell))}]"
+    failures = (SyntaxError, ValueError, TypeError, MemoryError, RecursionError)
+    with contextlib.suppress(*failures), warnings.catch_warnings(action="error"):
+        return ast.literal_eval(literal) if literal.startswith(("[", "{")) else cell
+    return cell
+
+
+# Options
+
+
+def _read_options(row: Row, shape: Shape) -> None:
+    """Collect a row's options. Where wrong answers have columns of their own, the right one comes first."""
+    values, keys = [row.cells.get(name) for name in shape["wrong"] or shape["options"]], shape["keys"]
+    if shape["wrong"]:
+        if not (right := _answer(_cell(row, shape, "answer"))):
+            raise InputError("the right answer is empty")
+        # A list in a CSV's cell holds the wrong answers, unless the right one is a list too, like a vector.
+        if len(values) == 1 and not isinstance(_parsed(right), list) and isinstance(_parsed(values[0]), list):
+            values = [_parsed(values[0])]
+        values = [_cell(row, shape, "answer"), *values]
+        values = [item for value in values for item in (value if isinstance(value, _LISTS) else [value])]
+    if listed := len(values) == 1 and not shape["wrong"]:
+        values, keys = _listed(row.cells, shape["options"][0].removesuffix(".text"))
+    keys = list(map(_text, keys)) or _keys(len(values))
+    if not len(values) == len(keys) == len({*keys} - {""}):
+        raise InputError(f"the {len(values)} options need a different key each, not {', '.join(keys):.80}")
+    for key, value in zip(keys, values, strict=True):
+        text = row.given[key] = _single(value, "an option")
+        if (
+            not listed
+            and text
+            and (isinstance(value, datetime.date | datetime.time) or _MANGLED.fullmatch(text))
+        ):
+            raise InputError(
+                f"option {key} is {text!r}, which looks like a spreadsheet's reading of a fraction or a "
+                "formula. Format the column as text and type it again."
+            )
+
+
+def _listed(cells: dict[str, Any], column: str) -> tuple[list[Any], list[Any]]:
+    """The options in one column, and their keys if they have any. ARC keeps `text` and `label` apart."""
+    value = _parsed(cells.get(f"{column}.text", cells.get(column)))
+    labels = _parsed(cells.get(f"{column}.label"))
+    if isinstance(value, dict) and isinstance(value.get("text"), _LISTS):
+        value, labels = value["text"], value.get("label")
+    if isinstance(value, dict):
+        return list(value.values()), list(value)
+    if not isinstance(value, _LISTS):
+        raise InputError(
+            'the options must be a list or a dict, such as ["1", "2"], with each backslash doubled, '
+            "and not joined in one text"
+        )
+    if all(isinstance(option, dict) and {"label", "text"} <= option.keys() for option in value):
+        return [option["text"] for option in value], [option["label"] for option in value]
+    return list(value), list(labels) if isinstance(labels, _LISTS) else []
+
+
+def _mark(text: str, pattern: re.Pattern[str]) -> str | None:
+    return "".join(match.groups("")).upper() if (match := pattern.match(text)) else None
+
+
+def _is_prefixed(texts: dict[str, str]) -> bool:
+    """Whether every key marks one option, as in "(A)", "A)" or "A.", in whatever order."""
+    marks = {key.upper(): _mark(text, _PREFIX) for key, text in texts.items() if text}
+    return len(marks) > 1 and set(marks.values()) == set(marks)
+
+
+def _without_prefixes(texts: dict[str, str], usual: bool) -> dict[str, str]:
+    """Take the keys off the options. Where prefixes are not usual, "A. thaliana" may be a name."""
+    marks = {key: _mark(text, _PREFIX if usual else _BRACKETED) for key, text in texts.items() if text}
+    own = [key for key, mark in marks.items() if mark == key.upper()]
+    if not usual and len(own) < len(marks):
+        return texts
+    if strays := [key for key, mark in marks.items() if key not in own and mark in texts]:
+        raise InputError(f"the option in place {strays[0]} is marked {marks[strays[0]]}")
+    stripped = texts | {key: _PREFIX.sub("", texts[key], count=1) for key in own}
+    # In "(A)" and "(B)", or in "(a) only" and "(b) only", the letters are all that the options say.
+    if not any(stripped.values()) or (not usual and len({stripped[key] for key in marks}) < 2):
+        return texts
+    return _without_prefixes(stripped, False) if usual else stripped  # AQuA has some "A)A)".
+
+
+def _read_problem(row: Row, shape: Shape, prefixed: bool) -> None:
+    """Read a row's text and options, and keep its other cells as notes."""
+    if not (text := _single(_cell(row, shape, "problem"), "the problem")):
+        raise InputError("the problem is empty")
+    row.text, row.options = text, _without_prefixes(row.given, prefixed)
+    roles = ("problem", "passage", "options", "wrong", "answer")
+    used = {name.removesuffix(".text") for role in roles for name in shape[role]} | {*shape["problem"]}
+    cells = {
+        name: cell for name, cell in row.cells.items() if used.isdisjoint({name, name.rpartition(".")[0]})
+    }
+    cells |= {note: _cell(row, shape, note) for note in NOTES if shape.get(note)}
+    row.notes = {
+        name: _text(cell) for name, cell in cells.items() if _text(cell) and not isinstance(cell, dict)
+    }
+    if passage := _single(_cell(row, shape, "passage"), "the passage"):
+        row.text = f"{passage}\n\n{text}"
+        # Problems about one passage are not independent.
+        digest = hashlib.sha256(passage.encode(errors="replace")).hexdigest()
+        row.notes.setdefault("cluster", row.notes.get("template", f"passage-{digest[:10]}"))
+
+
+def _drop_padding(row: Row, shape: Shape) -> None:
+    """Keep only the options that are to be asked. MMLU-Pro pads its lists to one length."""
+    padded = shape["answer"] == ["answer_index"] or [*row.options.values()].count(_PADDING) > 1
+    empty = ("", _PADDING) if padded else ("",)
+    row.options = {key: text for key, text in row.options.items() if key == row.key or text not in empty}
+    seen: dict[str, str] = {}
+    for key, text in row.options.items():
+        if seen.setdefault(text, key) != key:
+            raise InputError(f"options {seen[text]} and {key} are both {text!r:.40}")
+    if len(seen) < 2:
+        raise InputError(f"a problem needs at least 2 options; found {len(seen)}")
+
+
+def _shuffle(row: Row, seed: int) -> None:
     # Seeded by its own content, so that a problem is asked the same way in every subset of the table.
-    content = repr((int(seed), problem.text, *texts.values())).encode(errors="replace")
-    order = random.Random(content).sample(list(texts), len(texts))
+    content = repr((seed, row.text, *row.options.values())).encode(errors="replace")
+    order = random.Random(content).sample(list(row.options), len(row.options))
     # A letter or a number names a place, and stays there. A key such as "up" moves with its option.
-    keys = texts if all(len(key) == 1 or key.isdigit() for key in texts) else order
+    keys = row.options if all(len(key) == 1 or key.isdigit() for key in row.options) else order
     moved = dict(zip(order, keys, strict=True))
-    renamed = {f"slip_{old.lower()}": f"slip_{new.lower()}" for old, new in moved.items()}
-    return _Problem(
-        problem.text,
-        problem.answer._replace(texts={new: texts[old] for old, new in moved.items()}),
-        {renamed.get(name, name): note for name, note in problem.notes.items()} | {"shuffle_seed": str(seed)},
-        moved.get(problem.key or ""),
+    slips = {f"slip_{old.lower()}": f"slip_{new.lower()}" for old, new in moved.items()}
+    row.options, row.key = {new: row.options[old] for old, new in moved.items()}, moved.get(row.key or "")
+    row.notes = {slips.get(name, name): note for name, note in row.notes.items()} | {
+        "shuffle_seed": str(seed)
+    }
+
+
+# Answers
+
+
+def _read_answers(rows: list[Row], shape: Shape, named: Shape, prefixed: bool) -> list[Row]:
+    """Give each row its right key, and refuse a table that seems to have answers if none was read."""
+    column = next(iter(shape["answer"]), "")
+    others = list(dict.fromkeys(name for row in rows for name in row.notes))
+    others = [
+        name
+        for name in others
+        if not any(name in shape.get(note, ()) for note in NOTES) and name not in NOTES
+    ]
+    if shape["wrong"]:
+        for row in rows:
+            row.key = next(iter(row.options))
+    elif column:
+        [reading] = named.get("reading") or [_reading(rows, column, _expected(rows, shape, prefixed))]
+        each(rows, _read_key, column, reading)
+    for other in others if column and "answer" not in named else ():
+        if other in USUAL["answer"] or _ANSWER_AGAIN.fullmatch(other):
+            each(rows, _compare, column, other, _second_reading(rows, other, shape))
+    usable = [row for row in rows if not row.fault]
+    if not usable or any(row.key for row in usable) or named.get("answer") == []:
+        return usable
+    if column:
+        fault = next((f" ({row.place}: {row.fault})" for row in rows if row.fault), "")
+        raise InputError(f"the column {column!r} holds no answer that can be used{fault}. {_NO_ANSWERS}")
+    for other in others:
+        if _ANSWER_LIKE.search(other) or all(_matches(row, other, "answer") for row in usable):
+            advice = f"To use it, pass columns={{'answer': {other!r}}}."
+            raise InputError(f"the column {other!r} seems to hold the answers. {advice} {_NO_ANSWERS}")
+    return usable
+
+
+def _matches(row: Row, column: str, reading: str) -> list[str]:
+    """The keys of the options that a cell may name. The reading "answer" takes a key or a text."""
+    value = row.cells.get(column)
+    cell = _text(value[0] if isinstance(value, _LISTS) and len(value) == 1 else value)
+    keys, found = list(row.options), []
+    if reading in _FIRST_POSITION and (whole := re.fullmatch(r"([0-9]{1,3})(\.0)?", cell)):
+        found += [key for place, key in enumerate(keys, _FIRST_POSITION[reading]) if place == int(whole[1])]
+    if reading in ("answer_key", "answer"):
+        name = re.sub("^option[ _]?", "", cell.lower()).lstrip("(（").rstrip(")）.")
+        found += [cell] if cell in keys else [key for key in keys if key.lower() == name]
+    if reading in ("answer_text", "answer"):
+        found += [key for key in keys if cell in (row.options[key], row.given[key])]
+    return sorted({key for key in found if row.options[key]})
+
+
+def _read_key(row: Row, column: str, reading: str) -> None:
+    if not (cell := _answer(row.cells.get(column))):
+        return
+    found = _matches(row, column, reading)
+    if not found:
+        meaning = READINGS.get(reading, "an option's key or text")
+        raise InputError(f"the answer {cell!r:.40} names no option, when read as {meaning}")
+    if len({row.options[key] for key in found}) > 1:
+        raise InputError(
+            f"the answer {cell!r:.40} could be option {' or '.join(found)}, by key or by text. "
+            f"Write 'option {found[0]}' or 'option {found[1]}'."
+        )
+    row.key = found[0]
+
+
+def _expected(rows: list[Row], shape: Shape, prefixed: bool) -> str | None:
+    """The reading that the table's shape, its column's name or its prefixes suggest."""
+    [column] = shape["answer"]
+    expected = shape.get("reading", [{"answerkey": "answer_key"}.get(column, column)])[0]
+    # MMLU's answers are numbers. One in quotes, beside a real list, may be an option's text.
+    quoted = all(isinstance(row.cells.get(column), str | None) for row in rows)
+    in_csv = all(isinstance(_cell(row, shape, "options"), str) for row in rows)
+    if expected not in READINGS or (column == "answer" and quoted and not in_csv):
+        return "answer_key" if prefixed else None
+    return expected
+
+
+def _reading(rows: list[Row], column: str, expected: str | None) -> str:
+    """Settle how a whole column is read: among the options 1, 2, 3 and 0, the answer 2 has three readings."""
+    rows = [row for row in rows if _text(row.cells.get(column))]
+    found = {way: [_matches(row, column, way) for row in rows] for way in (*READINGS, "answer")}
+    fits = {way: sum(map(bool, keys)) for way, keys in found.items()}
+    if expected and fits[expected] == max(fits.values()):
+        return expected
+    by_position = max(fits[way] for way in _FIRST_POSITION)
+    all_written = fits["answer"] == len(rows) > by_position and expected not in _FIRST_POSITION
+    if all_written or fits["answer_key"] >= by_position or fits["answer"] > 2 * by_position:
+        return "answer_key" if fits["answer_key"] == fits["answer"] > fits["answer_text"] else "answer"
+    # A few faulty rows must not rule the true reading out, so a text that fits half as many rows stays in.
+    fits["answer_text"] *= 2
+    rivals = [way for way in READINGS if way == expected or fits[way] >= by_position]
+    if all(found[way] == found[rivals[0]] for way in rivals):
+        return rivals[0]
+    ways = ", or ".join(f"columns={{{way!r}: {column!r}}} for {READINGS[way]}" for way in rivals)
+    raise InputError(
+        f"the answers in {column!r}, such as {_text(rows[0].cells[column])!r:.40}, could be "
+        f"{' or '.join(READINGS[way] for way in rivals)}. Say which: pass {ways}."
     )
 
 
-def _usual_language(texts: list[str]) -> str:
-    """The language of most problems. A bare formula has none."""
-    votes = [1 if CHINESE.search(text) else -1 if _ENGLISH.search(text) else 0 for text in texts]
-    return "zh" if sum(votes) > 0 else "en"
+def _second_reading(rows: list[Row], column: str, shape: Shape) -> str:
+    """The reading in which a second column of answers agrees best with the first."""
+    if column in READINGS or shape["wrong"]:
+        return "answer_text" if shape["wrong"] else column
+    rows = [row for row in rows if column in row.notes]
+    ways = ["answer", *(way for way in _FIRST_POSITION if all(_matches(row, column, way) for row in rows))]
+
+    def agreement(way: str) -> tuple[int, int]:
+        found = [(row.key, _matches(row, column, way)) for row in rows]
+        return sum(key in keys for key, keys in found), sum(bool(keys) for _, keys in found)
+
+    return max(ways, key=agreement)
 
 
-def _sample(problem: _Problem, language: str) -> Sample:
-    code = _LANGUAGES.get(language.lower(), re.split("[-_]", language.lower())[0])
-    if code not in WORDINGS:
-        raise InputError(f"the language is {language!r:.40}; it must be {' or '.join(WORDINGS)}")
-    notes, texts = dict(problem.notes), problem.answer.texts
-    id = notes.pop("id")
-    slips = {key: slip for key in texts if (slip := notes.pop(f"slip_{key.lower()}", ""))}
-    metadata = {"cluster": notes.get("template", id), **notes, "language": code, "slips": slips}
-    return make_sample(id, problem.text, texts, problem.key, metadata)
+def _compare(row: Row, first: str, second: str, reading: str) -> None:
+    """Refuse a second answer that contradicts the first, and let it stand in for one that is blank."""
+    found = _matches(row, second, reading)
+    if found and row.key and row.key not in found:
+        raise InputError(
+            f"the columns {first!r} and {second!r} name different options. If only one holds the answers, "
+            "name it with columns={'answer': ...}"
+        )
+    if found and not row.key and reading in ("answer", second):
+        _read_key(row, second, reading)
+    row.notes.pop("answer", None)

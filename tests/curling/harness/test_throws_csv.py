@@ -23,7 +23,7 @@ def test_throws_made_elsewhere_score_like_the_run(baseline_results, tmp_path):
     assert set(results.layout_set) == {"standard"}
 
 
-@pytest.mark.parametrize("write", [to_csv, pd.DataFrame.to_csv])
+@pytest.mark.parametrize("write", [lambda table: to_csv(table.assign(schema_version=1)), pd.DataFrame.to_csv])
 def test_saved_results_come_back_with_their_own_layouts_rules_and_gaps(tmp_path, write):
     def player(turn):
         return [DRAW, "no idea", (0, 0, 9)][turn.repeat - 1]  # The fourth repeat fails.

@@ -8,8 +8,8 @@ import pytest
 from option_guessers import value_of
 
 from labkit.files import CANARY, data_path
-from mathprobe.problems.generate import generate_items, vary
-from mathprobe.problems.items import level_of, load_items, options
+from mathprobe import generate_items, load_items, options, vary
+from mathprobe.problems.items import level_of
 
 HARD = load_items("bank-hard")["samples"]
 

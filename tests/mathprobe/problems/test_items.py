@@ -5,12 +5,15 @@ import json
 import pandas as pd
 import pytest
 
-from labkit.errors import InputError
-from mathprobe.problems.items import Option, data_set, load_items, options, save_items
+from mathprobe import InputError, load_items, options, save_items
 
 CHOICE = {"type": "choice", "criteria": {"odd": "An odd number", "even": None}}
 NOUL = {"type": "noul", "instructions": "Is it odd?"}
 CLEAN = "problem,A,B,C,answer,topic\nWhat is 1/2 + 1/4?,3/4,2/6,-1,A,sums\n一加一等于几？,1,2,,B,sums\n"
+
+
+def data_set(samples):
+    return {"schema_version": 1, "samples": samples}
 
 
 def sample(questions=None, **fields):
@@ -48,27 +51,27 @@ def test_options_pair_each_noul_once_and_keep_those_that_stand_alone():
     questions = {"other": CHOICE, "answer": CHOICE, "is_odd": NOUL, "prime": NOUL}
     reference = {"answer": {"choice": "odd"}, "prime": {"noul": True}}
     assert options(sample(questions, reference=reference, metadata={"slips": {"even": "parity"}})) == [
-        Option("odd", "An odd number", "answer", "is_odd", True, None, "odd", False),
-        Option("even", "even", "answer", None, False, "parity", "even", False),
-        Option("odd", "An odd number", "other", None, None, None, "odd", False),
-        Option("even", "even", "other", None, None, "parity", "even", False),
-        Option("prime", "Is it odd?", None, "prime", True, None, "prime", False),
+        ("odd", "An odd number", "answer", "is_odd", True, None, "odd", False),
+        ("even", "even", "answer", None, False, "parity", "even", False),
+        ("odd", "An odd number", "other", None, None, None, "odd", False),
+        ("even", "even", "other", None, None, "parity", "even", False),
+        ("prime", "Is it odd?", None, "prime", True, None, "prime", False),
     ]
 
 
 @pytest.mark.parametrize(
     ("items", "message"),
     [
-        ({"schema_version": 2, "samples": []}, "schema_version is 2"),
+        ({"schema_version": 2, "samples": []}, "schema_version"),
         ({"samples": []}, "schema_version"),
-        (data_set([]), "at least one"),
-        (data_set([3]), r"samples\[0\]: a sample is an object"),
+        (data_set([]), "samples: "),
+        (data_set([3]), r"samples\[0\]: "),
         (data_set([sample(), sample()]), r"samples\[1\].*the id 'a' is used twice"),
         (data_set([sample({})]), "input.questions"),
-        (data_set([sample({"q": {"type": "essay"}})]), r"id 'a'.*questions.q.type"),
-        (data_set([sample({"q": {"type": "choice", "criteria": ["x"]}})]), "a choice needs criteria"),
+        (data_set([sample({"q": {"type": "essay"}})]), r"id 'a'.*questions.q.*type"),
+        (data_set([sample({"q": {"type": "choice", "criteria": ["x"]}})]), "questions.q.*criteria"),
         (data_set([sample(reference={"answer": {"choice": "prime"}})]), "'prime' is not the key"),
-        (data_set([sample(reference={"answer": {"noul": 1}})]), 'or an object with "choice"'),
+        (data_set([sample(reference={"answer": {"noul": 1}})]), "reference.answer"),
         (data_set([sample(reference={"is_odd": {"noul": 1.7}})]), "from 0 to 1"),
         (data_set([sample(reference={"answer": {"choice": "odd"}, "is_odd": {"noul": 0}})]), "contradicts"),
         (data_set([sample(metadata={"x": float("nan")})]), "not JSON compliant"),
@@ -102,7 +105,7 @@ def test_a_csv_has_any_number_of_options_and_one_language(tmp_path):
             CLEAN.replace("problem,A,B,C", "Problem,Option A,option_b,OptionC").replace(",A,s", ",a,s"),
             "utf-8",
         ),
-        (CLEAN.replace(",A,s", ",3/4,s").replace(",-1", ",'-1"), "utf-8"),
+        (CLEAN.replace(",A,s", ",3/4,s"), "utf-8"),
     ],
 )
 def test_a_csv_as_a_spreadsheet_saves_it_reads_like_a_clean_one(tmp_path, text, encoding):
@@ -120,16 +123,30 @@ def test_a_csv_as_a_spreadsheet_saves_it_reads_like_a_clean_one(tmp_path, text, 
         ("problem,A,B\n,1,2", "line 2: the problem is empty"),
         ("problem,A,B\nq,1,1", "options A and B are both '1'"),
         ("problem,A,B\nq,2-Jan,1", "option A is '2-Jan'"),
-        ("problem,A,B,C,answer\nq,1,2,,C", "neither an option's key"),
+        ("problem,A,B,C,answer\nq,1,2,,C", "line 2.*'C' names no option"),
         ("problem,option 1,option 2,answer\nq,2,1,1", "could be option 1 or 2"),
         ("id,problem,A,B\nx,q,1,2\nx,r,1,2", "line 3: the id 'x' is used twice"),
-        ("problem,A,B,language\nq,1,2,fr", "must be en or zh"),
+        ("problem,A,B,language\nq,1,2,fr", "line 2: language"),
         ("problem,A,B,form\nq,1,2,negated", "'form' is reserved"),
     ],
 )
 def test_a_bad_csv_is_refused_with_the_line_and_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=f"mine.csv.*{message}"):
         from_csv(tmp_path, text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_an_apostrophe_in_a_users_csv_is_part_of_the_option(tmp_path, encoding):
+    [one] = from_csv(tmp_path, "problem,A,B,C,answer\nWhich adds?,'+','-','=x,'+'\n", encoding)
+    assert [option.text for option in options(one)] == ["'+'", "'-'", "'=x"] and right([one]) == [["'+'"]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"), [("1 10 2", [1, 10, 2]), ("1.0 2.5", [1, 2.5]), ("1 hard", ["1", "hard"])]
+)
+def test_levels_that_are_all_numbers_sort_as_numbers(tmp_path, cells, levels):
+    text = "problem,A,B,level\n" + "".join(f"q,x,y,{cell}\n" for cell in cells.split())
+    assert repr([one["metadata"]["level"] for one in from_csv(tmp_path, text)]) == repr(levels)
 
 
 def test_option_and_its_key_settle_an_ambiguous_answer(tmp_path):

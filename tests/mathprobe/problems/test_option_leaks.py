@@ -7,8 +7,7 @@ import pytest
 from option_guessers import guess
 from scipy.stats import norm
 
-from mathprobe.problems.generate import generate_items
-from mathprobe.problems.items import load_items, options
+from mathprobe import generate_items, load_items, options
 from mathprobe.problems.templates import LEVELS
 from mathprobe.problems.templates.parts import Draw, UnusableDraw
 

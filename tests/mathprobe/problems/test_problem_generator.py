@@ -11,9 +11,8 @@ import pytest
 import sympy as sp
 from option_guessers import value_of
 
-from labkit.errors import InputError
-from mathprobe.problems.generate import SETTINGS, families, generate_items, vary
-from mathprobe.problems.items import load_items, options
+from mathprobe import InputError, generate_items, load_items, options, vary
+from mathprobe.problems.generate import SETTINGS, families
 from mathprobe.problems.templates import LEVELS, calculus, linear_algebra, probability
 from mathprobe.problems.templates.parts import show
 
@@ -121,7 +120,7 @@ def test_seed_and_topics():
     + [{"level": level} for level in (0, 5, "2", 2.5, True, None, [], [2, 7])],
 )
 def test_bad_arguments_are_refused_by_name(bad):
-    with pytest.raises(InputError, match=f"^{next(iter(bad))} must be"):
+    with pytest.raises(InputError, match=f"^{next(iter(bad))}: "):
         generate_items(**{"n": 1, **bad})
 
 

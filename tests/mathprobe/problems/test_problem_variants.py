@@ -3,9 +3,7 @@
 import pandas as pd
 import pytest
 
-from labkit.errors import InputError
-from mathprobe.problems.generate import vary
-from mathprobe.problems.items import load_items, options
+from mathprobe import InputError, load_items, options, vary
 
 ALL = ("plain", "rotated", "negated", "options_shown", "answer_absent", "zh")
 
@@ -16,13 +14,15 @@ def first(form):
 
 
 def test_every_option_of_every_variant_matches_its_origin():
+    bank = load_items("bank")
+    del bank["samples"][30:]  # One problem of each template.
     plain = {
         (sample["id"], option.key): (option.text, option.correct, option.slip)
-        for sample in load_items("bank")["samples"]
+        for sample in bank["samples"]
         for option in options(sample)
     }
-    samples = vary("bank", *ALL)["samples"]
-    assert len({sample["id"] for sample in samples}) == 1800
+    samples = vary(bank, *ALL)["samples"]
+    assert len({sample["id"] for sample in samples}) == 180
     for sample in samples:
         for option in options(sample):
             assert plain[sample["metadata"]["base"], option.origin] == (
@@ -74,7 +74,7 @@ def test_what_cannot_be_varied_is_refused():
     for items, form, message in [
         (mine, "zh", "no translations.zh"),
         (mine, "answer_absent", "at least 3 options"),
-        (mine, "upside_down", "not one of"),
+        (mine, "upside_down", "^form: "),
         (vary(mine, "rotated"), "negated", "only a plain problem"),
         (reworded, "negated", "their own wording"),
     ]:

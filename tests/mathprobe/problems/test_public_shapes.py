@@ -11,8 +11,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from labkit.errors import InputError
-from mathprobe.problems.items import load_items, options
+from mathprobe import InputError, load_items, options
 
 CASES = Path(__file__).parents[1] / "cases/problem-files"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -126,7 +125,7 @@ def test_an_answer_that_could_be_an_index_or_a_text_is_refused(choices, answers,
     table = pd.DataFrame(rows(choices, answers))
     if lettered:
         table = table.drop(columns="options").assign(**dict(zip("ABCD", choices, strict=True)))
-    with pytest.raises(InputError, match=r"could be .* or .*columns=\{'answer_index': 'answer'\}"):
+    with pytest.raises(InputError, match=r"columns=\{'answer_\w+': 'answer'\}.* or columns="):
         load_items(table, skip_bad=True)
 
 
@@ -176,7 +175,7 @@ def test_a_table_with_an_answer_column_never_loads_without_answers(name, answers
 
 @pytest.mark.parametrize("answers", [[-1, -1], ["Z", None]])
 def test_skipping_every_answered_row_does_not_leave_a_set_without_answers(answers):
-    with pytest.raises(InputError, match="neither an option's key"):
+    with pytest.raises(InputError, match="names no option"):
         load_items(rows(WORDS, answers), skip_bad=True)
 
 
@@ -198,8 +197,8 @@ def test_columns_names_the_fields_of_any_shape(tmp_path):
     [
         ({"gold": "answer"}, "'gold' is not a role"),
         ({"answer": "gold"}, "'gold', which is not there. The columns are question, options, answer"),
-        ({"answer": "answer", "answer_index": "answer"}, "only one of"),
-        (["question"], "must be a dict"),
+        ({"answer": "answer", "answer_index": "answer"}, "one column for the answer"),
+        (["question"], "^columns: "),
     ],
 )
 def test_bad_columns_are_refused(columns, message):
@@ -243,6 +242,80 @@ def test_an_option_that_only_looks_prefixed_is_kept(choices):
     assert texts(load_items(rows(choices, ["B"]) + rows(WORDS, ["A", "C"])))[0] == choices
 
 
+@pytest.mark.parametrize("prefix", ["{})", "({})", "（{}）", "[{}]", "{}) ", "{}.", "{}. ", "{0}){0})"])
+def test_a_leading_decimal_point_is_no_part_of_a_prefix(prefix):
+    numbers = [".25", "25", "2.5", "-.5"]
+    choices = [prefix.format(key) + text for key, text in zip("ABCD", numbers, strict=True)]
+    assert texts(load_items(rows(choices, ["A"]))) == [numbers]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ({"Incorrect Answers": "Nine; Ten; Twelve"}, "several options in one cell"),
+        ({"distractors": "9,10"}, "several options in one cell"),
+        ({"wrong_answer": "Nine | Ten"}, "several options in one cell"),
+        ({"distractors": [["Nine", "Ten"]]}, "an option is nested"),
+        ({"options": "Seven; Nine"}, "must be a list"),
+        ({"options": r'["Seven", "\frac{1}{2}"]'}, "backslash"),
+        ({"options": [["Seven"], ["Nine"]]}, "an option is nested"),
+        ({"options": [[{"aoVal": "A", "content": "Seven"}], [{"aoVal": "B"}]]}, "an option is nested"),
+        ({"options": {"choices": ["Seven", "Nine"], "labels": [1, 0]}}, "an option is nested"),
+        ({"A": "Seven", "B": ["Nine", "Ten"]}, "an option is nested"),
+        ({"options": ["Seven", "Nine"], "passage": ["One.", "Two."]}, "the passage is nested"),
+    ],
+)
+def test_joined_or_nested_options_are_refused_with_the_cause_before_the_rows(cells, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        load_items([{"question": "Which is prime?", "answer": "Seven", **cells}] * 3)
+    assert str(refusal.value).index(cause) < str(refusal.value).index("row 0")
+
+
+@pytest.mark.parametrize(
+    ("answer", "wrong", "expected"),
+    [
+        ("7", "['9', '10']", ["7", "9", "10"]),
+        ("[1, 2]", "[2, 1]", ["[1, 2]", "[2, 1]"]),
+        ("100", "1,000", ["100", "1,000"]),
+        ("Rome, Italy", "Nice, France", ["Rome, Italy", "Nice, France"]),
+    ],
+)
+def test_one_column_of_wrong_answers_holds_a_list_or_one_option(answer, wrong, expected):
+    table = [{"question": "Which?", "answer": answer, "distractor": wrong}]
+    assert texts(load_items(table, shuffle=False)) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "agreeing", "contradicting"),
+    [("correct_answer", "blue", "red"), ("label", "C", "A"), ("gold", 2, 0), ("Ground truth", "(C)", "(A)")],
+)
+def test_a_second_answer_column_must_agree_unless_the_user_picks_one(name, agreeing, contradicting):
+    agrees, contradicts = (rows(WORDS, ["C"], **{name: cell}) for cell in (agreeing, contradicting))
+    assert right(load_items(agrees * 2)) == ["blue"] * 2
+    with pytest.raises(InputError, match=r"row 2: the columns 'answer' and"):
+        load_items(agrees * 2 + contradicts)
+    assert right(load_items(contradicts, columns={"answer": "answer"})) == ["blue"]
+
+
+def test_a_column_that_names_no_option_is_no_second_answer():
+    table = rows(WORDS, ["B", "C"], label="easy", solution="Look at it.", model_answer="A")
+    assert right(load_items(table)) == ["green", "blue"]
+
+
+@pytest.mark.parametrize(("stray", "refused"), [("J1048576", True), ("XFD1048576", True), ("H900", False)])
+def test_a_stray_cell_is_refused_before_it_can_fill_the_memory(tmp_path, stray, refused):
+    path = workbook(tmp_path / "t.xlsx", test=[["problem", "A", "B", "answer"], ["q", "x", "y", "B"]])
+    book = openpyxl.load_workbook(path)
+    book["test"][stray] = " "
+    book["test"]["Z1000000"].number_format = "@"  # A cell that is only formatted costs nothing.
+    book.save(path)
+    if refused:
+        with pytest.raises(InputError, match=f"t.xlsx.*{stray}"):
+            load_items(path)
+    else:
+        assert right(load_items(path)) == ["y"]
+
+
 def test_problems_about_one_passage_share_a_cluster():
     items = load_items(rows(WORDS, ["B", "C"], passage="Once.") + rows(WORDS, ["B"], passage="Twice."))
     assert sorted(Counter(one["metadata"]["cluster"] for one in items["samples"]).values()) == [1, 2]
@@ -272,7 +345,7 @@ def test_all_bad_rows_are_reported_at_once_and_skipping_them_changes_no_id(tmp_p
     faults = {
         "options A and B are both 'up'": {"options": ["A)up", "B)up"]},
         "the option in place A is marked B": {"options": ["B)up", "A)down"]},
-        "'answer_index' names option B, but 'answer' names option A": {"answer": "A"},
+        "the columns 'answer_index' and 'answer'": {"answer": "A"},
         "2 answers are marked right": {"answer_index": [0, 1]},
         "the problem is empty": {"question": None},
         "the options must be a list": {"options": None},
