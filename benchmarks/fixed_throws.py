@@ -27,7 +27,7 @@ def main() -> None:
     throws, shares = {}, {}
     for group, config in curling.GROUPS.items():
         found = [
-            best_fixed_throw((config, aimed_throws(rng.random((options.throws, 3)), rules)), layouts, rules)
+            best_fixed_throw(layouts, config, aimed_throws(rng.random((options.throws, 3)), rules), rules)
             for _ in range(options.searches if config in EXPOSED else 1)
         ]
         wins, shot = max(found, key=lambda best: best[0])

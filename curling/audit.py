@@ -1,22 +1,25 @@
 """Measure whether a set of layouts makes a good benchmark: no cheap trick wins, and every switch matters."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from curling.baselines import BASELINES
-from curling.game.layouts import Layout, has_error
-from curling.game.physics import score_layout, win_chance
-from curling.game.rules import DEFAULT_RULES, GROUPS, TIER_WEIGHTS, Config, Rules, Shot
-from curling.routes import route_chances
-from curling.solver import NUDGE, QUICK, Search, Shots, aimed_throws, legal, neighbours, winning
-from curling.work import map_with
-from labkit.errors import InputError, check_count
+from curling.baselines import THROWS, blind
+from curling.game.layouts import Layout
+from curling.game.physics import score_layout, simulate, win_chance
+from curling.game.rules import DEFAULT_RULES, GROUP_WEIGHTS, GROUPS, Config, Rules, Shot
+from curling.solver import NUDGE, QUICK, Search, Shots, aimed_throws, legal, map_with, neighbours, winning
+from labkit.errors import InputError, Whole, check
+
+Route = tuple[str, ...]  # The labels of the first two stones that a throw sets moving.
 
 PHASES = 120
 SCRIPTS = ("draw", "clear-draw", "takeout")  # The baselines that look for one simple shot.
@@ -25,6 +28,8 @@ TEAM_LIMIT = 8
 LOST = 0.25  # A throw with a lower chance counts as a loss. Any certified throw is clearly better.
 _DRAWS = 256  # Enough release errors to judge a baseline by.
 _SLACK = 0.01  # Metres. No legal line strays further than this from the nearest one that is tried.
+_SURVEY, _CLIMB = 0.5, 0.05  # Efforts: one survey finds the routes, and each gets a short climb.
+_SORTED, _CLIMBED = 128, 6  # How many wins are sorted into routes, and how many routes are climbed.
 
 
 def unmet_aims(
@@ -51,10 +56,11 @@ def unmet_aims(
     audit = audit_layouts(layouts, rules=rules, executor=executor).drop(columns=["layout", "family"])
     fixed = best_fixed_throws(layouts, throws=throws, rules=rules, executor=executor).set_index("group").wins
     per_30 = audit.sum() * 30 / len(layouts)
-    if all(map(has_error, layouts)):
-        teams = [[stone.team for stone in layout.stones] for layout in layouts]
+    if all(layout.release_error for layout in layouts):
+        teams = [Counter(stone.team for stone in layout.stones) for layout in layouts]
+        largest = max(max(team["red"] + 2, team["yellow"]) for team in teams)  # Red may throw two more.
         aims = {
-            "a team has more than eight stones": max(map(_largest_team, teams)) <= TEAM_LIMIT,
+            "a team has more than eight stones": largest <= TEAM_LIMIT,
             "a layout needs only one point": min(layout.needs for layout in layouts) >= 2,
             **{
                 f"baseline/{name} scores above {SCRIPT_LIMIT}": audit[_column(name)].mean() <= SCRIPT_LIMIT
@@ -126,21 +132,19 @@ def best_fixed_throws(
         One row per group, with `group`, `wins` and the throw's `x`, `vx` and `vz`. With a release error,
         `wins` is the sum of the throw's chances.
     """
-    check_count("throws", throws, least=4)
-    rng = np.random.default_rng(seed)
-    tasks = [(config, aimed_throws(rng.random((throws, 3)), rules)) for config in GROUPS.values()]
-    found = map_with(executor, partial(best_fixed_throw, layouts=layouts, rules=rules), tasks)
+    rng, throws = np.random.default_rng(seed), check(Annotated[Whole, Field(ge=4)], throws, "throws")
+    starts = [aimed_throws(rng.random((throws, 3)), rules) for _ in GROUPS]
+    found = map_with(executor, partial(best_fixed_throw, layouts, rules=rules), GROUPS.values(), starts)
     rows = [(group, wins, *shot) for group, (wins, shot) in zip(GROUPS, found, strict=True)]
     return pd.DataFrame(rows, columns=["group", "wins", "x", "vx", "vz"])
 
 
 def best_fixed_throw(
-    task: tuple[Config, Shots], layouts: Sequence[Layout], rules: Rules
+    layouts: Sequence[Layout], config: Config, starts: Shots, rules: Rules
 ) -> tuple[float, Shot]:
     """Search one group from these starting throws. Return the layouts won, and the throw that wins them."""
-    config, starts = task
     shots, wins = rank_fixed_throws(layouts, config, starts, rules)
-    if not any(map(has_error, layouts)):
+    if not any(layout.release_error for layout in layouts):
         return int(wins[0]), Shot(*shots[0])
     effort = QUICK * len(starts) / 32_768
     shot, chance = Search(layouts, config, rules).climb(shots[: len(starts) // 32 + 1], effort)
@@ -150,17 +154,7 @@ def best_fixed_throw(
 def rank_fixed_throws(
     layouts: Sequence[Layout], config: Config, shots: Shots, rules: Rules = DEFAULT_RULES
 ) -> tuple[Shots, np.ndarray]:
-    """Rank throws, and as many again near the best of them, by the layouts that they win if made exactly.
-
-    Args:
-        layouts: The set.
-        config: The switches that are on.
-        shots: The throws to start from.
-        rules: The physics and the bounds.
-
-    Returns:
-        The throws, best first, and the number of layouts that each wins.
-    """
+    """These throws and as many again near the best, by the layouts that each wins if made exactly."""
 
     def count_wins(shots: Shots) -> np.ndarray:
         return np.sum([winning(layout, config, shots, rules) for layout in layouts], axis=0)
@@ -195,9 +189,8 @@ def needs_contact(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> bool:
     distances = [math.hypot(stone.x, stone.z) for stone in layout.stones if stone.team == "yellow"]
     target = min([*distances, rules.house_radius + rules.stone_radius]) + _SLACK
     run_up = -rules.release_line
-    releases = np.linspace(
-        -rules.x_max, rules.x_max, int(2 * rules.x_max * -rules.hog_line / run_up / _SLACK) + 2
-    )
+    count = int(2 * rules.x_max * -rules.hog_line / run_up / _SLACK) + 2
+    releases = np.linspace(-rules.x_max, rules.x_max, count)
     widest = target * math.hypot(1, (rules.x_max + target) / (run_up - target))
     aims = np.linspace(-widest, widest, int(4 * widest / _SLACK) + 2)
     x, aim = np.meshgrid(releases, aims)
@@ -216,15 +209,32 @@ def needs_contact(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> bool:
     return not reached.any()
 
 
+def route_chances(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> dict[Route, float]:
+    """The best chance of each of the commonest routes that win in G0, highest first."""
+
+    def route(shot: Shots) -> Route:
+        events = simulate(layout, Config(), Shot(*shot), rules=rules).events
+        touched = [i for event in events if event.other is not None for i in (event.stone, event.other)]
+        return tuple(dict.fromkeys(layout.labels[i] for i in touched if i < len(layout.stones)))[:2]
+
+    search, starts = Search([layout], Config(), rules), defaultdict(list)
+    for shot in search.survey(_SURVEY)[:_SORTED]:
+        starts[route(shot)].append(shot)
+    commonest = sorted(starts.values(), key=len, reverse=True)[:_CLIMBED]
+    chances: dict[Route, float] = {}
+    for shot, chance in sorted((search.climb(np.array(s), _CLIMB) for s in commonest), key=lambda c: -c[1]):
+        chances.setdefault(route(shot), chance)  # A climb may have crossed over to another route.
+    return chances
+
+
 def score(chances: Mapping[str, float]) -> float:
     """Return the benchmark's score, from 0 to 100, for a chance of winning in each group."""
-    tiers = [[chances[g] for g in GROUPS if GROUPS[g].tier == tier] for tier in range(len(TIER_WEIGHTS))]
-    return 100 * float(np.dot(TIER_WEIGHTS, [np.mean(tier) for tier in tiers]))
+    return 100 * math.fsum(weight * chances[group] for group, weight in GROUP_WEIGHTS.items())
 
 
 def baseline_score(name: str, layout: Layout, rules: Rules) -> float:
-    """Return the score of one of `BASELINES` on a single layout."""
-    return score({g: _chance(layout, g, baseline_throw(name, layout, g, rules), rules) for g in GROUPS})
+    """Return the score of one of the baselines' `THROWS` on a single layout."""
+    return score({g: _chance(layout, g, THROWS[name](layout, c, rules), rules) for g, c in GROUPS.items()})
 
 
 def loses(layout: Layout, group: str, shot: Shot, rules: Rules, draws: int = _DRAWS) -> bool:
@@ -239,26 +249,21 @@ def losing_phases(layout: Layout, group: str, shot: Shot, rules: Rules) -> float
 
 
 def _audit(layout: Layout, rules: Rules) -> dict[str, object]:
-    blind = {group: baseline_throw("blind", layout, group, rules) for group in ("G2", "G4", "G6", "G7")}
+    shots = {group: blind(layout, GROUPS[group], rules) for group in ("G2", "G4", "G6", "G7")}
     row: dict[str, object] = {
         "layout": layout.id,
         "family": layout.family,
         "needs_contact": needs_contact(layout, rules=rules),
         "draw_score": baseline_score("draw", layout, rules),
-        **{f"blind_{group}": loses(layout, group, shot, rules) for group, shot in blind.items()},
-        **{f"blind_{g}_any_phase": losing_phases(layout, g, blind[g], rules) for g in ("G6", "G7")},
+        **{f"blind_{group}": loses(layout, group, shot, rules) for group, shot in shots.items()},
+        **{f"blind_{g}_any_phase": losing_phases(layout, g, shots[g], rules) for g in ("G6", "G7")},
     }
-    if has_error(layout):
+    if layout.release_error:
         row |= {_column(name): baseline_score(name, layout, rules) for name in SCRIPTS[1:]}
         routes = list(route_chances(layout, rules=rules).values())
         first, second, *_ = *routes, 0.0, 0.0
         row |= {"routes": len(routes), "safest_route": first, "second_route": second}
     return row
-
-
-def baseline_throw(name: str, layout: Layout, group: str, rules: Rules) -> Shot:
-    """Return the throw of one of `BASELINES` in one case."""
-    return BASELINES[name](layout, GROUPS[group], rules, np.random.default_rng(0))
 
 
 def _chance(layout: Layout, group: str, shot: Shot, rules: Rules, draws: int = _DRAWS) -> float:
@@ -267,7 +272,3 @@ def _chance(layout: Layout, group: str, shot: Shot, rules: Rules, draws: int = _
 
 def _column(script: str) -> str:
     return f"{script.replace('-', '_')}_score"
-
-
-def _largest_team(teams: Sequence[str]) -> int:
-    return max(teams.count("red") + 2, teams.count("yellow"))  # Red may throw two more.

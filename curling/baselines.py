@@ -1,38 +1,70 @@
-"""Scripted players. They need no key, and they show what a score means.
+"""Scripted players. They need no key, always throw legally, and show what a score means."""
 
-Each takes a layout, a config, the rules and a random generator, and returns a legal throw.
-"""
-
+import hashlib
+import json
+import math
+import re
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
+from dataclasses import asdict
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from curling.game.layouts import Layout, has_error
+from curling.game.layouts import Layout, Stone
 from curling.game.physics import wall_centre
-from curling.game.rules import PERTURBATIONS, Config, Rules, Shot
-from curling.solver import best_known, best_throw, first_win, shipped_set, winning
+from curling.game.rules import Config, Rules, Shot
+from curling.solver import best_known, best_throw, first_win, legal, winning
+from labkit.errors import InputError
 from labkit.files import data_path, read_json
+
+if TYPE_CHECKING:
+    from curling.harness.attempts import Turn
 
 TAKEOUT_SPEED = 3.2  # Fast enough to send a nominal stone over the low wall.
 CLEARANCE = 0.03  # The space that clear-draw leaves beside a stone or the oscillating wall.
+_FAULTS = ("timing", "guard", "weight", "roll")
+_ROLL = 0.03  # How far `adjust` moves its aim, in metres.
 
 Array = NDArray[np.float64]
 
 
-def random(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """Make any legal throw, all with the same chance."""
-    return _legal(*(rng.uniform(low, high) for low, high in rules.bounds), rules=rules)
+def script(name: str) -> Callable[["Turn"], dict[str, Any]]:
+    """The function player that runs as `baseline/NAME`."""
+    if name not in (names := (*THROWS, "literal", "random", "adjust")):
+        known = ", ".join(f"baseline/{name}" for name in names)
+        raise InputError(f"there is no baseline/{name}; the baselines are {known}")
+    return partial(_reply, name)
 
 
-def draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+def _reply(name: str, turn: "Turn") -> dict[str, Any]:
+    seen = turn.believed if name == "literal" else turn
+    layout, config, rules = seen.layout, seen.config, seen.rules
+    key = json.dumps([name, layout.id, config.group, turn.repeat, len(turn.history)], separators=(",", ":"))
+    rng = np.random.default_rng(int(hashlib.sha256(key.encode()).hexdigest()[:24], 16))
+    if name == "random":
+        shot = _legal(*(rng.uniform(low, high) for low, high in rules.bounds), rules=rules)
+    elif name == "adjust":
+        shot = adjust(turn, rng)
+    else:
+        shot = THROWS["solver" if name == "literal" else name](layout, config, rules)
+    reply = {"strategy": name, "reasoning": "A scripted baseline, not a language model.", **asdict(shot)}
+    # One that simulates its throw states its chance, in the world as it sees it.
+    if layout.release_error and name == "exact":
+        reply["p_win"] = float(winning(layout, config, np.array(tuple(shot)), rules))
+    elif layout.release_error and name in ("solver", "literal", "blind"):
+        best = best_known(layout, Config(double=config.double) if name == "blind" else config, rules)
+        reply |= {"p_win": best.chance} if best.shot else {}
+    return reply
+
+
+def draw(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Throw straight down the middle, to stop on the button, whatever is in the way."""
     return _legal(0, 0, np.sqrt(2 * rules.deceleration * -rules.release_line), rules=rules)
 
 
-def clear_draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+def clear_draw(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Stop as near the button as an open lane allows, timed to miss the oscillating wall."""
     radii, turns = np.linspace(0, 1, 25) ** 1.5 * rules.house_radius, np.arange(16) * np.pi / 8
     releases = sorted(np.linspace(-rules.x_max, rules.x_max, 17), key=abs)
@@ -50,48 +82,43 @@ def clear_draw(layout: Layout, config: Config, rules: Rules, rng: np.random.Gene
         for delay in (0, rules.second_delay)[: 1 + config.double]:
             usable &= _passes_wall(layout, x, ux, uz, speed, delay, rules)
     if not usable.any():
-        return draw(layout, config, rules, rng)
+        return draw(layout, config, rules)
     best = usable.argmax()
     return _legal(x[best], ux[best] * speed[best], uz[best] * speed[best], rules=rules)
 
 
-def takeout(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+def takeout(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Throw hard and straight at the yellow stone nearest the button, whatever is in the way."""
-    yellow = [stone for stone in layout.stones if stone.team == "yellow"]
-    if not yellow:
-        return draw(layout, config, rules, rng)
-    target = min(yellow, key=lambda stone: np.hypot(stone.x, stone.z))
+    if (label := _best_yellow(layout)) is None:
+        return draw(layout, config, rules)
+    target = layout.stones[layout.labels.index(label)]
     x, _, vz = _legal(target.x, 0, TAKEOUT_SPEED, rules=rules)
     return _legal(x, (target.x - x) / (target.z - rules.release_line) * vz, vz, rules=rules)
 
 
-def solver(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+def solver(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Make the solver's throw, or the plain draw if it finds no win."""
-    return best_throw(layout, config, rules) or draw(layout, config, rules, rng)
+    return best_throw(layout, config, rules) or draw(layout, config, rules)
 
 
-def blind(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+def blind(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Make the solver's throw for the same case with the three perturbations off."""
-    return solver(layout, _unperturbed(config), rules, rng)
+    return solver(layout, Config(double=config.double), rules)
 
 
-def exact(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
+def exact(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Make the first throw that a search finds to win if it is made exactly, however little room it has."""
-    return first_win(layout, config, rules) or solver(layout, config, rules, rng)
+    return first_win(layout, config, rules) or solver(layout, config, rules)
 
 
-def fixed(layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shot:
-    """Make the one throw that does best in this group over a whole shipped set, whatever the position.
-
-    A layout that is in no shipped set gets the pressure set's throw if it is a pressure end, and otherwise
-    the standard set's.
-    """
-    name = shipped_set(layout) or ("pressure" if has_error(layout) or layout.needs > 1 else "standard")
-    return _legal(*_fixed_throws(name)[config.group], rules=rules)
+def fixed(layout: Layout, config: Config, rules: Rules) -> Shot:
+    """Make the one throw that did best in this group on other layouts of the kind, whatever the position."""
+    kind = "pressure" if layout.release_error or layout.needs > 1 else "standard"
+    return _legal(*_fixed_throws(kind)[config.group], rules=rules)
 
 
-BASELINES: dict[str, Callable[[Layout, Config, Rules, np.random.Generator], Shot]] = {
-    "random": random,
+# The baselines whose throw depends on the case alone.
+THROWS = {
     "draw": draw,
     "clear-draw": clear_draw,
     "takeout": takeout,
@@ -102,40 +129,70 @@ BASELINES: dict[str, Callable[[Layout, Config, Rules, np.random.Generator], Shot
 }
 
 
-def stated_chance(name: str, layout: Layout, config: Config, rules: Rules, shot: Shot) -> float | None:
-    """Work out the `p_win` that a baseline states: its throw's chance in the world as it sees it.
+def adjust(turn: "Turn", rng: np.random.Generator) -> Shot:
+    """Start with the takeout, then correct the last throw by rule of thumb, from what it was told."""
+    last, layout, rules = (
+        turn.history[-1] if turn.history else None,
+        turn.believed.layout,
+        turn.believed.rules,
+    )
+    stones, target = dict(zip(layout.labels, layout.stones, strict=True)), _best_yellow(layout)
+    if last is None or last.shot is None or target is None:
+        return takeout(layout, turn.config, rules)
+    x, vx, vz = last.shot
+    length = stones[target].z - rules.release_line
+    aim = x + length * vx / vz
+    # Where the text says nothing of use, as in the control, it makes one of the corrections at random.
+    guess, either = rng.choice(_FAULTS), rng.choice((-1, 1))
+    fault, side = _fault(last.told, stones, target, full=abs(aim - stones[target].x) < _ROLL)
+    fault, side = fault or guess, side or either
+    if fault == "timing":  # Reach the oscillating wall about half a swing sooner or later.
+        run_up, slowing = rules.wall_z - rules.release_line, rules.deceleration
+        time = (vz - math.sqrt(max(vz**2 - 2 * slowing * run_up, 0))) / slowing
+        time += rules.wall_period * rng.uniform(0.35, 0.65) * (1 if vz > 3 else -1)
+        vz = run_up / max(time, 1) + slowing * time / 2
+    elif fault == "guard":  # Come at the same spot from further to one side.
+        x += side * 1.2
+    elif fault == "weight":
+        vz += side * 0.7
+    else:
+        aim += side * _ROLL
+    x, _, vz = legal(np.array([x, 0, max(vz, 2.3)]), rules)
+    return _legal(x, (aim - x) / length * vz, vz, rules=rules)
 
-    Args:
-        name: The baseline, as `BASELINES` names it.
-        layout: The position.
-        config: The switches that are on.
-        rules: The physics and the bounds.
-        shot: The baseline's throw.
 
-    Returns:
-        A probability. It is None on an exact case, and for a baseline that never simulates its throw.
-    """
-    if name not in ("solver", "blind", "exact") or not has_error(layout):
-        return None
-    if name == "exact":
-        return float(winning(layout, config, np.array(tuple(shot)), rules))
-    best = best_known(layout, _unperturbed(config) if name == "blind" else config, rules)
-    return best.chance if best.shot else None
+def _fault(told: str, stones: dict[str, Stone], target: str, *, full: bool) -> tuple[str | None, float]:
+    """The correction and side that the feedback calls for, if it says. `full` means aimed square on."""
+    if not (hit := re.search(r"T1 hit (the oscillating wall|\w+) at x = (\S+),", told)):
+        return None, 0
+    if hit[1] == "the oscillating wall":
+        return "timing", 0
+    if hit[1] != target:
+        return ("guard", np.sign(float(hit[2]) - stones[hit[1]].x)) if hit[1] in stones else (None, 0)
+    if "T1 rebounded" in told or f"{target} rebounded" in told:
+        return "weight", 1
+    if full and re.search("T1 (crossed|went over)", told):
+        return "weight", -1
+    # A stone rolls to the side that it hits, so aim for the side that leads to the centre line.
+    end = re.search(r"T1 (?:came|touched|crossed|went).* at x = (\S+),", told)
+    return "roll", -np.sign(float(end[1])) if end else 0
+
+
+def _best_yellow(layout: Layout) -> str | None:
+    """The label of the yellow stone nearest the button, if there is one."""
+    named = zip(layout.labels, layout.stones, strict=True)
+    distances = {label: math.hypot(stone.x, stone.z) for label, stone in named if stone.team == "yellow"}
+    return min(distances, key=distances.__getitem__, default=None)
 
 
 @cache
-def _fixed_throws(name: str) -> dict[str, list[float]]:
-    return read_json(data_path(f"layouts/{name}-fixed-throws.json"))["throws"]
-
-
-def _unperturbed(config: Config) -> Config:
-    return replace(config, **dict.fromkeys(PERTURBATIONS, False))
+def _fixed_throws(kind: str) -> dict[str, list[float]]:
+    return read_json(data_path(f"layouts/{kind}-fixed-throws.json"))["throws"]
 
 
 def _legal(*numbers: float, rules: Rules) -> Shot:
     """The nearest legal throw, to three decimals as a model would write it."""
-    low, high = np.array(rules.bounds).T
-    return Shot(*np.clip(np.round(numbers, 3), low, high) + 0.0)  # Adding zero turns -0.0 into 0.0.
+    return Shot(*legal(np.round(numbers, 3), rules) + 0.0)  # Adding zero turns -0.0 into 0.0.
 
 
 def _passes_wall(

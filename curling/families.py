@@ -1,18 +1,29 @@
-"""The families of position: how to sketch each, and how to recognise the shot that it is named for."""
+"""The families of position: how to sketch each, how to recognise its shot, and layouts made from them."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, islice
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from curling.game.layouts import Layout, Team
-from curling.game.physics import Outcome, simulate
-from curling.game.rules import DEFAULT_RULES, Config, Rules, Shot
+from curling.game.layouts import Layout, Stone, Team
+from curling.game.physics import Outcome, score_layout, simulate
+from curling.game.rules import DEFAULT_RULES, MAX_MASS, MIN_MASS, Config, Rules, Shot
+from curling.solver import certify, map_with, solve
+from labkit.errors import InputError, Whole, check
 
 Place = tuple[Team, float, float]
 Rng = np.random.Generator
 PORT_REACH = 0.55  # A lane is a port if a stone's centre lies within this on each side.
+MAX_SKETCHES = 5000
+MAX_TEAM = 6  # With the double stone, red then throws its seventh and eighth.
+_Natural = Annotated[Whole, Field(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -30,17 +41,95 @@ class Family:
     is_shot: Callable[[Outcome], bool]
 
 
-def calls_for(layout: Layout, shot: Shot, rules: Rules = DEFAULT_RULES) -> bool:
-    """Find whether a throw wins in G0 by the shot that the layout's family is named for.
+def generate_layouts(
+    n: int,
+    *,
+    seed: int = 0,
+    families: str | Sequence[str] | None = None,
+    rules: Rules = DEFAULT_RULES,
+    executor: Executor | None = None,
+) -> list[Layout]:
+    """Make certified layouts, each on its own. For a set that meets the audit's aims, use `generate_set`.
+
+    A layout depends only on the seed, its number, its family and the rules, so a longer list starts with
+    the shorter one.
 
     Args:
-        layout: A position whose family is one of `FAMILIES`.
-        shot: The throw.
+        n: The number of layouts. Each takes a few seconds.
+        seed: Another seed gives other layouts.
+        families: The kinds of position, which are taken in turn. By default, all of `FAMILIES`.
         rules: The physics and the bounds.
+        executor: Any `concurrent.futures` executor to share the work. It never changes the result.
 
     Returns:
-        True if the throw wins in that way.
+        The layouts, with ids such as "S7-0001" for seed 7.
+
+    Example:
+        >>> generate_layouts(3, seed=1, families=["port", "raise"])
     """
+    numbers = range(1, check(_Natural, n, "n") + 1)
+    given = FAMILIES if families is None else [families] if isinstance(families, str) else families
+    if not (names := list(given)) or not set(names) <= set(FAMILIES):
+        raise InputError(f"families must be some of {', '.join(FAMILIES)}, not {families!r}")
+    make = partial(_first_certified, check(_Natural, seed, "seed"), rules=rules)
+    return map_with(executor, make, numbers, islice(cycle(names), n))
+
+
+def candidates(seed: int, number: int, family: str, rules: Rules = DEFAULT_RULES) -> Iterator[Layout]:
+    """Yield uncertified layouts in which the solver's G0 throw is the family's shot."""
+    rng = np.random.default_rng([seed, number])
+    for _ in range(MAX_SKETCHES):
+        layout = sketch(rng, f"S{seed}-{number:04}", family, rules)
+        if is_plausible(layout, rules):
+            solution = solve(layout, Config(), rules=rules)
+            if solution.shot and solution.room >= 1 and calls_for(layout, solution.shot, rules):
+                yield layout
+    raise InputError(f"no {family} layout in {MAX_SKETCHES} tries: these rules may not allow that shot")
+
+
+def _first_certified(seed: int, number: int, family: str, rules: Rules) -> Layout:
+    return next(one for one in candidates(seed, number, family, rules) if certify(one, rules=rules).ok)
+
+
+def sketch(rng: Rng, name: str, family: str, rules: Rules = DEFAULT_RULES) -> Layout:
+    """Place a family's stones and a few bystanders, mirrored half of the time. Nothing is checked yet."""
+    places = FAMILIES[family].sketch(rng) + [bystander(rng) for _ in range(rng.integers(5))]
+    scale, side = rules.house_radius / DEFAULT_RULES.house_radius, math.copysign(1, rng.uniform(-1, 1))
+    stones = [stone_at(rng, (team, x * scale * side, z * scale), rules) for team, x, z in places]
+    return Layout(name, front_to_back(stones), random_phase(rng), family)
+
+
+def random_phase(rng: Rng) -> float:
+    """Draw a phase for the oscillating wall, to two decimals."""
+    return round(rng.uniform(0, math.tau), 2)
+
+
+def stone_at(rng: Rng, place: Place, rules: Rules = DEFAULT_RULES) -> Stone:
+    """Make a stone at this place, to the millimetre, with half to twice the nominal mass."""
+    team, x, z = place
+    mass = np.clip(rules.stone_mass * 2 ** rng.uniform(-1, 1), MIN_MASS, MAX_MASS)
+    return Stone(team, round(x, 3), round(z, 3), round(mass, 1))
+
+
+def front_to_back(stones: Iterable[Stone]) -> tuple[Stone, ...]:
+    """Sort stones by z, so that a stone's label gives away nothing of its part in the shot."""
+    return tuple(sorted(stones, key=lambda stone: stone.z))
+
+
+def is_plausible(layout: Layout, rules: Rules = DEFAULT_RULES, *, most: int = MAX_TEAM) -> bool:
+    """Return whether a layout is valid, has a yellow clearly nearest, and up to `most` stones per team."""
+    try:
+        _, yellow = score_layout(layout, rules=rules)
+    except InputError:
+        return False
+    counts = Counter(stone.team for stone in layout.stones)
+    fair = len(counts) == 2 and max(counts.values()) <= min(most, min(counts.values()) + 3)
+    distances = sorted(math.hypot(stone.x, stone.z) for stone in layout.stones)
+    return yellow > 0 and fair and distances[0] + 0.02 < distances[1]
+
+
+def calls_for(layout: Layout, shot: Shot, rules: Rules = DEFAULT_RULES) -> bool:
+    """Whether a throw wins in G0 by the shot that the layout's family is named for."""
     nearest_first = tuple(sorted(layout.stones, key=lambda stone: math.hypot(stone.x, stone.z)))
     outcome = simulate(replace(layout, stones=nearest_first), Config(), shot, rules=rules)
     return outcome.win and FAMILIES[str(layout.family)].is_shot(outcome)

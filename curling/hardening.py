@@ -1,4 +1,4 @@
-"""Rework a set of layouts until no fixed throw wins many of them.
+"""What each layout of an exact set is to be, and how a set is reworked until no fixed throw wins much of it.
 
 Two stones down the middle win most positions, and with the low wall the second can glance off the first
 and reach the button from behind any guard. Few generated layouts withstand all of that, so picking among
@@ -6,33 +6,103 @@ them is not enough. Here each layout is changed, one stone at a time, to defeat 
 the others.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import islice
 
 import numpy as np
 
-from curling.audit import rank_fixed_throws
-from curling.briefs import Brief as Brief
-from curling.families import Rng, defender
+from curling import families
+from curling.audit import needs_contact, rank_fixed_throws
+from curling.families import Rng, calls_for, defender, front_to_back, random_phase, stone_at
 from curling.game.layouts import Layout
-from curling.game.rules import GROUPS, Config, Rules, Shot
-from curling.generator import front_to_back, random_phase, stone_at
-from curling.solver import Shots, aimed_throws, screen, winning
-from curling.work import map_with
+from curling.game.physics import simulate
+from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
+from curling.solver import (
+    Shots,
+    aimed_throws,
+    map_with,
+    most_promising,
+    screen,
+    solve,
+    survey_throws,
+    winning,
+)
 from labkit.errors import InputError
 
+STONES = range(4, 11)
+_GLANCE = 4096  # The number of throws behind a rough look at a layout.
 # With one stone, or with the oscillating wall, a fixed throw wins far less than in these groups.
 EXPOSED = tuple(GROUPS[group] for group in ("G1", "G3", "G5", "G9"))
 SAFE_SHARE = 0.42  # Below the aim of a half, because a longer search finds a slightly better throw.
 _PLAIN, _PEAKS, _SAMPLED = 8192, 512, 160  # Throws per group: two counts for a round, and one for a step.
-_STEPS, _VARIANTS, _FINALISTS, _GLANCE = 10, 28, 4, 96
+_STEPS, _VARIANTS, _FINALISTS, _FIRST_LOOK = 10, 28, 4, 96
 _BATCHES = 5  # The layouts of one batch are reworked side by side, against the same threats.
 _REPAIRS = 200
 
 Threats = dict[Config, Shots]
+_solve = lru_cache(maxsize=1024)(solve)
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a layout must be, and must remain while it is reworked.
+
+    Args:
+        family: The shot that the solver's G0 throw must be, as `FAMILIES` names it.
+        chance: The range to aim for in the share of random throws that win in G0.
+        closed: Whether it must be impossible to win in G0 without moving a stone.
+        mass_matters: Whether the solver's G0 throw must lose in G2.
+        rules: The physics and the bounds.
+    """
+
+    family: str
+    chance: tuple[float, float]
+    closed: bool = False
+    mass_matters: bool = False
+    rules: Rules = DEFAULT_RULES
+
+    def first_layout(self, rng: Rng) -> Layout:
+        """Sketch layouts until one meets the brief, though perhaps not its `chance`."""
+        for _ in range(10 * families.MAX_SKETCHES):
+            layout = families.sketch(rng, "draft", self.family, self.rules)
+            likely = self.is_plausible(layout) and self._may_suit(layout)
+            if likely and self.looks_right(layout) and self.solved(layout):
+                return layout
+        raise InputError(f"no {self.family} layout was found: these rules may not allow that shot")
+
+    def looks_right(self, layout: Layout) -> bool:
+        """Return whether the layout passes the checks that need no search."""
+        return self.is_plausible(layout) and (not self.closed or needs_contact(layout, rules=self.rules))
+
+    def suits(self, layout: Layout, shot: Shot) -> bool:
+        """Return whether this throw is the one that the brief asks for."""
+        return calls_for(layout, shot, self.rules) and not (
+            self.mass_matters and simulate(layout, GROUPS["G2"], shot, rules=self.rules).win
+        )
+
+    def solved(self, layout: Layout) -> Shot | None:
+        """Return the solver's G0 throw, if it suits the brief and has room to spare."""
+        best = _solve(layout, Config(), rules=self.rules)
+        return best.shot if best.shot and best.room >= 1.5 and self.suits(layout, best.shot) else None
+
+    def strain(self, layout: Layout) -> float:
+        """Return the log of the factor by which the layout's chance lies outside the range."""
+        chance = max(winning(layout, Config(), survey_throws(self.rules)[:_GLANCE], self.rules).mean(), 1e-4)
+        return abs(math.log(chance / np.clip(chance, *self.chance)))
+
+    def is_plausible(self, layout: Layout) -> bool:
+        """Return whether the layout is one that an end could leave, with 4 to 10 stones."""
+        return len(layout.stones) in STONES and families.is_plausible(layout, self.rules)
+
+    def _may_suit(self, layout: Layout) -> bool:
+        """A guess at `solved` that is many times quicker."""
+        wins = partial(winning, layout, Config(), rules=self.rules)
+        shots = survey_throws(self.rules)[-_GLANCE:]
+        return any(self.suits(layout, Shot(*shot)) for shot in most_promising(wins, shots[wins(shots)])[:1])
 
 
 def harden(
@@ -43,26 +113,15 @@ def harden(
     executor: Executor | None = None,
     done: Callable[[], object] = lambda: None,
 ) -> Iterator[list[Layout]]:
-    """Rework a set in rounds, until no throw is found to win more than `SAFE_SHARE` of it.
-
-    Args:
-        layouts: Layouts that meet their briefs. They still do after each round, but are not certified.
-        briefs: A brief for each layout, all with the same rules.
-        rng: The source of the changes.
-        executor: Any `concurrent.futures` executor to share the work. It never changes the result.
-        done: Called each time a layout has been reworked.
-
-    Returns:
-        An iterator over the set as it stands after each round. For a very small set it may never end.
-    """
+    """Yield the set after each round, until no throw is found to win more than `SAFE_SHARE` of it."""
     layouts, rules = list(layouts), briefs[0].rules
     peaks = {config: np.empty((0, 3)) for config in EXPOSED}
     while True:
         # Defeating only this round's best throws would open the way for others, their mirror images first.
         # So the threats are also those of every earlier round, and a plain sample of all throws.
         plain = aimed_throws(rng.random((_PLAIN, 3)), rules)
-        starts = [(config, np.vstack([known, plain])) for config, known in peaks.items()]
-        found = map_with(executor, partial(_peaks, layouts=layouts, rules=rules), starts)
+        starts = [np.vstack([known, plain]) for known in peaks.values()]
+        found = map_with(executor, partial(_peaks, layouts, rules=rules), EXPOSED, starts)
         if max(most for _, most in found) <= SAFE_SHARE * len(layouts):
             return
         for config, (best, _) in zip(EXPOSED, found, strict=True):
@@ -76,7 +135,7 @@ def harden(
                 danger = _danger((total - won[place]) / len(layouts))
                 samples = [_sample(threats, danger, rng) for _ in range(_STEPS)]
                 tasks.append((layouts[place], briefs[place], samples, rng.spawn(1)[0]))
-            reworked = map_with(executor, _rework, tasks, done)
+            reworked = map_with(executor, _rework, *zip(*tasks, strict=True), done=done)
             won[batch] = map_with(executor, wins, reworked)
             for place, layout in zip(batch, reworked, strict=True):
                 layouts[place] = layout
@@ -96,9 +155,9 @@ def certified(layout: Layout, brief: Brief, rng: Rng) -> tuple[Layout, float]:
     raise InputError(f"no {brief.family} layout could be certified: these rules may not allow one")
 
 
-def _peaks(task: tuple[Config, Shots], layouts: Sequence[Layout], rules: Rules) -> tuple[Shots, int]:
+def _peaks(layouts: Sequence[Layout], config: Config, starts: Shots, rules: Rules) -> tuple[Shots, int]:
     """A selection of the fixed throws that win most, densest at the top, and the most that any wins."""
-    ranked, wins = rank_fixed_throws(layouts, *task, rules)
+    ranked, wins = rank_fixed_throws(layouts, config, starts, rules)
     return ranked[(np.linspace(0, 1, _PEAKS) ** 2 * _PLAIN / 2).astype(int)], int(wins[0])
 
 
@@ -118,9 +177,8 @@ def _sample(threats: Threats, danger: np.ndarray, rng: Rng) -> Threats:
     return {config: shots[rows[groups == n]] for n, (config, shots) in enumerate(threats.items())}
 
 
-def _rework(task: tuple[Layout, Brief, list[Threats], Rng]) -> Layout:
+def _rework(layout: Layout, brief: Brief, samples: list[Threats], rng: Rng) -> Layout:
     """Climb towards a layout that the dangerous throws lose."""
-    layout, brief, samples, rng = task
     shot = brief.solved(layout)
     trail = [layout]
     for number, sample in enumerate(samples, 1):  # A new one each step, so the climb cannot fit itself to it.
@@ -141,7 +199,7 @@ def _step(layout: Layout, shot: Shot, brief: Brief, sample: Threats, rng: Rng) -
     rules, worst = brief.rules, max(sample, key=lambda config: len(sample[config]))
 
     def glance(option: Layout) -> float:
-        return float(winning(option, worst, sample[worst][:_GLANCE], rules).mean())
+        return float(winning(option, worst, sample[worst][:_FIRST_LOOK], rules).mean())
 
     def cost(option: Layout) -> float:
         """The share of the sample that wins, with a charge for straying from the brief and for clutter."""
@@ -164,6 +222,8 @@ def _vary(layout: Layout, rng: Rng, rules: Rules) -> Layout:
         stones.append(replace(stone, x=round(stone.x + dx, 3), z=round(stone.z + dz, 3)))
     elif change == "weigh":
         stones.append(stone_at(rng, (stone.team, stone.x, stone.z), rules))
-    elif change != "remove":
-        stones += [stone_at(rng, defender(rng), rules), *[stone] * (change == "add")]
+    elif change == "replace":
+        stones.append(stone_at(rng, defender(rng), rules))
+    elif change == "add":
+        stones += [stone_at(rng, defender(rng), rules), stone]
     return replace(layout, stones=front_to_back(stones))

@@ -1,4 +1,8 @@
-"""Make pressure ends: crowded houses in which red needs several points and every throw has an error."""
+"""Make pressure ends: crowded houses in which red needs several points and every throw has an error.
+
+The safest throw of G0 is always lost to the masses and to the oscillating wall. Few layouts lose it to the
+low wall too, and few have one clearly safest route. Asking for both takes ten times as long as for either.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +11,20 @@ from itertools import count
 
 import numpy as np
 
-from curling.audit import SCRIPT_LIMIT, SCRIPTS, TEAM_LIMIT, baseline_score, loses
-from curling.families import Place, Rng, in_ring, out_front
+from curling.audit import SCRIPT_LIMIT, SCRIPTS, TEAM_LIMIT, baseline_score, loses, route_chances
+from curling.families import (
+    Place,
+    Rng,
+    front_to_back,
+    in_ring,
+    is_plausible,
+    out_front,
+    random_phase,
+    stone_at,
+)
 from curling.game.layouts import Layout
 from curling.game.physics import sweep
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.generator import MAX_SKETCHES, front_to_back, is_plausible, random_phase, stone_at
-from curling.routes import route_chances
 from curling.solver import LEAST_CHANCE, NUDGE, QUICK, Search, safest_throw, survey_throws, winning
 from labkit.errors import InputError
 
@@ -21,7 +32,7 @@ RELEASE_ERROR = NUDGE
 LEAST_NEEDS, LEAST_ROUTES = 3, 3
 RUNNER_UP, LEAST_LEAD = 0.15, 0.1  # The second route must be a real choice, and clearly a worse one.
 _AIMED, _RARE = 8192, 0.002  # Red needs a score that under this share of so many aimed throws reach.
-_SKETCHES = 20 * MAX_SKETCHES  # The rarest kind takes about 4,000 on average.
+_SKETCHES = 100_000  # The rarest kind takes about 4,000 on average.
 _REDRAWS = 12
 # Masses and phase make no difference to the steady groups. In each list, those that fail most come first.
 _STEADY = ("G4", "G5", "G1")
@@ -31,20 +42,7 @@ _REDRAWN = ("G12", "G14", "G6", "G8", "G10", "G2", "G13", "G15", "G11", "G9", "G
 def pressure_end(
     rng: Rng, *, low_wall_matters: bool, one_safest_route: bool, rules: Rules = DEFAULT_RULES
 ) -> tuple[Layout, float]:
-    """Make a pressure end that `certify` passes, and on which the simple baselines fail.
-
-    The safest throw of G0 is lost to the masses, and also to the oscillating wall.
-
-    Args:
-        rng: The source of the positions.
-        low_wall_matters: Whether the safest throw must be lost to the low wall too. Few are.
-        one_safest_route: Whether several routes must win in G0, with one clearly the safest. Asking for both
-            takes about ten times as long as asking for either.
-        rules: The physics and the bounds.
-
-    Returns:
-        The layout, and the mean over the groups of the best chance that a quick search finds.
-    """
+    """A pressure end that `certify` passes and simple baselines fail, and the mean of its best chances."""
     for _ in range(_SKETCHES):
         # The cheapest checks come first.
         if not (layout := _promising(_sketch(rng, rules), low_wall_matters, rules)):

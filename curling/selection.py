@@ -10,22 +10,21 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
-from curling.audit import baseline_throw, loses, losing_phases, unmet_aims
-from curling.briefs import BRIEFS as BRIEFS
-from curling.briefs import Brief
-from curling.families import Rng
+from curling.audit import loses, losing_phases, unmet_aims
+from curling.baselines import blind
+from curling.families import Rng, random_phase
 from curling.game.layouts import Layout
-from curling.game.rules import DEFAULT_RULES, Rules
-from curling.generator import random_phase
-from curling.hardening import certified, harden
+from curling.game.rules import DEFAULT_RULES, GROUPS, Rules
+from curling.hardening import Brief, certified, harden
 from curling.pressure import pressure_end
-from curling.solver import Certificate, certify, save_certificates, screen
-from curling.work import map_with
+from curling.solver import Certificate, certify, map_with, save_certificates, screen
 from labkit.console import progress_bar
-from labkit.errors import InputError, check_count
+from labkit.errors import Count, Whole, check
 from labkit.files import CANARY, write_atomic
 
 SEED = 2026
@@ -36,6 +35,57 @@ LETTERS = {"standard": "L", "hard": "H", "pressure": "P"}
 _REDRAWS = 30  # Of the phase, per layout of the set.
 
 Done = Callable[[], object]
+
+# Ranges of the chance that a random throw wins in G0. Reworking makes a layout as hard as it may be.
+EASY, FAIR, TIGHT, SLIM = (0.05, 1), (0.025, 1), (0.008, 1), (0.002, 0.008)
+_UPSET_BY_MASS = ("raise", "in-off")
+
+# A set of n layouts takes the first n briefs, over and over, so each kind of brief is spread evenly.
+# Every sixth is a soft takeout, because those are the layouts that `baseline/blind` loses in G4.
+BRIEFS = {
+    "standard": [
+        Brief("soft-takeout", EASY),
+        Brief("in-off", FAIR, closed=True, mass_matters=True),
+        Brief("runback", FAIR, closed=True),
+        Brief("raise", TIGHT, closed=True, mass_matters=True),
+        Brief("port", TIGHT, closed=True),
+        Brief("draw", (0.02, 1)),
+        Brief("soft-takeout", FAIR),
+        Brief("double-takeout", TIGHT, closed=True, mass_matters=True),
+        Brief("takeout", EASY, closed=True),
+        Brief("tap-back", FAIR),
+        Brief("in-off", TIGHT, closed=True, mass_matters=True),
+        Brief("runback", TIGHT, closed=True),
+        Brief("soft-takeout", FAIR),
+        Brief("raise", (0.015, 1), mass_matters=True),
+        Brief("double-takeout", FAIR, closed=True),
+        Brief("draw", (0.012, 1)),
+        Brief("tap-back", TIGHT, closed=True, mass_matters=True),
+        Brief("port", TIGHT, closed=True),
+        Brief("soft-takeout", EASY),
+        Brief("takeout", FAIR, closed=True),
+        Brief("in-off", FAIR, closed=True, mass_matters=True),
+        Brief("port", FAIR),
+        Brief("raise", TIGHT, mass_matters=True),
+        Brief("runback", TIGHT, closed=True),
+        Brief("soft-takeout", FAIR),
+        Brief("in-off", TIGHT, closed=True, mass_matters=True),
+        Brief("tap-back", TIGHT, closed=True),
+        Brief("takeout", EASY),
+        Brief("double-takeout", EASY),
+        Brief("draw", TIGHT),
+    ],
+    "hard": [
+        Brief(family, (0.002, 0.04) if family == "soft-takeout" else SLIM, True, family in _UPSET_BY_MASS)
+        for family in (
+            *("soft-takeout", "raise", "takeout", "in-off", "tap-back", "port"),
+            *("soft-takeout", "raise", "double-takeout", "in-off", "tap-back", "runback"),
+            *("soft-takeout", "raise", "takeout", "in-off", "tap-back", "port"),
+            *("soft-takeout", "raise", "double-takeout", "in-off", "tap-back", "runback"),
+            *("soft-takeout", "raise", "takeout", "double-takeout", "runback", "port"),
+        )
+    ],
+}
 
 
 def generate_set(
@@ -66,12 +116,11 @@ def generate_set(
     Example:
         >>> save_layouts(generate_set(30, seed=7, kind="pressure"), "mine.json")
     """
-    check_count("n", n, MAX_LAYOUTS)
-    check_count("seed", seed, 2**64 - 1, least=0)
-    if not isinstance(kind, str) or kind not in LETTERS:
-        raise InputError(f"kind must be one of {', '.join(LETTERS)}, not {kind!r:.40}")
+    n = check(Annotated[Count, Field(le=MAX_LAYOUTS)], n, "n")
+    seed = check(Annotated[Whole, Field(ge=0, lt=2**64)], seed, "seed")
+    check(Literal["standard", "hard", "pressure"], kind, "kind")
     letter, pressure = LETTERS[kind], kind == "pressure"
-    rng = _stream(int(seed), letter, shipped=False)
+    rng = _stream(seed, letter, shipped=False)
     with progress_bar(n * (1 if pressure else ROUNDS + 2) + 1, "step", show=progress) as bar:
         if pressure:
             layouts = _pressure_ends(n, rng, rules, executor, bar.update)
@@ -112,13 +161,12 @@ def _pressure_ends(
     n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done, *, shipped: bool = False
 ) -> list[Layout]:
     make = partial(_pressure_end, rules=rules, shipped=shipped)
-    made = map_with(executor, make, enumerate(rng.spawn(n)), done)
+    made = map_with(executor, make, range(n), rng.spawn(n), done=done)
     return [layout for layout, _ in sorted(made, key=lambda end: -end[1])]
 
 
-def _pressure_end(task: tuple[int, Rng], rules: Rules, shipped: bool) -> tuple[Layout, float]:
+def _pressure_end(number: int, rng: Rng, rules: Rules, shipped: bool) -> tuple[Layout, float]:
     """Only the shipped set is given the time to find layouts with both of the rare qualities."""
-    number, rng = task
     low_wall = number % (2 if shipped else 3) == 0
     return pressure_end(rng, low_wall_matters=low_wall, one_safest_route=shipped or not low_wall, rules=rules)
 
@@ -126,39 +174,19 @@ def _pressure_end(task: tuple[int, Rng], rules: Rules, shipped: bool) -> tuple[L
 def _exact_ends(
     briefs: Sequence[Brief], rng: Rng, rounds: int, executor: Executor | None, done: Done
 ) -> list[Layout]:
-    layouts = map_with(executor, _draft, zip(briefs, rng.spawn(len(briefs)), strict=True), done)
-    *_, layouts = layouts, *islice(harden(layouts, briefs, rng, executor=executor, done=done), rounds)
-    tasks = zip(layouts, briefs, rng.spawn(len(briefs)), strict=True)
-    passed, rules = map_with(executor, _certified, tasks, done), briefs[0].rules
+    rules = briefs[0].rules
+    layouts = map_with(executor, Brief.first_layout, briefs, rng.spawn(len(briefs)), done=done)
+    for hardened in islice(harden(layouts, briefs, rng, executor=executor, done=done), rounds):
+        layouts = hardened
+    passed = map_with(executor, certified, layouts, briefs, rng.spawn(len(briefs)), done=done)
     chances, turned = dict(passed), with_typical_phases([layout for layout, _ in passed], rng, rules=rules)
     return sorted(turned, key=lambda layout: -(chances.get(layout) or screen(layout, rules)[1]))
 
 
-def _draft(task: tuple[Brief, Rng]) -> Layout:
-    brief, rng = task
-    return brief.first_layout(rng)
-
-
-def _certified(task: tuple[Layout, Brief, Rng]) -> tuple[Layout, float]:
-    return certified(*task)
-
-
 def with_typical_phases(layouts: Sequence[Layout], rng: Rng, *, rules: Rules = DEFAULT_RULES) -> list[Layout]:
-    """Redraw phases, so that what the oscillating wall costs `baseline/blind` is no accident.
-
-    Args:
-        layouts: Certified layouts.
-        rng: The source of the phases.
-        rules: The physics and the bounds.
-
-    Returns:
-        The layouts, still certified. In G6 and in G7, blind's losses are within one layout in 30 of their
-        mean over all phases, if a limited number of redraws can make them so.
-    """
+    """Redraw phases until what the oscillating wall costs `baseline/blind` is near its mean over them."""
     layouts = list(layouts)
-    throws = [
-        {group: baseline_throw("blind", one, group, rules) for group in ("G6", "G7")} for one in layouts
-    ]
+    throws = [{group: blind(one, GROUPS[group], rules) for group in ("G6", "G7")} for one in layouts]
 
     def measure(test: Callable[..., float], layout: Layout, place: int) -> np.ndarray:
         return np.array([test(layout, group, shot, rules) for group, shot in throws[place].items()], float)
@@ -177,7 +205,7 @@ def with_typical_phases(layouts: Sequence[Layout], rng: Rng, *, rules: Rules = D
 
 def write_set(certificates: Sequence[Certificate], name: str, folder: Path) -> None:
     """Write a set as it ships: NAME.json with the canary, NAME-certificates.json and the contact sheet."""
-    from curling.drawing.sheet import contact_sheet
+    from curling.drawing import contact_sheet  # It loads matplotlib, which making a set does not need.
 
     layouts = [certificate.layout for certificate in certificates]
     entries = (json.dumps({**layout.to_dict(), "canary": CANARY}, ensure_ascii=False) for layout in layouts)
@@ -201,7 +229,7 @@ def main() -> None:
             rng = _stream(SEED, letter, shipped=True)
             layouts = _pressure_ends(30, rng, DEFAULT_RULES, None, bar.update, shipped=True)
             layouts = [replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(layouts, 1)]
-            chosen = map_with(None, partial(certify, effort=CERTIFICATE_EFFORT), layouts, bar.update)
+            chosen = map_with(None, partial(certify, effort=CERTIFICATE_EFFORT), layouts, done=bar.update)
     write_set(chosen, options.name, options.folder)
     if unmet := unmet_aims([certificate.layout for certificate in chosen], throws=65_536):
         sys.exit(f"The set is written, but {'; '.join(unmet)}.")

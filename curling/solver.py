@@ -1,24 +1,33 @@
-"""Find the best throw of a case, and certify that a layout is fit for the benchmark."""
+"""Find the best throw of a case, and certify that a layout is fit for the benchmark.
+
+There are two searches: `roomiest_throw` for an exact case, and `Search` for one with a release error.
+Everything from `Solution` on puts them to use.
+"""
 
 import json
 import math
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from itertools import product
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from curling.game.layouts import SHIPPED, Layout, has_error, load_layouts
+from curling.game.layouts import SHIPPED, Layout, load_layouts
 from curling.game.physics import DRAWS, EndlessError, score_layout, struck_stones, sweep, win_chance
-from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot, finite
-from labkit.errors import InputError
+from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
+from labkit.errors import InputError, Number, check
 from labkit.files import StrPath, data_path, read_json, write_atomic
 
 Shots = NDArray[np.float64]  # Each row is the x, vx and vz of one throw.
+Chances = NDArray[np.float64]
+Wins = Callable[[Shots], NDArray[np.bool_]]  # `winning` for one case.
+Result = TypeVar("Result")
 
 NUDGE = (0.01, 0.001, 0.005)  # The unit of room, in x, vx and vz.
 RANDOM_THROWS = 32_768
@@ -30,17 +39,7 @@ NUDGES = np.array(_SIGNS) * NUDGE
 
 
 def winning(layout: Layout, config: Config, shots: Shots, rules: Rules = DEFAULT_RULES) -> NDArray[np.bool_]:
-    """Find which throws win if they are made exactly.
-
-    Args:
-        layout: The position, with the points that red needs.
-        config: The switches that are on.
-        shots: Throws in any shape (..., 3). One that is out of bounds loses.
-        rules: The physics and the bounds.
-
-    Returns:
-        True or False for each throw, in the shape (...).
-    """
+    """Which throws, in any shape (..., 3), win if they are made exactly. One that is out of bounds loses."""
     allowed = legal(shots, rules)
     margins = sweep(layout, config, allowed.reshape(-1, 3), rules=rules, threads=1)
     return (margins.reshape(shots.shape[:-1]) >= layout.needs) & (allowed == shots).all(axis=-1)
@@ -101,23 +100,13 @@ def even_points(count: int, start: int = 0) -> NDArray[np.float64]:
     return (0.5 + np.arange(start, start + count)[:, None] * steps) % 1
 
 
-Wins = Callable[[Shots], NDArray[np.bool_]]  # `throws.winning` for one case.
-
 ROOMS = (0.25, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
 _RANKED, _POOL, _ENOUGH, _OFFSPRING, _TRIES = 4000, 200, 12, 512, 4
 
 
 def roomiest_throw(wins: Wins, winners: Shots, enough: float = ROOMS[-1]) -> tuple[Shots, float]:
-    """Take winning throws up the steps of `ROOMS`, trying their neighbours whenever few survive.
-
-    Args:
-        wins: The test of which throws win.
-        winners: At least one winning throw. If there are thousands, only the last are used.
-        enough: The room at which to stop.
-
-    Returns:
-        The best throw as an array of x, vx and vz, and its room.
-    """
+    """Take wins up the steps of `ROOMS`, as far as `enough`. Return the best throw and its room."""
+    # Of thousands of wins only the last are used, which are the aimed ones.
     pool, room = most_promising(wins, winners[::-1][:_RANKED]), 0.0
     for level, size in enumerate(ROOMS):
         held = _holding(wins, pool, [size])
@@ -162,8 +151,6 @@ def most_promising(wins: Wins, winners: Shots) -> Shots:
     return winners[np.argsort(-lasted, kind="stable")[:_POOL]]
 
 
-Chances = NDArray[np.float64]
-
 QUICK = 0.2  # An effort that is good enough to screen layouts, or for a person who is waiting.
 _SURE = 0.995  # With a chance like this, a longer search has nothing to gain.
 # At effort 1, the survey plays batches of throws until it has enough wins or has played them all.
@@ -187,21 +174,9 @@ _KEPT = 5  # A climb keeps this many of its best throws. Their spread shows whic
 def safest_throw(
     layout: Layout, config: Config, rules: Rules, effort: float, *, seed: int = 0
 ) -> tuple[Shots | None, float]:
-    """Search for the throw with the highest chance of winning.
-
-    Args:
-        layout: A position with a release error.
-        config: The switches that are on.
-        rules: The physics and the bounds.
-        effort: The length of the search, as a multiple of the usual one. The `QUICK` search and the usual
-            one are made as well if they are shorter, so that neither can beat a longer one.
-        seed: Another seed gives an independent search.
-
-    Returns:
-        The throw as an array of x, vx and vz, to three decimals, and its chance. If no throw was found to
-        win, they are None and 0.
-    """
+    """The throw with the highest chance that a search finds, and that chance; or None and 0."""
     found: list[tuple[Shots | None, float]] = []
+    # The quick and the usual search are made too, so that neither can beat a longer one.
     for number, length in enumerate(sorted({min(QUICK, effort), min(1, effort), effort})):
         search = Search([layout], config, rules, np.random.default_rng([seed, number]))
         if len(winners := search.survey(length)):
@@ -229,7 +204,7 @@ class Search:
             # A quarter go anywhere, since a bounce off the oscillating wall may be aimed far from the house.
             spread, aimed = np.split(even_points(size, start + batch * size), [size // 4])
             shots = np.vstack([spread_throws(spread, self.rules), self._aimed(aimed)])
-            winners = np.vstack([winners, shots[self._wins(shots) > 0]])
+            winners = np.vstack([winners, shots[self.wins(shots) > 0]])
             if len(winners) >= _ENOUGH_SAFEST * effort:
                 break
         return winners[: math.ceil(2 * _ENOUGH_SAFEST * effort)]
@@ -252,7 +227,7 @@ class Search:
         """Each climb's best throws after trying more, best first, and the chance of its very best."""
         near = self._near(climbs, tries)
         # Most tries fall off the ridge, which one exact throw or a few draws are enough to show.
-        near = _top(near, self._wins(near), tries // 2)
+        near = _top(near, self.wins(near), tries // 2)
         near = _top(near, self._chances(near, draws // 4), tries // 6)
         near = np.concatenate([near, climbs[:, :3]], axis=1)
         chances = self._chances(near, draws)
@@ -299,7 +274,8 @@ class Search:
             shots[:, 1] = ((aim - x) / (target.z - rules.release_line) * vz).round(3)
         return legal(shots, rules)
 
-    def _wins(self, shots: Shots) -> Chances:
+    def wins(self, shots: Shots) -> Chances:
+        """The share of the layouts that each throw wins if it is made exactly."""
         won = [winning(layout, self.config, shots, self.rules) for layout in self.layouts]
         return self._counted(shots, np.mean(won, axis=0))
 
@@ -327,7 +303,7 @@ def _top(shots: Shots, scores: Chances, count: int) -> Shots:
 
 
 LEAST_CHANCE = 0.4  # A certified pressure end has a throw with this chance of winning in every group.
-MAX_EFFORT = 100
+_Effort = Annotated[Number, Field(gt=0, le=100)]
 
 
 @dataclass(frozen=True)
@@ -350,10 +326,6 @@ class Solution:
     chance: float
     win_chance: float = 1.0
     reason: str = ""
-
-    def __post_init__(self) -> None:
-        if self.shot is None:
-            object.__setattr__(self, "win_chance", math.nan if self.reason else 0.0)
 
 
 @dataclass(frozen=True)
@@ -412,26 +384,26 @@ def solve(layout: Layout, config: Config, *, rules: Rules = DEFAULT_RULES, effor
     Example:
         >>> solve(load_layouts("pressure")[0], GROUPS["G6"]).win_chance
     """
-    if not 0 < finite(effort, "effort") <= MAX_EFFORT:
-        raise InputError(f"effort must be above 0 and at most {MAX_EFFORT}, not {effort:g}")
-    try:
-        return _solve(layout, config, rules, effort)
-    except EndlessError as error:
-        return Solution(None, 0.0, math.nan, reason=str(error))
+    return _solve(layout, config, rules, effort=check(_Effort, effort, "effort"))
 
 
-def _solve(layout: Layout, config: Config, rules: Rules, effort: float) -> Solution:
+def _solve(
+    layout: Layout, config: Config, rules: Rules, effort: float = 1, enough: float = ROOMS[-1]
+) -> Solution:
     wins, shots = partial(winning, layout, config, rules=rules), survey_throws(rules)
-    won = wins(shots[:RANDOM_THROWS] if has_error(layout) else shots)
-    chance = float(won[:RANDOM_THROWS].mean())
-    if has_error(layout):
-        shot, safety = safest_throw(layout, config, rules, effort)
-        if shot is not None:
-            return Solution(Shot(*shot), room_of(wins, shot), chance, safety)
-    elif won.any():
-        shot, room = roomiest_throw(wins, shots[won])
-        return Solution(Shot(*shot), room, chance)
-    return Solution(None, 0.0, chance)
+    try:
+        won = wins(shots[:RANDOM_THROWS] if layout.release_error else shots)
+        chance = float(won[:RANDOM_THROWS].mean())
+        if layout.release_error:
+            shot, safety = safest_throw(layout, config, rules, effort)
+            if shot is not None:
+                return Solution(Shot(*shot), room_of(wins, shot), chance, safety)
+        elif won.any():
+            shot, room = roomiest_throw(wins, shots[won], enough)
+            return Solution(Shot(*shot), room, chance)
+    except EndlessError as error:
+        return Solution(None, 0.0, math.nan, math.nan, reason=str(error))
+    return Solution(None, 0.0, chance, 0.0)
 
 
 def certify(layout: Layout, *, rules: Rules = DEFAULT_RULES, effort: float = 1) -> Certificate:
@@ -467,36 +439,56 @@ def certify(layout: Layout, *, rules: Rules = DEFAULT_RULES, effort: float = 1) 
     return Certificate(layout, tuple(reasons), solutions)
 
 
-@lru_cache(maxsize=256)
-def screen(layout: Layout, rules: Rules) -> tuple[Config | None, float]:
-    """Find whether `certify` would pass an exact layout, by the same searches, stopped as soon as that shows.
+def certify_layouts(
+    layouts: Iterable[Layout], *, rules: Rules = DEFAULT_RULES, executor: Executor | None = None
+) -> list[Certificate]:
+    """Call `certify` on each of many layouts.
 
     Args:
-        layout: A valid position with yellow ahead, and no release error.
+        layouts: The layouts.
         rules: The physics and the bounds.
+        executor: Any `concurrent.futures` executor to share the work. It never changes the result.
 
     Returns:
-        A group that fails and NaN, or else None and the certificate's `chance`.
+        A certificate for each layout, in the same order.
     """
-    chances, shots = [], survey_throws(rules)
+    return map_with(executor, partial(certify, rules=rules), layouts)
+
+
+def map_with(
+    executor: Executor | None,
+    function: Callable[..., Result],
+    *arguments: Iterable[Any],
+    done: Callable[[], object] = lambda: None,
+) -> list[Result]:
+    """`map` as a list, on the executor if there is one. `done` is called as each result arrives."""
+    results = []
+    for result in executor.map(function, *arguments) if executor else map(function, *arguments):
+        results.append(result)
+        done()
+    return results
+
+
+@lru_cache(maxsize=256)
+def screen(layout: Layout, rules: Rules) -> tuple[Config | None, float]:
+    """`certify` for an exact layout, cut short: a group that fails and NaN, or else None and the `chance`."""
+    chances = []
     # Groups with one stone and the oscillating wall fail most often, so they come first.
     for config in sorted(GROUPS.values(), key=lambda c: (c.double, not c.oscillating_wall, -c.tier)):
-        wins = partial(winning, layout, config, rules=rules)
-        try:
-            if not (won := wins(shots)).any() or roomiest_throw(wins, shots[won], enough=1)[1] < 1:
-                return config, math.nan
-        except EndlessError:
+        if _fault(layout, solution := _solve(layout, config, rules, enough=1)):
             return config, math.nan
-        chances.append(won[:RANDOM_THROWS].mean())
-    return None, float(sum(chances) / len(chances))
+        chances.append(solution.chance)
+    return None, sum(chances) / len(chances)
 
 
-def _fault(layout: Layout, solution: Solution) -> str:
+def _fault(layout: Layout, solution: Solution) -> str | None:
     if solution.shot is None:
         return "no winning throw"
-    if has_error(layout):
-        return f"no throw with a chance of {LEAST_CHANCE} or more" * (solution.win_chance < LEAST_CHANCE)
-    return "no winning throw that survives every nudge" * (solution.room < 1)
+    if layout.release_error and solution.win_chance < LEAST_CHANCE:
+        return f"no throw with a chance of {LEAST_CHANCE} or more"
+    if not layout.release_error and solution.room < 1:
+        return "no winning throw that survives every nudge"
+    return None
 
 
 def best_known(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> BestKnown:
@@ -513,6 +505,21 @@ def best_known(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> 
     """
     solution = _known(layout, config, rules)
     return BestKnown(solution.shot, solution.win_chance)
+
+
+@lru_cache(maxsize=2**14)
+def _known(layout: Layout, config: Config, rules: Rules) -> Solution:
+    certificate = _shipped().get(_position(layout)) if rules == DEFAULT_RULES else None
+    return certificate.solutions[config.group] if certificate else solve(layout, config, rules=rules)
+
+
+@cache
+def _shipped() -> dict[Layout, Certificate]:
+    return {_position(c.layout): c for name in SHIPPED for c in load_certificates(name)}
+
+
+def _position(layout: Layout) -> Layout:
+    return replace(layout, id="unnamed", family=None)
 
 
 def best_throw(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> Shot | None:
@@ -542,6 +549,7 @@ def best_alike(
         The throw and its chance of winning. It is `shot` itself if no better one was found. The chance is
         NaN if the case has no result.
     """
+    check(_Effort, effort, "effort")
     try:
         own = BestKnown(shot, float(win_chance(layout, config, [shot], rules=rules, threads=1)[0]))
         if own.chance == 1:
@@ -558,34 +566,13 @@ def _best_striking(layout: Layout, config: Config, rules: Rules, stone: int, eff
     if best.shot and struck_stones(layout, config, [best.shot], rules)[0] == stone:
         return best
     search = Search([layout], config, rules, stone=stone)
-    if not len(winners := search.survey(effort)):
+    # Throws that are aimed at one stone find its wins sooner, so an exact case needs only half a survey.
+    if not len(winners := search.survey(effort if layout.release_error else effort / 2)):
         return BestKnown(None, 0.0)
-    if has_error(layout):
+    if layout.release_error:
         shot, chance = search.climb(winners, effort)
         return BestKnown(Shot(*shot), chance)
-    return BestKnown(Shot(*roomiest_throw(lambda shots: search._wins(shots) > 0, winners)[0]), 1.0)
-
-
-@lru_cache(maxsize=2**14)
-def _known(layout: Layout, config: Config, rules: Rules) -> Solution:
-    if rules == DEFAULT_RULES and (name := shipped_set(layout)):
-        return _shipped(name)[_position(layout)].solutions[config.group]
-    return solve(layout, config, rules=rules)
-
-
-def shipped_set(layout: Layout) -> str | None:
-    """Return the name of the shipped set that holds this position under any id, or None."""
-    position = _position(layout)
-    return next((name for name in SHIPPED if position in _shipped(name)), None)
-
-
-def _position(layout: Layout) -> Layout:
-    return replace(layout, id="unnamed", family=None)
-
-
-@cache
-def _shipped(name: str) -> dict[Layout, Certificate]:
-    return {_position(c.layout): c for c in load_certificates(name)}
+    return BestKnown(Shot(*roomiest_throw(lambda shots: search.wins(shots) > 0, winners)[0]), 1.0)
 
 
 def load_certificates(name: str = "standard") -> list[Certificate]:
@@ -600,12 +587,11 @@ def load_certificates(name: str = "standard") -> list[Certificate]:
     if name not in SHIPPED:
         raise InputError(f"certificates ship for {', '.join(SHIPPED)}, not {name!r}; use certify(layout)")
     stored = read_json(data_path(f"layouts/{name}-certificates.json"))["layouts"]
-    return [
-        Certificate(
-            layout, (), {g: Solution(Shot(*row[:3]), *row[3:]) for g, row in stored[layout.id].items()}
-        )
-        for layout in load_layouts(name)
-    ]
+    certificates = []
+    for layout in load_layouts(name):
+        solutions = {group: Solution(Shot(*row[:3]), *row[3:]) for group, row in stored[layout.id].items()}
+        certificates.append(Certificate(layout, (), solutions))
+    return certificates
 
 
 def save_certificates(certificates: Iterable[Certificate], path: StrPath) -> None:
@@ -618,7 +604,7 @@ def save_certificates(certificates: Iterable[Certificate], path: StrPath) -> Non
         path: The file to write. An existing file is replaced.
     """
     certificates, lines = list(certificates), []
-    extra = ["win_chance"] if any(has_error(certificate.layout) for certificate in certificates) else []
+    extra = ["win_chance"] if any(certificate.layout.release_error for certificate in certificates) else []
     for certificate in certificates:
         if not certificate.ok:
             raise InputError(f"layout {certificate.layout.id} failed: {'; '.join(certificate.reasons)}")

@@ -2,7 +2,7 @@
 
 A moving stone slides along a straight leg, slowing evenly, and keeps a plan: its next event. An event
 renews only the plans that it can have changed. Sets of stones are bit masks, with one bit per stone.
-In names, `bar` is short for the oscillating wall, as it is in the released event kind.
+In names, `wall` alone is the oscillating wall.
 
 All jitted code is in this file and takes the rules as an argument, because numba's cache does not notice
 edits to another file.
@@ -10,6 +10,7 @@ edits to another file.
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,31 +23,28 @@ from labkit.console import say
 TOLERANCE = 1e-9  # Metres; equal to rules.TOLERANCE.
 SAME_INSTANT = 1e-10  # Seconds. Events this close are a tie, so that rounding never decides their order.
 NEVER = math.inf
-NOBODY, THE_BAR = -1, 63  # What a stone may plan to meet, if not another stone.
+NOBODY, THE_WALL = -1, 63  # What a stone may plan to meet, if not another stone.
 
-# STRUCK is no event of its own: it logs the new leg of the other stone in a CONTACT.
-RELEASE, CONTACT, BAR, REBOUND, REST, OUT_SIDE, OUT_BACK, OUT_OVER, OUT_SHORT, STRUCK = range(10)
+# LEG is no event that a user sees: it logs a new leg, such as that of the other stone in a CONTACT.
+RELEASE, CONTACT, WALL, REBOUND, REST, OUT_SIDE, OUT_BACK, OUT_OVER, OUT_SHORT, LEG = range(10)
 DONE, ILLEGAL, ENDLESS = range(3)
 MARGIN, WINS, FIRST_STRUCK = range(3)  # What `play` reports of each throw.
 
 
-def _record(floats: str, integers: str) -> np.dtype:
+@cache
+def record(floats: str, integers: str) -> np.dtype:
+    """The type of an array whose elements have these fields."""
     fields = [(name, "f8") for name in floats.split()] + [(name, "i8") for name in integers.split()]
     return np.dtype(fields, align=True)
 
 
-# (ux, uz) is the unit heading. Left alone, a leg ends at end_time in end_kind or meets the wall at bar_time.
+# (ux, uz) is the unit heading. Left alone, a leg ends at end_time in end_kind or meets the wall at wall_time.
 # The plan is to meet `other` at `time`; among plans for one instant, the lowest `rank` goes first.
-STONE = _record("x z ux uz speed mass end_time bar_time bar_nx bar_nz bar_vx time", "red end_kind other rank")
-EVENT = _record("time x z vx vz", "kind stone other")
-# side, back, hog, house and bar_reach are limits for a stone's centre: its radius is already in them.
-SHEET = _record(
-    "side back hog house release diameter deceleration time_per_speed restitution parting delay "
-    "x_max vx_max vz_min vz_max low_speed low_restitution "
-    "bar_z bar_amplitude bar_rate bar_phase bar_half bar_reach bar_restitution",
-    "low_wall bar thrown max_events needs report",
+STONE = record(
+    "x z ux uz speed mass end_time wall_time wall_nx wall_nz wall_vx time", "red end_kind other rank"
 )
-Record = Any  # One element of the arrays above.
+EVENT = record("time x z vx vz deceleration", "kind stone other")
+Record = Any  # One element of such an array, or the sheet, whose fields `physics._set_up` gives.
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -117,9 +115,8 @@ def _time_to_moving(stone: Record, other: Record, horizon: float, sheet: Record)
     # Most pairs cannot meet even at their fastest approach, which shows without taking a root.
     dx, dz = other.x - stone.x, other.z - stone.z
     mine, theirs, square = dx * stone.ux + dz * stone.uz, dx * other.ux + dz * other.uz, dx * dx + dz * dz
-    fastest = (
-        mine * stone.speed - theirs * other.speed + max(sheet.deceleration * (theirs - mine) * horizon, 0.0)
-    )
+    gain = max(sheet.deceleration * (theirs - mine) * horizon, 0.0)
+    fastest = mine * stone.speed - theirs * other.speed + gain
     left = square - fastest * horizon
     if (fastest <= 0) | (left * abs(left) > square * (sheet.diameter + TOLERANCE) ** 2):
         return NEVER
@@ -139,41 +136,40 @@ def _time_to_moving(stone: Record, other: Record, horizon: float, sheet: Record)
 
 
 @_compiled
-def _time_to_bar(stone: Record, now: float, sheet: Record) -> float:
+def _time_to_wall(stone: Record, now: float, sheet: Record) -> float:
     """Also leaves on the stone the normal and the wall's velocity at that contact."""
-    offset, wait = stone.z - sheet.bar_z, 0.0
-    if abs(offset) > sheet.bar_reach - TOLERANCE:  # Skip to the strip that the wall sweeps.
+    offset, wait = stone.z - sheet.wall_z, 0.0
+    if abs(offset) > sheet.wall_reach - TOLERANCE:  # Skip to the strip that the wall sweeps.
         if offset * stone.uz >= 0:
             return NEVER
-        wait = _time_to_slide(max(abs(offset) - sheet.bar_reach, 0.0) / abs(stone.uz), stone.speed, sheet)
-    top_speed = sheet.bar_amplitude * sheet.bar_rate
+        wait = _time_to_slide(max(abs(offset) - sheet.wall_reach, 0.0) / abs(stone.uz), stone.speed, sheet)
+    top_speed, half = sheet.wall_amplitude * sheet.wall_rate, sheet.wall_length / 2
     while now + wait < stone.end_time:
         x, z, speed = _ahead(stone, wait, sheet)
-        dz = z - sheet.bar_z
-        if abs(dz) > sheet.bar_reach and dz * stone.uz > 0:
+        dz = z - sheet.wall_z
+        if abs(dz) > sheet.wall_reach and dz * stone.uz > 0:
             break
-        angle = sheet.bar_rate * (now + wait) + sheet.bar_phase
-        dx = x - sheet.bar_amplitude * math.sin(angle)
-        dx -= min(max(dx, -sheet.bar_half), sheet.bar_half)
+        angle = sheet.wall_rate * (now + wait) + sheet.wall_phase
+        dx = x - sheet.wall_amplitude * math.sin(angle)
+        dx -= min(max(dx, -half), half)
         # Nearly every stone either meets the flat face or is too wide for the wall to catch.
-        if dx == 0 and abs(dz) <= sheet.bar_reach + TOLERANCE and dz * stone.uz * speed < -TOLERANCE:
-            stone.bar_nx, stone.bar_nz, stone.bar_vx = 0.0, math.copysign(1.0, dz), 0.0
+        if dx == 0 and abs(dz) <= sheet.wall_reach + TOLERANCE and dz * stone.uz * speed < -TOLERANCE:
+            stone.wall_nx, stone.wall_nz, stone.wall_vx = 0.0, math.copysign(1.0, dz), 0.0
             return wait
-        crossing = 2 * sheet.bar_reach / abs(stone.uz)
+        crossing = 2 * sheet.wall_reach / abs(stone.uz)
         slowest = speed - 2 * sheet.deceleration * crossing / speed
-        if (abs(dx) - sheet.bar_reach) * slowest > (
-            top_speed + abs(stone.ux) * speed
-        ) * crossing and slowest > 0:
+        nearing = top_speed + abs(stone.ux) * speed
+        if (abs(dx) - sheet.wall_reach) * slowest > nearing * crossing and slowest > 0:
             break
-        bar_vx = top_speed * math.cos(angle)
+        wall_vx = top_speed * math.cos(angle)
         distance = math.sqrt(dx * dx + dz * dz)
-        nx, nz, vx, vz = dx / distance, dz / distance, stone.ux * speed - bar_vx, stone.uz * speed
-        gap, closing = distance - sheet.bar_reach, -(vx * nx + vz * nz)
-        if _strikes(gap, closing, vx, vz, sheet.bar_reach):
-            stone.bar_nx, stone.bar_nz, stone.bar_vx = nx, nz, bar_vx
+        nx, nz, vx, vz = dx / distance, dz / distance, stone.ux * speed - wall_vx, stone.uz * speed
+        gap, closing = distance - sheet.wall_reach, -(vx * nx + vz * nz)
+        if _strikes(gap, closing, vx, vz, sheet.wall_reach):
+            stone.wall_nx, stone.wall_nz, stone.wall_vx = nx, nz, wall_vx
             return wait
         braking = sheet.deceleration * (stone.ux * nx + stone.uz * nz)
-        wait += _safe_step(gap, closing, braking + abs(nx) * top_speed * sheet.bar_rate)
+        wait += _safe_step(gap, closing, braking + abs(nx) * top_speed * sheet.wall_rate)
     return NEVER
 
 
@@ -189,11 +185,11 @@ def _launch(stone: Record, vx: float, vz: float, now: float, sheet: Record) -> N
     to_line = max(min(to_side, to_back), 0.0)
     arrival = math.sqrt(2 * sheet.deceleration * max(to_rest - to_line, 0.0))
     at_rest = OUT_SHORT if stone.z + stone.uz * to_rest <= sheet.hog + TOLERANCE else REST
-    at_wall = OUT_OVER if stone.uz * arrival > sheet.low_speed else REBOUND
+    at_wall = OUT_OVER if stone.uz * arrival > sheet.low_wall_max_speed else REBOUND
     at_line = OUT_SIDE if to_side <= to_back + TOLERANCE else at_wall if sheet.low_wall else OUT_BACK
     stone.end_kind = at_rest if to_rest < to_line - TOLERANCE else at_line
     stone.end_time = now + max(speed - arrival, 0.0) * sheet.time_per_speed
-    stone.bar_time = now + _time_to_bar(stone, now, sheet) if sheet.bar else NEVER
+    stone.wall_time = now + _time_to_wall(stone, now, sheet) if sheet.oscillating_wall else NEVER
 
 
 @_compiled
@@ -203,7 +199,7 @@ def _collide(stone: Record, other: Record, now: float, sheet: Record) -> None:
     vx, vz = stone.ux * stone.speed, stone.uz * stone.speed
     other_vx, other_vz = other.ux * other.speed, other.uz * other.speed
     closing = (vx - other_vx) * dx + (vz - other_vz) * dz
-    change = closing + max(sheet.restitution * closing, sheet.parting * sheet.diameter)
+    change = closing + max(sheet.restitution * closing, sheet.parting_speed * sheet.diameter)
     impulse = change / ((dx * dx + dz * dz) * (stone.mass + other.mass))
     lost, gained = impulse * other.mass, impulse * stone.mass
     _launch(stone, vx - lost * dx, vz - lost * dz, now, sheet)
@@ -213,12 +209,12 @@ def _collide(stone: Record, other: Record, now: float, sheet: Record) -> None:
 @_compiled
 def _bounce(stone: Record, kind: int, now: float, sheet: Record) -> None:
     vx, vz = stone.ux * stone.speed, stone.uz * stone.speed
-    if kind == BAR:
-        closing = -((vx - stone.bar_vx) * stone.bar_nx + vz * stone.bar_nz)
-        change = closing + max(sheet.bar_restitution * closing, sheet.parting)
-        vx, vz = vx + change * stone.bar_nx, vz + change * stone.bar_nz
+    if kind == WALL:
+        closing = -((vx - stone.wall_vx) * stone.wall_nx + vz * stone.wall_nz)
+        change = closing + max(sheet.wall_restitution * closing, sheet.parting_speed)
+        vx, vz = vx + change * stone.wall_nx, vz + change * stone.wall_nz
     else:
-        vz *= -sheet.low_restitution
+        vz *= -sheet.low_wall_restitution
     _launch(stone, vx, vz, now, sheet)
 
 
@@ -256,7 +252,7 @@ def _look_at_resting(stones: Any, i: int, resting: int, now: float, sheet: Recor
 def _plan(stones: Any, i: int, resting: int, moving: int, now: float, sheet: Record) -> None:
     stone = stones[i]
     stone.time, stone.rank, stone.other = stone.end_time, i, NOBODY
-    _propose(stone, stone.bar_time, i, THE_BAR, THE_BAR)
+    _propose(stone, stone.wall_time, i, THE_WALL, THE_WALL)
     # No stone rests short of the hog line.
     if max(stone.z, _ahead(stone, stone.time - now, sheet)[1]) > sheet.hog - sheet.diameter:
         _look_at_resting(stones, i, resting, now, sheet)
@@ -267,23 +263,22 @@ def _plan(stones: Any, i: int, resting: int, moving: int, now: float, sheet: Rec
 
 
 @_compiled
-def _note(log: Any, row: int, time: float, kind: int, stones: Any, index: int, other: int) -> int:
+def _note(
+    log: Any, row: int, time: float, kind: int, stones: Any, index: int, other: int, sheet: Record
+) -> int:
     if row < len(log):
         entry, stone = log[row], stones[index]
         entry.time, entry.kind, entry.stone, entry.other = time, kind, index, other
-        entry.x, entry.z, entry.vx, entry.vz = (
-            stone.x,
-            stone.z,
-            stone.ux * stone.speed,
-            stone.uz * stone.speed,
-        )
+        entry.x, entry.z, entry.deceleration = stone.x, stone.z, sheet.deceleration
+        entry.vx, entry.vz = stone.ux * stone.speed, stone.uz * stone.speed
     return row + 1
 
 
 @_compiled
 def _throw(stones: Any, x: float, vx: float, vz: float, sheet: Record, log: Any) -> tuple[int, int, int]:
     """Play to the end. Returns the stones in play, the first struck, and the rows logged or -1 if endless."""
-    thrown, struck = len(stones) - sheet.thrown, NOBODY
+    thrown = placed = len(stones) - 1 - sheet.double
+    struck = NOBODY
     now, release, rows, resting, moving = 0.0, 0.0, 0, (1 << thrown) - 1, 0
     for _ in range(sheet.max_events):
         time, rank, i, others = release, -1, thrown, moving
@@ -300,25 +295,25 @@ def _throw(stones: Any, x: float, vx: float, vz: float, sheet: Record, log: Any)
 
         stone, j, changed = stones[i], NOBODY, 1 << i
         if rank < 0:
-            kind, thrown, stone.x, stone.z = RELEASE, thrown + 1, x, sheet.release
-            release = sheet.delay if thrown < len(stones) else NEVER
+            kind, thrown, stone.x, stone.z = RELEASE, thrown + 1, x, sheet.release_line
+            release = sheet.second_delay if thrown < len(stones) else NEVER
             _launch(stone, vx, vz, now, sheet)
             if abs(x) >= sheet.side:  # Only a release error can put it there.
                 stone.end_kind, stone.end_time = OUT_SIDE, now
-        elif NOBODY < stone.other < THE_BAR:
+        elif NOBODY < stone.other < THE_WALL:
             kind, i, j = CONTACT, rank // 64 - 1, rank % 64
             changed |= 1 << stone.other
-            if struck == NOBODY and j < len(stones) - sheet.thrown:
+            if struck == NOBODY and j < placed:
                 struck = j
             _collide(stones[i], stones[j], now, sheet)
-            rows = _note(log, rows, now, STRUCK, stones, j, i)
+            rows = _note(log, rows, now, LEG, stones, j, i, sheet)
         else:
-            kind = BAR if stone.other == THE_BAR else stone.end_kind
+            kind = WALL if stone.other == THE_WALL else stone.end_kind
             if kind < REST:
                 _bounce(stone, kind, now, sheet)
             elif (kind == REST) | (kind == OUT_SHORT):
                 stone.speed = 0.0
-        rows = _note(log, rows, now, kind, stones, i, j)
+        rows = _note(log, rows, now, kind, stones, i, j, sheet)
 
         moving = moving | changed if kind < REST else moving & ~changed
         resting = resting | changed if kind == REST else resting & ~changed

@@ -5,101 +5,52 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields
-from functools import wraps
+from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import combinations
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError, ValidationInfo
-from pydantic.dataclasses import dataclass
+from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, with_config
 
-from curling.game.rules import DEFAULT_RULES, MAX_MASS, MIN_MASS, TOLERANCE, Rules, finite
-from labkit.errors import InputError, check_count
+from curling.game.rules import DEFAULT_RULES, TOLERANCE, Bounded, Mass, Rules, Share
+from labkit.errors import InputError, Number, check, checked
 from labkit.files import StrPath, data_path, read_json, write_atomic
-from labkit.identity import later_fields, stable_repr
+from labkit.identity import stable_repr
 
 SCHEMA_VERSION = 1
 SHIPPED = ("standard", "hard", "pressure")
 MAX_STONES = 60  # With the thrown ones, they must fit the kernel's 64-bit masks.
 MAX_NAME_LENGTH = 100
-MAX_RELEASE_ERROR = 1.0
 MAX_FILE_BYTES = 20_000_000
 
+
+def _one_line(text: str) -> str:
+    if not (text.strip() and text.isprintable()):
+        raise ValueError("Input should be one line of text")
+    return text
+
+
+def _in_order(error: Any) -> Any:
+    """A release error's three numbers, which may be given by name."""
+    if isinstance(error, set):
+        raise ValueError("Input should be in the order x, vx, vz, and a set has no order")
+    named = isinstance(error, Mapping) and set(error) == {"x", "vx", "vz"}
+    return (error["x"], error["vx"], error["vz"]) if named else error
+
+
 Team = Literal["red", "yellow"]
-_Record = TypeVar("_Record", bound=type)
+_Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH), AfterValidator(_one_line)]
+_Points = Annotated[int, Field(ge=1, le=MAX_STONES + 2), BeforeValidator(partial(check, Number))]
+_ReleaseError = Annotated[
+    tuple[Share, Share, Share] | None,
+    BeforeValidator(_in_order),
+    AfterValidator(lambda error: error if any(error or ()) else None),
+]
 
 
-def _number(low: float = -math.inf, high: float = math.inf, unit: str = "") -> BeforeValidator:
-    def check(value: Any, info: ValidationInfo) -> float:
-        if not low <= (number := finite(value, str(info.field_name))) <= high:
-            raise InputError(f"{info.field_name} must be from {low:g} to {high:g} {unit}, not {number:g}")
-        return number
-
-    return BeforeValidator(check)
-
-
-def _name(text: Any, info: ValidationInfo) -> str:
-    if isinstance(text, str) and text.strip() and text.isprintable() and len(text) <= MAX_NAME_LENGTH:
-        return text
-    raise InputError(
-        f"{info.field_name} must be a line of 1 to {MAX_NAME_LENGTH} characters, not {text!r:.40}"
-    )
-
-
-def _points(value: Any) -> int:
-    value = int(value) if isinstance(value, float) and value.is_integer() else value
-    check_count("needs", value, MAX_STONES + 2)
-    return int(value)
-
-
-def _three(value: Any) -> Any:
-    if isinstance(value, Mapping) and set(value) == {"x", "vx", "vz"}:
-        return value["x"], value["vx"], value["vz"]
-    if (
-        isinstance(value, Iterable)
-        and not isinstance(value, str | Mapping | set)
-        and len(row := [*value]) == 3
-    ):
-        return row
-    raise InputError(f"release_error must be the standard deviations of x, vx and vz, not {value!r:.40}")
-
-
-_Name = Annotated[str, BeforeValidator(_name)]
-_Deviation = Annotated[float, _number(0, MAX_RELEASE_ERROR, "(m or m/s)")]
-
-
-def _complaint(error: ValidationError) -> InputError:
-    """Pydantic's first complaint as a sentence. A misspelt key comes before the one it leaves missing."""
-    item = min(error.errors(), key=lambda item: item["type"] != "unexpected_keyword_argument")
-    *place, name = item["loc"]
-    keys = ", ".join(field.name for field in fields(Stone if place else Layout))
-    cause = {
-        "missing": f"{name} is missing",
-        "unexpected_keyword_argument": f"unknown key {name!r:.40}; the keys are {keys}",
-        "tuple_type": f"{name} must be a list, not {item['input']!r:.40}",
-        "dataclass_type": f"stones[{name}] must be an object with {keys}, not {item['input']!r:.40}",
-        "value_error": item["msg"].removeprefix("Value error, "),
-    }.get(item["type"], f"{item['msg'].replace('Input should', f'{name} must')}, not {item['input']!r:.40}")
-    return InputError(f"stones[{place[1]}]: {cause}" if place[1:] else cause)
-
-
-def _raising_input_errors(record: _Record) -> _Record:
-    """Make the constructor of a pydantic dataclass raise `InputError`, as the rest of the package does."""
-    validate, names = vars(record)["__init__"], [field.name for field in fields(record)]
-
-    @wraps(validate)
-    def construct(self: Any, *args: Any, **kwargs: Any) -> None:
-        try:  # By name, so that a complaint names the field and not its position.
-            validate(self, **dict(zip(names[: len(args)], args, strict=True)), **kwargs)
-        except ValidationError as error:
-            raise _complaint(error) from None
-
-    record.__init__ = construct  # type: ignore[misc]
-    return record
-
-
-@_raising_input_errors
-@dataclass(frozen=True, config=ConfigDict(extra="forbid"))
+@checked
+@with_config({"extra": "forbid"})
+@dataclass(frozen=True)
 class Stone:
     """A stone that rests on the sheet before the throw.
 
@@ -111,13 +62,14 @@ class Stone:
     """
 
     team: Team
-    x: Annotated[float, _number()]
-    z: Annotated[float, _number()]
-    mass: Annotated[float, _number(MIN_MASS, MAX_MASS, "kg")] = DEFAULT_RULES.stone_mass
+    x: Number
+    z: Number
+    mass: Mass = DEFAULT_RULES.stone_mass
 
 
-@_raising_input_errors
-@dataclass(frozen=True, config=ConfigDict(extra="forbid"))
+@checked
+@with_config({"extra": "forbid"})
+@dataclass(frozen=True)
 class Layout:
     """The position before red's last throw.
 
@@ -130,18 +82,18 @@ class Layout:
         family: The kind of position, for breakdowns. A model is never told it.
         needs: The number of points that red must score to win.
         release_error: The standard deviations of the normal errors that are added to a throw's x, vx
-            and vz. With None, every throw is made exactly.
+            and vz. With None, every throw is made exactly. Three zeros become None.
 
     Example:
         >>> Layout("mine", [Stone("yellow", 0.1, -0.2)], needs=2, release_error=(0.01, 0.001, 0.005))
     """
 
     id: _Name
-    stones: tuple[Stone, ...]
-    wall_phase: Annotated[float, _number(-1000, 1000, "radians")] = 0.0
+    stones: Annotated[tuple[Stone, ...], Field(max_length=MAX_STONES)]
+    wall_phase: Bounded = 0.0
     family: _Name | None = None
-    needs: Annotated[int, BeforeValidator(_points)] = 1
-    release_error: Annotated[tuple[_Deviation, _Deviation, _Deviation], BeforeValidator(_three)] | None = None
+    needs: _Points = 1
+    release_error: _ReleaseError = None
 
     FORMAT_1: ClassVar = ("id", "stones", "wall_phase", "family")
     __repr__ = stable_repr
@@ -154,8 +106,6 @@ class Layout:
 
     def check(self, rules: Rules = DEFAULT_RULES) -> None:
         """Raise `InputError`, naming the stone, unless all are in play under `rules` and none overlap."""
-        if len(self.stones) > MAX_STONES:
-            raise InputError(f"layout {self.id}: {len(self.stones)} stones; the limit is {MAX_STONES}")
         radius = rules.stone_radius
         side, front, back = rules.side_line - radius, rules.hog_line + radius, rules.back_line + radius
         named = list(zip(self.labels, self.stones, strict=True))
@@ -168,16 +118,10 @@ class Layout:
                 cause = f"it is wholly past the back line (z must be below {back:g})"
             else:
                 continue
-            raise InputError(
-                f"layout {self.id}: {label} at ({stone.x:g}, {stone.z:g}) is out of play: {cause}"
-            )
+            raise InputError(f"layout {self.id}: {label} is out of play: {cause}")
         for (first, a), (second, b) in combinations(named, 2):
-            if (apart := math.hypot(a.x - b.x, a.z - b.z)) < 2 * radius - TOLERANCE:
-                raise InputError(
-                    f"layout {self.id}: {first} and {second} overlap: "
-                    f"their centres are {math.floor(apart * 1e4 + 1e-6) / 1e4:g} m apart "
-                    f"and must be at least {2 * radius:g}"
-                )
+            if (overlap := 2 * radius - math.hypot(a.x - b.x, a.z - b.z)) > TOLERANCE:
+                raise InputError(f"layout {self.id}: {first} and {second} overlap by {overlap:.3g} m")
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], *, rules: Rules = DEFAULT_RULES) -> "Layout":
@@ -190,39 +134,29 @@ class Layout:
         Returns:
             The layout.
         """
-        given = _tidied(data)
+        given = check(dict[str, Any], _tidied(data), "layout")
         given.pop("canary", None)
         # The version is read first, because a newer format may well have other keys.
-        if finite(version := given.pop("schema_version", SCHEMA_VERSION), "schema_version") != SCHEMA_VERSION:
-            raise InputError(
-                f"schema_version is {version}, and this release reads only {SCHEMA_VERSION}. "
-                "If a newer release wrote the file, upgrade."
-            )
+        version = check(Number, given.pop("schema_version", SCHEMA_VERSION), "schema_version")
+        if version != SCHEMA_VERSION:
+            raise InputError(f"schema_version is {version:g}, not 1. If a newer release wrote it, upgrade.")
         if type(given.get("id")) is int:
             given["id"] = str(given["id"])
-        try:
-            if isinstance(stones := given.get("stones", ()), Mapping):
-                raise InputError(f"stones must be a list, not {stones!r:.40}")
-            if isinstance(stones, list | tuple) and stones:
-                if len(stones) > MAX_STONES:
-                    raise InputError(f"{len(stones)} stones; the limit is {MAX_STONES}")
-                given["stones"] = [{"mass": rules.stone_mass, **_tidied(stone)} for stone in stones]
-            layout = _LAYOUT.validate_python(given)
-        except (InputError, ValidationError) as error:
-            cause = _complaint(error) if isinstance(error, ValidationError) else error
-            raise InputError(f"layout {given['id']!s:.100}: {cause}" if "id" in given else cause) from None
+        if isinstance(stones := given.get("stones"), list | tuple):
+            given["stones"] = [_tidied(stone, mass=rules.stone_mass) for stone in stones]
+        layout: Layout = check(cls, given, f"layout {given.get('id', 'with no id')!s:.100}")
         layout.check(rules)
         return layout
 
     def to_dict(self) -> dict[str, Any]:
         """Return the layout as plain data, as a layout file holds it."""
-        later = {name: list(v) if isinstance(v, tuple) else v for name, v in later_fields(self).items()}
         return {
             "schema_version": SCHEMA_VERSION,
             "id": self.id,
             **({"family": self.family} if self.family else {}),
             "wall_phase": self.wall_phase,
-            **later,
+            **({"needs": self.needs} if self.needs > 1 else {}),
+            **({"release_error": list(self.release_error)} if self.release_error else {}),
             "stones": [asdict(stone) for stone in self.stones],
         }
 
@@ -232,7 +166,16 @@ class Layout:
         return layout_png(self)
 
 
-_LAYOUT = TypeAdapter(Layout)
+def _tidied(data: Any, **defaults: float) -> Any:
+    """An object with its keys and its team in lower case. Anything else is left for pydantic to refuse."""
+    if not isinstance(data, Mapping):
+        return data
+    given = {str(key).strip().lower(): value for key, value in data.items()}
+    if len(given) < len(data):
+        raise InputError("a key is given twice, in different letter case or spacing")
+    if isinstance(given.get("team"), str):
+        given["team"] = given["team"].strip().lower()
+    return defaults | given
 
 
 def load_layouts(source: StrPath = "standard", *, rules: Rules = DEFAULT_RULES) -> list[Layout]:
@@ -254,8 +197,7 @@ def load_layouts(source: StrPath = "standard", *, rules: Rules = DEFAULT_RULES) 
             layouts.append(Layout.from_dict(entry, rules=rules))
         except InputError as error:
             raise InputError(f"{path}, entry {number}: {error}") from None
-    _check_set(layouts, path)
-    return layouts
+    return _as_set(layouts, path)
 
 
 def save_layouts(layouts: Layout | Iterable[Layout], path: StrPath) -> None:
@@ -265,30 +207,8 @@ def save_layouts(layouts: Layout | Iterable[Layout], path: StrPath) -> None:
         layouts: One layout or several, each with its own id.
         path: The file to write. An existing file is replaced.
     """
-    layouts = [layouts] if isinstance(layouts, Layout) else list(layouts)
-    _check_set(layouts, path)
-    lines = [json.dumps(layout.to_dict(), ensure_ascii=False) for layout in layouts]
+    lines = [json.dumps(layout.to_dict(), ensure_ascii=False) for layout in _as_set(layouts, path)]
     write_atomic(path, "[\n" + ",\n".join(lines) + "\n]\n")
-
-
-def _check_set(layouts: list[Layout], path: StrPath) -> None:
-    if not layouts:
-        raise InputError(f"{path}: there are no layouts")
-    [(name, count)] = Counter(layout.id for layout in layouts).most_common(1)
-    if count > 1:
-        raise InputError(f"{path}: {count} layouts have the id {name!r}; each needs its own")
-
-
-def _tidied(data: Any) -> dict[str, Any]:
-    """An object's values by their lower-case keys, with its team in lower case too."""
-    if not isinstance(data, Mapping):
-        raise InputError(f"a layout and each of its stones must be an object in braces, not {data!r:.40}")
-    given = {str(key).strip().lower(): value for key, value in data.items()}
-    if len(given) < len(data):
-        raise InputError("a key is given twice, in different letter case or spacing")
-    if isinstance(given.get("team"), str):
-        given["team"] = given["team"].strip().lower()
-    return given
 
 
 Layouts = StrPath | Layout | Iterable[Layout]
@@ -298,19 +218,22 @@ def as_layouts(layouts: Layouts, rules: Rules) -> list[Layout]:
     """A checked list of layouts from the name of a set, a file, one layout or several."""
     if isinstance(layouts, str | os.PathLike):
         return load_layouts(layouts, rules=rules)
-    found = [layouts] if isinstance(layouts, Layout) else list(layouts)
-    if not found or not all(isinstance(layout, Layout) for layout in found):
-        raise InputError(
-            f"layouts must be {', '.join(map(repr, SHIPPED))}, a file, or one or more Layout objects"
-        )
-    name, count = Counter(layout.id for layout in found).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"two layouts have the id {name!r}; each needs its own")
+    found = _as_set(layouts, "layouts")
     for layout in found:
         layout.check(rules)
     return found
 
 
+def _as_set(layouts: Layout | Iterable[Layout], where: object) -> list[Layout]:
+    found = [layouts] if isinstance(layouts, Layout) else check(list[InstanceOf[Layout]], layouts, where)
+    if not found:
+        raise InputError(f"{where}: there are no layouts")
+    [(name, count)] = Counter(layout.id for layout in found).most_common(1)
+    if count > 1:
+        raise InputError(f"{where}: {count} layouts have the id {name!r}; each needs its own")
+    return found
+
+
 def has_error(layout: Layout) -> bool:
     """Return whether throws at this layout are made with a release error."""
-    return any(layout.release_error or ())
+    return bool(layout.release_error)

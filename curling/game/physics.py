@@ -6,19 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from statistics import NormalDist
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, InstanceOf
 
 from curling.game import _kernel
 from curling.game.layouts import Layout
 from curling.game.rules import DEFAULT_RULES, Config, Rules, Shot
-from labkit.errors import InputError, check_count
+from labkit.errors import Count, InputError, Number, check
 
 MAX_EVENTS = 1_000_000
 DRAWS = 4096  # The number of release errors behind a chance of winning.
 _CHUNK = 32_768  # Throws per call: enough to hide the call's cost, few enough to share out and to interrupt.
+_Draws = Annotated[Count, Field(le=DRAWS)]
 _EXACT = np.zeros((1, 3))
 _NO_LOG = np.zeros(0, _kernel.EVENT)
 
@@ -116,8 +118,8 @@ class Outcome:
             legs = self._log[self._log["stone"] == index]
             leg = legs[np.maximum(np.searchsorted(legs["time"], times, side="right") - 1, 0)]
             speed = np.hypot(leg["vx"], leg["vz"])
-            wait = np.clip(times - leg["time"], 0, speed / self.rules.deceleration)
-            scale = wait - self.rules.deceleration * wait**2 / (2 * np.where(speed > 0, speed, 1))
+            wait = np.clip(times - leg["time"], 0, speed / leg["deceleration"])
+            scale = wait - leg["deceleration"] * wait**2 / (2 * np.where(speed > 0, speed, 1))
             here = np.stack([leg["x"] + leg["vx"] * scale, leg["z"] + leg["vz"] * scale], axis=-1)
             if self.final[index] is None:
                 here = np.where((times >= legs["time"][-1])[..., None], np.nan, here)
@@ -151,7 +153,7 @@ def simulate(layout: Layout, config: Config, shot: Shot, *, rules: Rules = DEFAU
 
 def play_out(layout: Layout, config: Config, shot: Shot, rules: Rules, error: Any = _EXACT) -> Outcome:
     """`simulate`, with one row of `release_errors` added to the throw."""
-    start, sheet = _set_up(layout, config, rules)
+    start, sheet = _set_up(layout, config, rules, _kernel.MARGIN)
     stones, margins, log = start.copy(), np.empty(1, np.int64), np.zeros(64, _kernel.EVENT)
     shots, errors = np.array([tuple(shot)]), np.array(error, np.float64, ndmin=2)
     while True:
@@ -165,8 +167,8 @@ def play_out(layout: Layout, config: Config, shot: Shot, rules: Rules, error: An
         log = np.zeros(rows, _kernel.EVENT)
     events = tuple(
         Event(time, EVENT_KINDS[kind], stone, other if other >= 0 else None, x, z, vx, vz)
-        for time, x, z, vx, vz, kind, stone, other in log[:rows].tolist()
-        if kind != _kernel.STRUCK
+        for time, x, z, vx, vz, _, kind, stone, other in log[:rows].tolist()
+        if kind != _kernel.LEG
     )
     removed = {event.stone for event in events if event.kind in REMOVALS}
     final = tuple(None if i in removed else place for i, place in enumerate(stones[["x", "z"]].tolist()))
@@ -221,8 +223,7 @@ def win_chance(
     Example:
         >>> win_chance(load_layouts("pressure")[0], GROUPS["G0"], [(0, 0, 2.11), (0.1, 0, 3)])
     """
-    check_count("draws", draws, DRAWS)
-    errors = release_errors(layout, draws)
+    errors = release_errors(layout, check(_Draws, draws, "draws"))
     return _play_all(layout, config, shots, rules, threads, errors, _kernel.WINS) / len(errors)
 
 
@@ -233,16 +234,13 @@ def struck_stones(layout: Layout, config: Config, shots: Any, rules: Rules) -> N
 
 def release_errors(layout: Layout, draws: int = DRAWS) -> NDArray[np.float64]:
     """The layout's first `draws` fixed errors as rows of (x, vx, vz), or one row of zeros if it has none."""
-    deviations = np.array(layout.release_error or 0.0)
-    return _normals()[:draws] * deviations if deviations.any() else _EXACT
+    return _normals()[:draws] * layout.release_error if layout.release_error else _EXACT
 
 
 @cache
 def _normals() -> NDArray[np.float64]:
-    """The Halton sequence in three dimensions as normal deviates. Stored results rely on it: never change it.
-
-    Any first part of it is evenly spread too. scipy has it, but importing scipy.stats takes a second.
-    """
+    """The Halton sequence as normal deviates, evenly spread in any first part. Stored results rely on it."""
+    # scipy has it, but importing scipy.stats takes a second.
     bases, places = np.array([2, 3, 5]), np.arange(DRAWS.bit_length())[:, None, None]
     digits = np.arange(1, DRAWS + 1)[:, None] // bases**places % bases
     return np.vectorize(NormalDist().inv_cdf)((digits / bases ** (places + 1)).sum(axis=0))
@@ -253,7 +251,7 @@ def _play_all(
 ) -> NDArray[np.int64]:
     if threads is None:
         threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    check_count("threads", threads)
+    check(Count, threads, "threads")
     table = _as_table(shots)
     start, sheet = _set_up(layout, config, rules, report)
     totals, step = np.empty(len(table), np.int64), _CHUNK // len(errors)
@@ -264,8 +262,11 @@ def _play_all(
         chunk = np.require(table[rows], np.float64, ["C", "W", "A"])
         status, row = _kernel.play(start, start.copy(), sheet, chunk, errors, totals[rows], _NO_LOG)
         if status == _kernel.ILLEGAL:
-            _checked_row(chunk[row], first + row, rules)  # Raises, naming the cause.
-        if status != _kernel.DONE:
+            try:
+                rules.check_shot(Shot(*chunk[row]))
+            except InputError as error:
+                raise InputError(f"shots[{first + row}]: {error}") from None
+        if status == _kernel.ENDLESS:
             raise _endless(layout, config, Shot(*chunk[row]))
 
     firsts = range(0, len(table), step)
@@ -281,10 +282,8 @@ def _play_all(
 
 def score_layout(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> tuple[int, int]:
     """The points of (red, yellow) if the end finished as the stones lie."""
-    start, _ = _set_up(layout, Config(), rules)
-    return _points(
-        _kernel.margin(start, 2 ** len(layout.stones) - 1, rules.house_radius + rules.stone_radius)
-    )
+    start, sheet = _set_up(layout, Config(), rules, _kernel.MARGIN)
+    return _points(_kernel.margin(start, 2 ** len(layout.stones) - 1, sheet["house"][0]))
 
 
 def wall_centre(layout: Layout, t: ArrayLike, rules: Rules = DEFAULT_RULES) -> Any:
@@ -303,42 +302,23 @@ def _endless(layout: Layout, config: Config, shot: Shot) -> EndlessError:
     )
 
 
-def _checked_row(row: Any, index: int, rules: Rules | None = None) -> Shot:
-    try:
-        shot = Shot(*row)
-        if rules:
-            rules.check_shot(shot)
-    except InputError as error:
-        raise InputError(f"shots[{index}]: {error}") from None
-    return shot
-
-
 def _as_table(shots: Any) -> NDArray[Any]:
     if hasattr(shots, "columns"):  # A DataFrame; importing pandas to ask would slow every start.
         shots = (shots[["x", "vx", "vz"]] if {"x", "vx", "vz"} <= set(shots.columns) else shots).to_numpy()
     if np.ma.is_masked(shots):
         raise InputError("shots has masked values; leave those rows out")
-    if isinstance(shots, list | tuple):
-        # As objects, because numpy would turn True into 1.0 and "2" into 2.0 without a word.
-        rows = [tuple(row) if isinstance(row, Shot) else row for row in shots]
-        shots = np.array(rows, dtype=object) if rows else np.empty((0, 3))
-    table = np.asarray(shots)
-    if table.ndim != 2 or table.shape[1] != 3:
-        raise InputError(
-            f"shots must have the shape (n, 3), one row of x, vx, vz per throw, not {table.shape}"
-        )
-    if table.dtype.kind not in "fiu":
-        return np.array([tuple(_checked_row(row, index)) for index, row in enumerate(table)]).reshape(-1, 3)
+    # numpy alone would turn True into 1.0 and "2" into 2.0 without a word.
+    if isinstance(shots, list | tuple) or np.asarray(shots).dtype.kind not in "fiu":
+        shots = np.reshape(check(list[tuple[Number, Number, Number]], shots, "shots"), (-1, 3))
+    if (table := np.asarray(shots)).shape[1:] != (3,):
+        raise InputError(f"shots must have the shape (n, 3), a row of x, vx, vz per throw, not {table.shape}")
     return table
 
 
 @lru_cache(maxsize=2048)
-def _set_up(
-    layout: Layout, config: Config, rules: Rules, report: int = _kernel.MARGIN
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """A case as the kernel reads it: the stones, and everything else. The kernel changes neither."""
-    if not isinstance(config, Config):
-        raise InputError(f"config must be a Config, such as GROUPS['G0'], not {config!r:.40}")
+def _set_up(layout: Layout, config: Config, rules: Rules, report: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A case as the kernel reads it: the stones, and a sheet with each switch and each number of `rules`."""
+    check(InstanceOf[Config], config, "config")
     layout.check(rules)
     stones = np.zeros(len(layout.stones) + 1 + config.double, _kernel.STONE)
     stones["mass"], stones["red"] = rules.stone_mass, True
@@ -347,36 +327,19 @@ def _set_up(
         if config.mass:
             row["mass"] = stone.mass
     radius = rules.stone_radius
-    values = {
+    numbers = {name: value for name, value in rules if not isinstance(value, tuple)} | {
+        "deceleration": rules.deceleration,
+        "time_per_speed": 1 / rules.deceleration,
+        "wall_phase": layout.wall_phase,
+        "wall_rate": math.tau / rules.wall_period,
+        # The limits for a stone's centre.
         "side": rules.side_line - radius,
         "back": rules.back_line + radius,
         "hog": rules.hog_line + radius,
         "house": rules.house_radius + radius,
-        "release": rules.release_line,
         "diameter": 2 * radius,
-        "deceleration": rules.deceleration,
-        "time_per_speed": 1 / rules.deceleration,
-        "restitution": rules.restitution,
-        "parting": rules.parting_speed,
-        "x_max": rules.x_max,
-        "vx_max": rules.vx_max,
-        "vz_min": rules.vz_min,
-        "vz_max": rules.vz_max,
-        "low_wall": config.low_wall,
-        "low_speed": rules.low_wall_max_speed,
-        "low_restitution": rules.low_wall_restitution,
-        "bar": config.oscillating_wall,
-        "bar_z": rules.wall_z,
-        "bar_amplitude": rules.wall_amplitude,
-        "bar_rate": 2 * math.pi / rules.wall_period,
-        "bar_phase": layout.wall_phase,
-        "bar_half": rules.wall_length / 2,
-        "bar_reach": rules.wall_radius + radius,
-        "bar_restitution": rules.wall_restitution,
-        "thrown": 1 + config.double,
-        "delay": rules.second_delay,
-        "max_events": MAX_EVENTS,
-        "needs": layout.needs,
-        "report": report,
+        "wall_reach": rules.wall_radius + radius,
     }
-    return stones, np.array([tuple(values[name] for name in _kernel.SHEET.names or ())], _kernel.SHEET)
+    counts = vars(config) | {"needs": layout.needs, "max_events": MAX_EVENTS, "report": report}
+    sheet = _kernel.record(" ".join(numbers), " ".join(counts))
+    return stones, np.array([(*numbers.values(), *counts.values())], sheet)

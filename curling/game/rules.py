@@ -1,58 +1,29 @@
 """The constants of the game, its four switches, and a throw. Metres, seconds and kilograms throughout."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from numbers import Real
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
-import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
-from labkit.errors import InputError as InputError
+from labkit.errors import InputError, Number, checked, checking
 from labkit.identity import stable_repr
 
-
-class Switch(NamedTuple):
-    """A field of `Config`, the words for it in a sentence, and the slice of the groups that have it on."""
-
-    name: str
-    label: str
-    slice: str
-    perturbation: bool
-
-
-SWITCHES = {
-    switch.name: switch
-    for switch in (
-        Switch("mass", "uneven masses", "momentum", True),
-        Switch("low_wall", "the low wall", "boundary risk", True),
-        Switch("oscillating_wall", "the oscillating wall", "dynamic timing", True),
-        Switch("double", "the second stone", "cascade", False),
-    )
-}
-PERTURBATIONS = tuple(name for name, switch in SWITCHES.items() if switch.perturbation)
 TIER_WEIGHTS = (0.1, 0.2, 0.3, 0.4)
 MIN_MASS, MAX_MASS = 1.0, 1000.0
 TOLERANCE = 1e-9  # Distances closer than this are equal.
 
-
-def finite(value: Any, name: str = "the value") -> float:
-    """`value` as a float. Booleans, text, NaN and infinities are refused by name."""
-    if isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be a number, not the boolean {value}")
-    if not isinstance(value, Real):
-        raise InputError(f"{name} must be a number, not {value!r:.40}")
-    try:
-        number = float(value)
-    except OverflowError:
-        number = math.inf
-    if not math.isfinite(number):
-        raise InputError(f"{name} must be a finite number, not {'NaN' if math.isnan(number) else 'infinity'}")
-    return number
+Mass = Annotated[Number, Field(ge=MIN_MASS, le=MAX_MASS)]
+Bounded = Annotated[Number, Field(ge=-1000, le=1000)]  # Beyond this, rounding would approach TOLERANCE.
+Share = Annotated[Number, Field(ge=0, le=1)]
+_Positive = Annotated[Bounded, Field(gt=0)]
+_Size = Annotated[Bounded, Field(ge=0)]
+_Flag = Annotated[StrictBool, BeforeValidator(lambda on: on.item() if hasattr(on, "item") else on)]
 
 
+@checked
 @dataclass(frozen=True)
 class Shot:
     """A throw.
@@ -63,18 +34,15 @@ class Shot:
         vz: Its velocity along the sheet, in m/s.
     """
 
-    x: float
-    vx: float
-    vz: float
-
-    def __post_init__(self) -> None:
-        for name in ("x", "vx", "vz"):
-            object.__setattr__(self, name, finite(getattr(self, name), name))
+    x: Number
+    vx: Number
+    vz: Number
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.x, self.vx, self.vz))
 
 
+@checked
 @dataclass(frozen=True)
 class Config:
     """Which switches are on. The first three are the perturbations. `GROUPS` names all 16 combinations.
@@ -86,24 +54,18 @@ class Config:
         double: A second stone follows the first, with the same throw.
     """
 
-    mass: bool = False
-    low_wall: bool = False
-    oscillating_wall: bool = False
-    double: bool = False
+    mass: _Flag = False
+    low_wall: _Flag = False
+    oscillating_wall: _Flag = False
+    double: _Flag = False
 
     FORMAT_1: ClassVar = ("mass", "low_wall", "oscillating_wall", "double")
     __repr__ = stable_repr
 
-    def __post_init__(self) -> None:
-        for name in SWITCHES:
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise InputError(f"the switch {name} must be True or False, not {value!r:.40}")
-            object.__setattr__(self, name, bool(value))
-
     @property
     def group(self) -> str:
         """The name of this combination of switches, from "G0" to "G15"."""
-        return _GROUP_NAMES[tuple(getattr(self, name) for name in SWITCHES)]
+        return _GROUP_NAMES[self]
 
     @property
     def tier(self) -> int:
@@ -111,23 +73,49 @@ class Config:
         return sum(getattr(self, name) for name in PERTURBATIONS)
 
 
+class Switch(NamedTuple):
+    """A field of `Config`, the words for it in a sentence, and the slice of the groups that have it on."""
+
+    name: str
+    label: str
+    slice: str
+
+
+SWITCHES = {
+    "mass": Switch("mass", "uneven masses", "momentum"),
+    "low_wall": Switch("low_wall", "the low wall", "boundary risk"),
+    "oscillating_wall": Switch("oscillating_wall", "the oscillating wall", "dynamic timing"),
+    "double": Switch("double", "the second stone", "cascade"),
+}
+PERTURBATIONS = ("mass", "low_wall", "oscillating_wall")
+
 # Groups are numbered by tier, and each is followed by the same one with the second stone.
-_COMBINATIONS = [
-    (*on, *second)
+_CONFIGS = [
+    Config(**dict.fromkeys(on, True), double=double)
     for tier in range(len(PERTURBATIONS) + 1)
     for on in combinations(PERTURBATIONS, tier)
-    for second in ((), ("double",))
+    for double in (False, True)
 ]
-GROUPS = {f"G{number}": Config(**dict.fromkeys(on, True)) for number, on in enumerate(_COMBINATIONS)}
-_GROUP_NAMES = {
-    tuple(name in on for name in SWITCHES): group for group, on in zip(GROUPS, _COMBINATIONS, strict=True)
-}
+GROUPS = {f"G{number}": config for number, config in enumerate(_CONFIGS)}
+_TIERS = [config.tier for config in _CONFIGS]
+# A group's share of the score. Each tier's weight is split evenly among its groups.
+GROUP_WEIGHTS = {group: TIER_WEIGHTS[c.tier] / _TIERS.count(c.tier) for group, c in GROUPS.items()}
+_GROUP_NAMES = {config: group for group, config in GROUPS.items()}
 
-# Beyond a kilometre, rounding would approach TOLERANCE.
-_Number = Annotated[float, Field(ge=-1000, le=1000), BeforeValidator(lambda value: finite(value))]
-_Positive = Annotated[_Number, Field(gt=0)]
-_Size = Annotated[_Number, Field(ge=0)]
-_Share = Annotated[_Number, Field(ge=0, le=1)]
+
+def group_named(name: object, where: str) -> str:
+    """The name of a group in its usual spelling. `where` names the place in the error for any other text."""
+    if (group := str(name).strip().upper()) not in GROUPS:
+        raise InputError(f"{where}: {name!r:.40} is not a group; they are G0 to G15")
+    return group
+
+
+def as_configs(groups: str | Iterable[str] | None) -> list[Config]:
+    """The distinct configurations that names such as "G0,G6" stand for. None stands for all 16."""
+    names = GROUPS if groups is None else groups.split(",") if isinstance(groups, str) else groups
+    if not (configs := [GROUPS[group_named(name, "groups")] for name in names]):
+        raise InputError("groups is empty")
+    return list(dict.fromkeys(configs))
 
 
 class Rules(BaseModel):
@@ -141,26 +129,26 @@ class Rules(BaseModel):
 
     side_line: _Positive = 2.375
     """The side lines are at x = ± this (m)."""
-    release_line: _Number = -28.346
+    release_line: Bounded = -28.346
     """The z at which a stone is released (m)."""
-    hog_line: _Number = -6.401
+    hog_line: Bounded = -6.401
     """The z that a stone must be wholly past to stay in play (m)."""
     back_line: _Positive = 1.829
     """The z that a stone leaves play by wholly passing (m)."""
     ring_radii: tuple[_Positive, ...] = Field(default=(0.152, 0.610, 1.219, 1.829), min_length=1)
     """The rings, from the button outwards; the last is the house (m)."""
 
-    stone_radius: Annotated[_Number, Field(ge=0.001)] = 0.145
+    stone_radius: Annotated[Bounded, Field(ge=0.001)] = 0.145
     """The radius of every stone (m)."""
-    stone_mass: Annotated[_Number, Field(ge=MIN_MASS, le=MAX_MASS)] = 19.0
+    stone_mass: Mass = 19.0
     """The nominal mass (kg)."""
-    friction: Annotated[_Number, Field(ge=1e-4)] = 0.008
+    friction: Annotated[Bounded, Field(ge=1e-4)] = 0.008
     """The coefficient of friction of the ice."""
-    gravity: Annotated[_Number, Field(ge=1)] = 9.81
+    gravity: Annotated[Bounded, Field(ge=1)] = 9.81
     """The acceleration of gravity (m/s²)."""
-    restitution: _Share = 0.9
+    restitution: Share = 0.9
     """Parting speed over closing speed, stone on stone."""
-    parting_speed: Annotated[_Number, Field(ge=1e-6, le=0.1)] = 0.001
+    parting_speed: Annotated[Bounded, Field(ge=1e-6, le=0.1)] = 0.001
     """The least speed at which a stone parts from a stone or the oscillating wall (m/s)."""
 
     x_max: _Size = 2.0
@@ -174,23 +162,23 @@ class Rules(BaseModel):
 
     low_wall_max_speed: _Size = 2.0
     """A stone whose vz is above this goes over the low wall (m/s)."""
-    low_wall_restitution: Annotated[_Share, Field(gt=0)] = 0.45
+    low_wall_restitution: Annotated[Share, Field(gt=0)] = 0.45
     """The share of vz that the low wall returns."""
 
-    wall_z: _Number = -8.0
+    wall_z: Bounded = -8.0
     """The z along which the oscillating wall slides (m)."""
     wall_amplitude: _Size = 1.2
     """How far the oscillating wall's centre swings to each side (m)."""
-    wall_period: Annotated[_Number, Field(ge=0.1)] = 5.0
+    wall_period: Annotated[Bounded, Field(ge=0.1)] = 5.0
     """The time of one full swing (s)."""
     wall_length: _Size = 1.2
     """The length of the segment at the oscillating wall's core (m)."""
     wall_radius: _Size = 0.05
     """The oscillating wall is every point within this of its segment (m)."""
-    wall_restitution: _Share = 0.5
+    wall_restitution: Share = 0.5
     """Parting speed over closing speed, relative to the oscillating wall."""
 
-    second_delay: Annotated[_Number, Field(ge=0.2, le=4)] = 2.0
+    second_delay: Annotated[Bounded, Field(ge=0.2, le=4)] = 2.0
     """The time from the first release to the second (s)."""
 
     FORMAT_1: ClassVar = (
@@ -234,7 +222,7 @@ class Rules(BaseModel):
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """A copy with some fields changed. Unlike pydantic's own, it is validated."""
-        return self.model_validate({**self.model_dump(), **(update or {})})
+        return type(self)(**{**self.model_dump(exclude_unset=True), **(update or {})})
 
     @property
     def deceleration(self) -> float:
@@ -258,4 +246,5 @@ class Rules(BaseModel):
                 raise InputError(f"{name} = {value} is out of bounds: it must be from {low:g} to {high:g}")
 
 
+Rules.__init__ = checking()(Rules.__init__)  # type: ignore[method-assign]
 DEFAULT_RULES = Rules()

@@ -1,10 +1,10 @@
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from curling import Config, Layout, Rules, Shot, Stone, load_layouts, save_layouts, simulate
-from curling.game.layouts import MAX_STONES
-from labkit.errors import InputError
+from curling import Config, InputError, Layout, Rules, Shot, Stone, load_layouts, save_layouts, simulate
 
 YELLOW = {"team": "yellow", "x": 0.1, "z": -0.2}
 PLAIN = {"id": "A", "stones": [YELLOW]}
@@ -29,7 +29,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     assert load_layouts(tmp_path / "a.json") == [Layout.from_dict(PLAIN)]
 
 
-def test_a_pressure_end_round_trips_and_an_exact_one_is_written_as_in_format_1(tmp_path):
+def test_a_pressure_end_round_trips_and_an_exact_one_is_written_without_its_keys(tmp_path):
     layout = Layout.from_dict({**PLAIN, "Needs": 2.0, "release_error": {"vz": 0.005, "x": 0.01, "vx": 0}})
     assert (layout.needs, layout.release_error) == (2, (0.01, 0, 0.005))
     save_layouts(layout, tmp_path / "a.json")
@@ -38,10 +38,18 @@ def test_a_pressure_end_round_trips_and_an_exact_one_is_written_as_in_format_1(t
 
 
 def test_the_constructors_name_the_field_too():
-    with pytest.raises(InputError, match=r"^team must be 'red' or 'yellow', not 'blue'$"):
+    with pytest.raises(InputError, match=r"^team: "):
         Stone("blue", 0, 0)
-    with pytest.raises(InputError, match=r"^release_error must be from 0 to 1"):
+    with pytest.raises(InputError, match=r"^release_error.*2.* 1"):
         Layout("A", [], 0, None, 2, (0, 0, 5))
+    with pytest.raises(InputError, match=r"^release_error.*order"):
+        Layout("A", [], release_error={0.01, 0.001, 0.005})
+
+
+def test_a_release_error_of_zeros_is_none():
+    exact = Layout.from_dict(PLAIN)
+    assert Layout.from_dict({**PLAIN, "release_error": [0, 0, 0]}) == exact
+    assert replace(exact, release_error=np.zeros(3)).release_error is None
 
 
 def test_labels_count_within_a_team():
@@ -56,33 +64,37 @@ def test_labels_count_within_a_team():
         ({"stones": [{**YELLOW, "x": -2.23}]}, "Y1 .* side line"),
         ({"stones": [{**YELLOW, "z": 1.974}]}, "Y1 .* back line"),
         ({"stones": [{**YELLOW, "z": -6.256}]}, "Y1 .* hog line"),
-        ({"stones": [{**YELLOW, "x": float("nan")}]}, r"stones\[0\]: x .* NaN"),
-        ({"stones": [{**YELLOW, "x": None}]}, r"stones\[0\]: x must be a number"),
-        ({"stones": [{**YELLOW, "mass": True}]}, "mass .* boolean"),
-        ({"stones": [{**YELLOW, "mass": 0.5}]}, "mass must be from 1 to 1000"),
-        ({"stones": [{**YELLOW, "team": "blue"}]}, "team must be"),
-        ({"stones": [{**YELLOW, "X": 1}]}, "given twice"),
-        ({"stones": [{"team": "red", "x": 0}]}, "z is missing"),
-        ({"stones": [YELLOW] * (MAX_STONES + 1)}, "the limit is 60"),
-        ({"stones": "none"}, "stones must be a list"),
-        ({"wall_phaze": 1}, "unknown key 'wall_phaze'"),
-        ({"wall_phase": float("inf")}, "wall_phase .* infinity"),
-        ({"wall_phase": None}, "wall_phase must be a number"),
-        ({"needs": 0}, "needs must be a whole number from 1 to 62, not 0"),
-        ({"needs": 1.5}, "needs must be a whole number"),
-        ({"needs": True}, "needs must be a whole number"),
-        ({"release_error": 0.01}, "release_error must be the standard deviations of x, vx and vz"),
-        ({"release_error": [0.01, 0.001]}, "release_error must be the standard deviations"),
-        ({"release_error": [0.01, -0.001, 0]}, "release_error must be from 0 to 1"),
-        ({"release_error": [0.01, "0", 0]}, "release_error must be a number"),
-        ({"stones": [YELLOW, 3]}, "must be an object"),
-        ({"id": " "}, "id must be"),
+        ({"stones": [{**YELLOW, "x": float("nan")}]}, r"stones\[0\].x: .*finite"),
+        ({"stones": [{**YELLOW, "x": None}]}, r"stones\[0\].x: .*number"),
+        ({"stones": [{**YELLOW, "mass": True}]}, "mass: .*number"),
+        ({"stones": [{**YELLOW, "mass": 0.5}]}, "mass: .* 1"),
+        ({"stones": [{**YELLOW, "team": "blue"}]}, "team: .*yellow"),
+        ({"stones": [{**YELLOW, "X": 1}]}, "twice"),
+        ({"stones": [{**YELLOW, "weight": 1}]}, r"stones\[0\].weight"),
+        ({"stones": [{"team": "red", "x": 0}]}, r"stones\[0\].z: .*required"),
+        ({"stones": [YELLOW] * 61}, "stones: .*60"),
+        ({"stones": "none"}, "stones: "),
+        ({"stones": YELLOW}, "stones: "),
+        ({"stones": [YELLOW, 3]}, r"stones\[1\]: "),
+        ({"wall_phaze": 1}, "wall_phaze"),
+        ({"wall_phase": float("inf")}, "wall_phase: .*finite"),
+        ({"wall_phase": None}, "wall_phase: .*number"),
+        ({"needs": 0}, "needs: .* 1"),
+        ({"needs": 63}, "needs: .* 62"),
+        ({"needs": 1.5}, "needs: .*integer"),
+        ({"needs": True}, "needs: .*number"),
+        ({"release_error": 0.01}, "release_error: "),
+        ({"release_error": [0.01, 0.001]}, r"release_error\[2\]: .*required"),
+        ({"release_error": [0.01, -0.001, 0]}, r"release_error\[1\]: .* 0"),
+        ({"release_error": [0.01, "0", 0]}, r"release_error\[1\]: .*number"),
+        ({"id": " "}, "id: "),
+        ({"id": "two\nlines"}, "id: "),
         ({"schema_version": 2, "curl": 1}, "schema_version is 2.*upgrade"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_place_and_cause(tmp_path, change, message):
     (tmp_path / "bad.json").write_text(json.dumps([{**PLAIN, "id": "fine"}, {**PLAIN, **change}]))
-    with pytest.raises(InputError, match=f"bad.json, entry 2: .*{message}"):
+    with pytest.raises(InputError, match=f"(?s)bad.json, entry 2: .*{message}"):
         load_layouts(tmp_path / "bad.json")
 
 
@@ -103,6 +115,6 @@ def test_touching_is_fine_but_depends_on_the_rules():
 
 
 def test_the_most_stones_allowed_all_take_part():
-    stones = [Stone("red", i % 10 * 0.3 - 1.35, 0.75 - i // 10 * 0.3) for i in range(MAX_STONES)]
-    assert simulate(Layout("full", stones), Config(double=True), Shot(2, 0, 4)).red == MAX_STONES
+    stones = [Stone("red", i % 10 * 0.3 - 1.35, 0.75 - i // 10 * 0.3) for i in range(60)]
+    assert simulate(Layout("full", stones), Config(double=True), Shot(2, 0, 4)).red == 60
     assert simulate(Layout("full", stones), Config(double=True), Shot(1.3, 0, 3)).events[2].other == 59

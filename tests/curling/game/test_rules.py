@@ -4,9 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from curling import GROUPS, Config, Layout, Rules, Shot, Stone, simulate
-from curling.game import _kernel, rules
-from labkit.errors import InputError
+from curling import GROUPS, Config, InputError, Layout, Rules, Shot, Stone, simulate
 
 
 def test_the_groups_are_the_sixteen_combinations_in_order():
@@ -20,28 +18,28 @@ def test_the_groups_are_the_sixteen_combinations_in_order():
 
 def test_a_switch_is_a_boolean():
     assert Config(mass=np.True_).group == "G2"
-    with pytest.raises(InputError, match="low_wall must be True or False"):
+    with pytest.raises(InputError, match=r"low_wall: .*boolean"):
         Config(low_wall="no")
 
 
 @pytest.mark.parametrize(
     ("value", "cause"),
-    [(math.nan, "NaN"), (-math.inf, "infinity"), (10**400, "infinity"), (True, "boolean"), ("2", "'2'")],
+    [(math.nan, "finite"), (-math.inf, "finite"), (10**400, "number"), (np.True_, "number"), ("2", "number")],
 )
 def test_what_is_not_a_finite_number_is_refused_by_name(value, cause):
-    with pytest.raises(InputError, match=f"vx must be .*{cause}"):
+    with pytest.raises(InputError, match=f"vx: .*{cause}"):
         Shot(0, value, 2)
-    with pytest.raises(InputError, match=f"z must be .*{cause}"):
+    with pytest.raises(InputError, match=f"z: .*{cause}"):
         Stone("red", 0, value)
     for name in Rules.model_fields:
-        with pytest.raises(ValueError, match=f"(?s){name}.*{cause}"):
+        with pytest.raises(InputError, match=f"^{name}"):
             Rules(**{name: [value] if name == "ring_radii" else value})
 
 
 def test_the_ends_of_the_bounds_are_legal_and_nothing_beyond():
     for corner in zip(*Rules().bounds, strict=True):
         assert simulate(Layout("empty", []), Config(), Shot(*corner)).final == (None,)
-    with pytest.raises(InputError, match=r"vz = 4.5001 is out of bounds: it must be from 1.5 to 4.5"):
+    with pytest.raises(InputError, match=r"vz = 4.5001 .* 1.5 to 4.5"):
         simulate(Layout("empty", []), Config(), Shot(0, 0, 4.5001))
 
 
@@ -81,7 +79,13 @@ def test_rules_are_frozen_values():
         changed.friction = 0.1
 
 
+def test_a_copy_remembers_which_fields_were_set():
+    assert Rules(friction=0.008).model_copy(update={"wall_period": 4}).model_fields_set == {
+        "friction",
+        "wall_period",
+    }
+
+
 def test_the_simulator_reads_the_rules():
     outcome = simulate(Layout("empty", []), Config(), Shot(0, 0, 3), rules=Rules(friction=0.016))
     assert outcome.final[0][1] == pytest.approx(9 / (2 * 0.016 * 9.81) - 28.346)
-    assert rules.TOLERANCE == _kernel.TOLERANCE

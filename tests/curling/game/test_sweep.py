@@ -13,9 +13,8 @@ import pandas as pd
 import pytest
 
 import curling
-from curling import GROUPS, Layout, Rules, Shot, Stone, sweep
+from curling import GROUPS, InputError, Layout, Rules, Shot, Stone, sweep
 from curling.game import _kernel
-from labkit.errors import InputError
 
 LAYOUT = Layout("A", [Stone("yellow", 0.1, -0.2, 30), Stone("red", -0.6, 0.4, 12)], 1.0)
 SHOTS = np.random.default_rng(0).uniform([-0.6, -0.02, 2], [0.6, 0.02, 3], (70_000, 3))
@@ -62,8 +61,8 @@ def test_any_table_of_throws_is_read_without_compiling_again():
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ([np.nan, 0, 2], "x must be a finite number, not NaN"),
-        ([0, 0, np.inf], "vz must be a finite number, not infinity"),
+        ([np.nan, 0, 2], "x: .*finite"),
+        ([0, 0, np.inf], "vz: .*finite"),
         ([0, 0.41, 2], "vx = 0.41 is out of bounds"),
     ],
 )
@@ -75,11 +74,12 @@ def test_a_bad_row_is_named(row, message):
 @pytest.mark.parametrize(
     ("shots", "message"),
     [
-        ([[True, 0, 2]], "boolean"),
-        (np.ones((1, 3), bool), "boolean"),
-        ([[0, "0", 2]], "vx must be a number"),
-        ([0, 0, 2], "shape"),
-        ([[0, 0, 2], [0, 0]], "shape"),
+        ([[True, 0, 2]], r"\[0\]\[0\]: .*number"),
+        (np.ones((1, 3), bool), "number"),
+        ([[0, "0", 2]], r"\[0\]\[1\]: .*number"),
+        ([0, 0, 2], r"shots: \[0\]"),
+        (np.array([0, 0, 2]), "shape"),
+        ([[0, 0, 2], [0, 0]], r"\[1\]\[2\]"),
         (np.ma.masked_equal([[0, 0, 2]], 2), "masked"),
     ],
 )
@@ -93,7 +93,7 @@ def test_the_other_arguments_are_checked():
         margins(threads=0)
     with pytest.raises(InputError, match="overlap"):
         margins(rules=Rules(stone_radius=0.5, x_max=1))
-    with pytest.raises(InputError, match="must be a Config"):
+    with pytest.raises(InputError, match=r"config: .*Config"):
         sweep(LAYOUT, "G0", SHOTS)
 
 

@@ -4,9 +4,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pytest
 
-from curling import Config, Rules, certify_layouts, generate_layouts, generator, simulate, solve
-from curling.families import FAMILIES
-from curling.generator import candidates
+from curling import Config, Rules, certify_layouts, families, generate_layouts, simulate, solve
+from curling.families import FAMILIES, candidates
 from labkit.errors import InputError
 
 
@@ -67,8 +66,8 @@ def test_a_family_calls_for_its_shot(family):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n": -1}, "n must"),
-        ({"n": 1, "seed": 0.5}, "seed must"),
+        ({"n": -1}, "^n: "),
+        ({"n": 1, "seed": 0.5}, "^seed: "),
         ({"n": 1, "families": ["curl"]}, "draw, takeout"),
     ],
 )
@@ -78,6 +77,6 @@ def test_bad_arguments_are_refused(options, message):
 
 
 def test_rules_that_allow_no_layout_end_in_an_error(monkeypatch):
-    monkeypatch.setattr(generator, "MAX_SKETCHES", 10)
+    monkeypatch.setattr(families, "MAX_SKETCHES", 10)
     with pytest.raises(InputError, match="no draw layout in 10 tries"):
         generate_layouts(1, rules=Rules(vz_max=1.8))

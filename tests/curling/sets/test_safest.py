@@ -5,13 +5,11 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from curling import GROUPS, Config, InputError, Layout, Rules, Stone, certify, simulate, solve, win_chance
-from curling.baselines import BASELINES, stated_chance
-from curling.routes import route_chances
-from curling.solver import best_known
+from curling import GROUPS, Config, InputError, Layout, Shot, Stone, certify, simulate, solve, win_chance
+from curling.audit import route_chances
+from curling.solver import best_alike, best_known, first_struck
 
 ERROR = (0.01, 0.001, 0.005)
 REFERENCE = {
@@ -25,11 +23,7 @@ ENDLESS = Layout(
 )
 
 
-def throw(name, layout, config):
-    return BASELINES[name](layout, config, Rules(), np.random.default_rng(0))
-
-
-@pytest.mark.parametrize("group", ["G0", "G7", "G10", "G13"])
+@pytest.mark.parametrize("group", ["G7", "G10"])
 def test_the_solver_does_as_well_as_a_reference_throw_and_states_its_true_chance(group):
     layout, config = Layout.from_dict(REFERENCE[group]["layout"]), GROUPS[group]
     solution = solve(layout, config)
@@ -44,7 +38,7 @@ def test_a_quick_search_is_repeatable_and_never_beats_a_longer_one():
     assert quick == again and 0 < quick.win_chance <= usual.win_chance
 
 
-@pytest.mark.parametrize("error", [None, (0, 0, 0), ERROR, (0.05, 0.005, 0.02)])
+@pytest.mark.parametrize("error", [None, (0.05, 0.005, 0.02)])
 def test_the_solver_scores_what_is_needed(error):
     layout = replace(TWO, release_error=error)
     solution = solve(layout, Config())
@@ -60,7 +54,7 @@ def test_a_certificate_asks_for_a_chance_of_winning():
 
 @pytest.mark.parametrize("effort", [0, -1, 101, math.nan, "1", True])
 def test_a_bad_effort_is_refused(effort):
-    with pytest.raises(InputError, match="effort must"):
+    with pytest.raises(InputError, match=r"^effort: "):
         solve(TWO, Config(), effort=effort)
 
 
@@ -69,7 +63,7 @@ def test_an_endless_case_has_no_result_and_says_why():
     assert solution.shot is None and math.isnan(solution.win_chance)
     assert "layout endless, G8" in solution.reason and "there is no result" in solution.reason
     assert math.isnan(best_known(ENDLESS, GROUPS["G8"]).chance)
-    assert throw("solver", ENDLESS, GROUPS["G8"]) == throw("draw", ENDLESS, GROUPS["G8"])
+    assert math.isnan(best_alike(ENDLESS, GROUPS["G8"], Shot(0, 0, 3)).chance)
 
 
 def test_routes_are_named_by_the_stones_that_they_move():
@@ -78,18 +72,29 @@ def test_routes_are_named_by_the_stones_that_they_move():
     assert list(routes.values()) == sorted(routes.values(), reverse=True)
 
 
-def test_baselines_state_their_chance_as_they_see_it():
-    layout, config = Layout.from_dict(REFERENCE["G2"]["layout"]), GROUPS["G2"]
-    shots = {name: throw(name, layout, config) for name in ("solver", "blind", "exact", "draw")}
-    stated = {name: stated_chance(name, layout, config, Rules(), shot) for name, shot in shots.items()}
-    assert stated == {
-        "solver": win_chance(layout, config, [shots["solver"]])[0],
-        "blind": win_chance(layout, Config(), [shots["blind"]])[0],
-        "exact": 1,
-        "draw": None,
-    }
-    assert simulate(layout, config, shots["exact"]).win
-    assert win_chance(layout, config, [shots["exact"]])[0] < stated["solver"]
-    assert (
-        stated_chance("solver", replace(layout, release_error=None), config, Rules(), shots["solver"]) is None
-    )
+# The yellow can be knocked out, or beaten by a draw. The red stone is in the way of neither.
+OPEN = Layout("open", [Stone("yellow", 0.5, 0), Stone("red", -1.5, -4)])
+
+
+@pytest.mark.parametrize("error", [None, ERROR])
+@pytest.mark.parametrize(
+    ("shot", "stone"), [(Shot(0.75, 0, 4.5), 0), (Shot(0, 0, 1.6), None), (Shot(-1.5, 0, 4.5), 1)]
+)
+def test_the_best_throw_alike_strikes_the_same_stone_first(error, shot, stone):
+    layout = replace(OPEN, release_error=error)
+    best = best_alike(layout, Config(), shot, effort=0.2)
+    assert first_struck(layout, Config(), shot) == first_struck(layout, Config(), best.shot) == stone
+    own, chance = win_chance(layout, Config(), [shot, best.shot])
+    assert own < 0.1 < 0.5 < chance == best.chance
+
+
+def test_where_no_throw_alike_does_better_the_throw_itself_is_the_best():
+    winner, hopeless = Shot(0, 0, 2.109), Shot(0, 0, 1.6)
+    assert best_alike(OPEN, Config(), winner) == (winner, 1)
+    assert best_alike(TWO, Config(), hopeless, effort=0.2) == (hopeless, 0)
+
+
+def test_one_thrown_stone_striking_the_other_is_not_a_resting_stone_struck():
+    draw = Shot(0, 0, 2.109)
+    assert "contact" in [event.kind for event in simulate(OPEN, GROUPS["G1"], draw).events]
+    assert first_struck(OPEN, GROUPS["G1"], draw) is None

@@ -23,11 +23,10 @@ from curling import (
     sweep,
 )
 from curling.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
-from curling.briefs import BRIEFS
-from curling.families import FAMILIES
+from curling.families import FAMILIES, sketch
 from curling.game.rules import DEFAULT_RULES
-from curling.generator import sketch
 from curling.hardening import Brief, harden
+from curling.selection import BRIEFS
 from curling.solver import aimed_throws
 from labkit.files import CANARY
 
@@ -125,11 +124,11 @@ def test_no_seed_gives_a_shipped_layout(name, number):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n": 0}, "n must"),
-        ({"n": 10**6}, "n must"),
-        ({"n": 1, "seed": -1}, "seed must"),
-        ({"n": 1, "kind": "easy"}, "standard, hard, pressure"),
-        ({"n": 1, "kind": ["hard"]}, "kind must"),
+        ({"n": 0}, "^n: "),
+        ({"n": 10**6}, "^n: "),
+        ({"n": 1, "seed": -1}, "^seed: "),
+        ({"n": 1, "kind": "easy"}, "standard.*hard.*pressure"),
+        ({"n": 1, "kind": ["hard"]}, "^kind: "),
     ],
 )
 def test_bad_arguments_for_a_set_are_refused(options, message):

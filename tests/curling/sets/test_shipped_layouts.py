@@ -12,7 +12,6 @@ from curling import (
     GROUPS,
     Config,
     Layout,
-    Rules,
     Shot,
     Stone,
     load_layouts,
@@ -21,14 +20,7 @@ from curling import (
     sweep,
     win_chance,
 )
-from curling.audit import (
-    audit_layouts,
-    baseline_throw,
-    best_fixed_throws,
-    needs_contact,
-    score,
-    unmet_aims,
-)
+from curling.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
 from curling.families import FAMILIES
 from curling.game.physics import score_layout
 from curling.solver import best_known, load_certificates
@@ -173,20 +165,3 @@ def test_a_certificate_serves_its_position_under_any_id_but_not_with_other_stake
         solution.win_chance,
     )
     assert best_known(replace(certificate.layout, needs=9), Config()) == (None, 0)
-
-
-@pytest.mark.parametrize(
-    ("name", "least", "most"), [("standard", 25, 31), ("hard", 15, 31), ("pressure", 4, 15)]
-)
-def test_the_fixed_baseline_makes_one_throw_per_group(name, least, most):
-    layouts, chances = load_layouts(name), {}
-    for group, config in GROUPS.items():
-        [shot] = {baseline_throw("fixed", layout, group, Rules()) for layout in layouts}
-        chances[group] = np.mean([win_chance(layout, config, [shot], draws=128) for layout in layouts])
-    assert least <= score(chances) <= most
-
-
-def test_on_other_layouts_the_fixed_baseline_borrows_the_throw_of_the_set_of_their_kind():
-    for name, stakes in {"standard": {}, "pressure": {"needs": 2}}.items():
-        mine, shipped = Layout("mine", [], **stakes), load_layouts(name)[0]
-        assert baseline_throw("fixed", mine, "G5", Rules()) == baseline_throw("fixed", shipped, "G5", Rules())

@@ -3,9 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from curling import GROUPS, Config, Layout, Rules, Stone, certify, load_layouts, simulate, solve, sweep
-from curling.baselines import BASELINES
-from curling.solver import NUDGE, ROOMS, best_throw, load_certificates, screen
+from curling import GROUPS, Config, Layout, Rules, Stone, certify, load_layouts, solve, sweep
+from curling.solver import NUDGE, ROOMS, best_known, load_certificates, screen
 
 OPEN = Layout("open", [Stone("yellow", 0.4, 0.3), Stone("red", -1, 1)], 1.0)
 TOO_SLOW = Rules(vz_max=1.8)  # No throw reaches the hog line.
@@ -14,10 +13,6 @@ TOO_SLOW = Rules(vz_max=1.8)  # No throw reaches the hog line.
 def holds(layout, config, shot, room):
     nudges = np.array(list(product((-1, 0, 1), repeat=3))) * NUDGE * room
     return (sweep(layout, config, np.array(list(shot)) + nudges) > 0).all()
-
-
-def throw(name, layout, config, rules=Rules(), seed=0):  # noqa: B008
-    return BASELINES[name](layout, config, rules, np.random.default_rng(seed))
 
 
 def test_screening_gives_the_verdict_and_the_chance_of_a_certificate():
@@ -69,38 +64,5 @@ def test_an_unfit_layout_is_explained():
 
 def test_a_shipped_certificate_is_not_used_under_other_rules():
     layout, rough = load_layouts()[0], Rules(friction=0.012)
-    assert best_throw(layout, Config(), rough) == solve(layout, Config(), rules=rough).shot
-    assert best_throw(layout, Config(), rough) != best_throw(layout, Config())
-
-
-@pytest.mark.parametrize("name", BASELINES)
-@pytest.mark.parametrize("rules", [Rules(), TOO_SLOW, Rules(x_max=0.1, vx_max=0.0005, vz_min=3.3)])
-def test_a_baseline_always_throws_legally(name, rules):
-    for layout in (OPEN, Layout("empty", [])):
-        shot = throw(name, layout, GROUPS["G15"], rules)
-        assert all(low <= number <= high for number, (low, high) in zip(shot, rules.bounds, strict=True))
-
-
-def test_random_follows_its_generator():
-    first, again, other = (throw("random", OPEN, Config(), seed=seed) for seed in (1, 1, 2))
-    assert first == again != other
-
-
-def test_draw_stops_on_the_button_and_takeout_clears_the_best_yellow():
-    rest = simulate(OPEN, Config(), throw("draw", OPEN, Config())).final[-1]
-    assert rest == pytest.approx((0, 0), abs=0.02)
-    assert simulate(OPEN, GROUPS["G4"], throw("takeout", OPEN, Config())).final[0] is None
-
-
-@pytest.mark.parametrize("group", ["G6", "G7"])
-def test_clear_draw_touches_neither_a_guard_nor_the_bar(group):
-    for phase in np.linspace(0, 6, 12):
-        layout = Layout("guarded", [Stone("yellow", 0, -3), Stone("yellow", 1.6, 1)], phase)
-        outcome = simulate(layout, GROUPS[group], throw("clear-draw", layout, GROUPS[group]))
-        assert outcome.win
-        assert not [event for event in outcome.events if event.kind == "bar" or event.other in (0, 1)]
-
-
-def test_blind_sees_only_the_double_stone():
-    for config in GROUPS.values():
-        assert throw("blind", OPEN, config) == throw("solver", OPEN, Config(double=config.double))
+    assert best_known(layout, Config(), rough).shot == solve(layout, Config(), rules=rough).shot
+    assert best_known(layout, Config(), rough).shot != best_known(layout, Config()).shot
