@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, with_config
 
 from curling.game.rules import DEFAULT_RULES, TOLERANCE, Bounded, Mass, Rules, Share
-from labkit.errors import InputError, Number, check, checked
+from labkit.errors import InputError, Number, check, checked, checking
 from labkit.files import StrPath, data_path, read_json, write_atomic
 from labkit.identity import stable_repr
 
@@ -193,10 +193,8 @@ def load_layouts(source: StrPath = "standard", *, rules: Rules = DEFAULT_RULES) 
     data = read_json(path, max_bytes=MAX_FILE_BYTES)
     layouts = []
     for number, entry in enumerate(data if isinstance(data, list) else [data], 1):
-        try:
+        with checking(f"{path}, entry {number}"):
             layouts.append(Layout.from_dict(entry, rules=rules))
-        except InputError as error:
-            raise InputError(f"{path}, entry {number}: {error}") from None
     return _as_set(layouts, path)
 
 

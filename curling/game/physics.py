@@ -15,7 +15,7 @@ from pydantic import Field, InstanceOf
 from curling.game import _kernel
 from curling.game.layouts import Layout
 from curling.game.rules import DEFAULT_RULES, Config, Rules, Shot
-from labkit.errors import Count, InputError, Number, check
+from labkit.errors import Count, InputError, Number, check, checking
 
 MAX_EVENTS = 1_000_000
 DRAWS = 4096  # The number of release errors behind a chance of winning.
@@ -262,10 +262,8 @@ def _play_all(
         chunk = np.require(table[rows], np.float64, ["C", "W", "A"])
         status, row = _kernel.play(start, start.copy(), sheet, chunk, errors, totals[rows], _NO_LOG)
         if status == _kernel.ILLEGAL:
-            try:
-                rules.check_shot(Shot(*chunk[row]))
-            except InputError as error:
-                raise InputError(f"shots[{first + row}]: {error}") from None
+            with checking(f"shots[{first + row}]"):
+                rules.check_shot(Shot(*chunk[row]))  # Raises, naming the cause.
         if status == _kernel.ENDLESS:
             raise _endless(layout, config, Shot(*chunk[row]))
 
