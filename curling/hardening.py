@@ -7,7 +7,7 @@ the others.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -15,22 +15,13 @@ from itertools import islice
 
 import numpy as np
 
-from curling import families
+from curling import families, solver
 from curling.audit import needs_contact, rank_fixed_throws
 from curling.families import Rng, calls_for, defender, front_to_back, random_phase, stone_at
 from curling.game.layouts import Layout
 from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.solver import (
-    Shots,
-    aimed_throws,
-    map_with,
-    most_promising,
-    screen,
-    solve,
-    survey_throws,
-    winning,
-)
+from curling.solver import Done, Shots, map_with, winning
 from labkit.errors import InputError
 
 STONES = range(4, 11)
@@ -44,7 +35,7 @@ _BATCHES = 5  # The layouts of one batch are reworked side by side, against the 
 _REPAIRS = 200
 
 Threats = dict[Config, Shots]
-_solve = lru_cache(maxsize=1024)(solve)
+_solve = lru_cache(maxsize=1024)(solver.solve)
 
 
 @dataclass(frozen=True)
@@ -91,7 +82,9 @@ class Brief:
 
     def strain(self, layout: Layout) -> float:
         """Return the log of the factor by which the layout's chance lies outside the range."""
-        chance = max(winning(layout, Config(), survey_throws(self.rules)[:_GLANCE], self.rules).mean(), 1e-4)
+        chance = max(
+            winning(layout, Config(), solver.survey_throws(self.rules)[:_GLANCE], self.rules).mean(), 1e-4
+        )
         return abs(math.log(chance / np.clip(chance, *self.chance)))
 
     def is_plausible(self, layout: Layout) -> bool:
@@ -101,8 +94,10 @@ class Brief:
     def _may_suit(self, layout: Layout) -> bool:
         """A guess at `solved` that is many times quicker."""
         wins = partial(winning, layout, Config(), rules=self.rules)
-        shots = survey_throws(self.rules)[-_GLANCE:]
-        return any(self.suits(layout, Shot(*shot)) for shot in most_promising(wins, shots[wins(shots)])[:1])
+        shots = solver.survey_throws(self.rules)[-_GLANCE:]
+        return any(
+            self.suits(layout, Shot(*shot)) for shot in solver.most_promising(wins, shots[wins(shots)])[:1]
+        )
 
 
 def harden(
@@ -111,7 +106,7 @@ def harden(
     rng: Rng,
     *,
     executor: Executor | None = None,
-    done: Callable[[], object] = lambda: None,
+    done: Done = lambda: None,
 ) -> Iterator[list[Layout]]:
     """Yield the set after each round, until no throw is found to win more than `SAFE_SHARE` of it."""
     layouts, rules = list(layouts), briefs[0].rules
@@ -119,7 +114,7 @@ def harden(
     while True:
         # Defeating only this round's best throws would open the way for others, their mirror images first.
         # So the threats are also those of every earlier round, and a plain sample of all throws.
-        plain = aimed_throws(rng.random((_PLAIN, 3)), rules)
+        plain = solver.aimed_throws(rng.random((_PLAIN, 3)), rules)
         starts = [np.vstack([known, plain]) for known in peaks.values()]
         found = map_with(executor, partial(_peaks, layouts, rules=rules), EXPOSED, starts)
         if max(most for _, most in found) <= SAFE_SHARE * len(layouts):
@@ -145,7 +140,7 @@ def harden(
 def certified(layout: Layout, brief: Brief, rng: Rng) -> tuple[Layout, float]:
     """Change a layout's phase, or a stone, until `certify` would pass it. Return it with its `chance`."""
     for _ in range(_REPAIRS):
-        failed, chance = screen(layout, brief.rules)
+        failed, chance = solver.screen(layout, brief.rules)
         if failed is None:
             return layout, chance
         if not failed.oscillating_wall or rng.random() < 0.5:

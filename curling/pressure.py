@@ -6,29 +6,22 @@ low wall too, and few have one clearly safest route. Asking for both takes ten t
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
 
+from curling import families, solver
 from curling.audit import SCRIPT_LIMIT, SCRIPTS, TEAM_LIMIT, baseline_score, loses, route_chances
-from curling.families import (
-    Place,
-    Rng,
-    front_to_back,
-    in_ring,
-    is_plausible,
-    out_front,
-    random_phase,
-    stone_at,
-)
+from curling.families import Place, Rng, in_ring, out_front, stone_at
 from curling.game.layouts import Layout
 from curling.game.physics import sweep
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.solver import LEAST_CHANCE, NUDGE, QUICK, Search, safest_throw, survey_throws, winning
+from curling.solver import LEAST_CHANCE, NUDGE, QUICK, Done, Search, safest_throw, survey_throws, winning
 from labkit.errors import InputError
 
-RELEASE_ERROR = NUDGE
 LEAST_NEEDS, LEAST_ROUTES = 3, 3
 RUNNER_UP, LEAST_LEAD = 0.15, 0.1  # The second route must be a real choice, and clearly a worse one.
 _AIMED, _RARE = 8192, 0.002  # Red needs a score that under this share of so many aimed throws reach.
@@ -39,10 +32,19 @@ _STEADY = ("G4", "G5", "G1")
 _REDRAWN = ("G12", "G14", "G6", "G8", "G10", "G2", "G13", "G15", "G11", "G9", "G7", "G3")
 
 
-def pressure_end(
-    rng: Rng, *, low_wall_matters: bool, one_safest_route: bool, rules: Rules = DEFAULT_RULES
-) -> tuple[Layout, float]:
-    """A pressure end that `certify` passes and simple baselines fail, and the mean of its best chances."""
+def pressure_ends(
+    n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done, *, shipped: bool = False
+) -> list[Layout]:
+    """Pressure ends that `certify` passes and on which the simple baselines fail, from easy to hard."""
+    make = partial(_pressure_end, rules=rules, shipped=shipped)
+    made = solver.map_with(executor, make, range(n), rng.spawn(n), done=done)
+    return [layout for layout, _ in sorted(made, key=lambda end: -end[1])]
+
+
+def _pressure_end(number: int, rng: Rng, rules: Rules, shipped: bool) -> tuple[Layout, float]:
+    """A layout, and the mean over the groups of the best chance that a quick search finds."""
+    # Only the shipped set is given the time to find layouts with both of the rare qualities.
+    low_wall_matters = number % (2 if shipped else 3) == 0
     for _ in range(_SKETCHES):
         # The cheapest checks come first.
         if not (layout := _promising(_sketch(rng, rules), low_wall_matters, rules)):
@@ -52,7 +54,7 @@ def pressure_end(
             continue
         if low_wall_matters and not loses(layout, "G4", Shot(*throw), rules):
             continue
-        if one_safest_route and not _has_one_safest_route(layout, rules):
+        if (shipped or not low_wall_matters) and not _has_one_safest_route(layout, rules):
             continue
         steady = _safe_chances(layout, _STEADY, rules)
         if steady and (found := _perturbed(layout, Shot(*throw), rng, rules)):
@@ -74,13 +76,15 @@ def _sketch(rng: Rng, rules: Rules) -> Layout:
         if all(math.dist(place[1:], other[1:]) > 2.1 * DEFAULT_RULES.stone_radius for other in places):
             places.append(place)
     scale = rules.house_radius / DEFAULT_RULES.house_radius
-    stones = front_to_back(stone_at(rng, (team, x * scale, z * scale), rules) for team, x, z in places)
-    return Layout("draft", stones, random_phase(rng), release_error=RELEASE_ERROR)
+    stones = families.front_to_back(
+        stone_at(rng, (team, x * scale, z * scale), rules) for team, x, z in places
+    )
+    return Layout("draft", stones, families.random_phase(rng), release_error=NUDGE)
 
 
 def _promising(layout: Layout, low_wall_matters: bool, rules: Rules) -> Layout | None:
     """The layout with the lowest need that is rarely met, unless a glance at its wins rules it out."""
-    if not is_plausible(layout, rules, most=TEAM_LIMIT):
+    if not families.is_plausible(layout, rules, most=TEAM_LIMIT):
         return None
     shots = survey_throws(rules)[-_AIMED:]
     margins = sweep(layout, Config(), shots, rules=rules, threads=1)
@@ -104,7 +108,7 @@ def _perturbed(layout: Layout, shot: Shot, rng: Rng, rules: Rules) -> tuple[Layo
     """Draw masses and a phase that spoil G0's throw and leave every other group a safe one."""
     for _ in range(_REDRAWS):
         stones = tuple(stone_at(rng, (stone.team, stone.x, stone.z), rules) for stone in layout.stones)
-        layout = replace(layout, stones=stones, wall_phase=random_phase(rng))
+        layout = replace(layout, stones=stones, wall_phase=families.random_phase(rng))
         if not (loses(layout, "G2", shot, rules) and loses(layout, "G6", shot, rules)):
             continue
         if chances := _safe_chances(layout, _REDRAWN, rules):

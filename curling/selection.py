@@ -21,11 +21,11 @@ from curling.families import Rng, random_phase
 from curling.game.layouts import Layout
 from curling.game.rules import DEFAULT_RULES, GROUPS, Rules
 from curling.hardening import Brief, certified, harden
-from curling.pressure import pressure_end
-from curling.solver import Certificate, certify, map_with, save_certificates, screen
+from curling.pressure import pressure_ends
+from curling.solver import Certificate, Done, certify, map_with, save_certificates, screen
 from labkit.console import progress_bar
 from labkit.errors import Count, Whole, check
-from labkit.files import CANARY, write_atomic
+from labkit.files import CANARY, data_path, read_json, write_atomic
 
 SEED = 2026
 ROUNDS = 8  # The most rounds of hardening.
@@ -34,58 +34,10 @@ CERTIFICATE_EFFORT = 3  # Of the search behind a pressure set's written certific
 LETTERS = {"standard": "L", "hard": "H", "pressure": "P"}
 _REDRAWS = 30  # Of the phase, per layout of the set.
 
-Done = Callable[[], object]
-
-# Ranges of the chance that a random throw wins in G0. Reworking makes a layout as hard as it may be.
-EASY, FAIR, TIGHT, SLIM = (0.05, 1), (0.025, 1), (0.008, 1), (0.002, 0.008)
-_UPSET_BY_MASS = ("raise", "in-off")
-
 # A set of n layouts takes the first n briefs, over and over, so each kind of brief is spread evenly.
 # Every sixth is a soft takeout, because those are the layouts that `baseline/blind` loses in G4.
-BRIEFS = {
-    "standard": [
-        Brief("soft-takeout", EASY),
-        Brief("in-off", FAIR, closed=True, mass_matters=True),
-        Brief("runback", FAIR, closed=True),
-        Brief("raise", TIGHT, closed=True, mass_matters=True),
-        Brief("port", TIGHT, closed=True),
-        Brief("draw", (0.02, 1)),
-        Brief("soft-takeout", FAIR),
-        Brief("double-takeout", TIGHT, closed=True, mass_matters=True),
-        Brief("takeout", EASY, closed=True),
-        Brief("tap-back", FAIR),
-        Brief("in-off", TIGHT, closed=True, mass_matters=True),
-        Brief("runback", TIGHT, closed=True),
-        Brief("soft-takeout", FAIR),
-        Brief("raise", (0.015, 1), mass_matters=True),
-        Brief("double-takeout", FAIR, closed=True),
-        Brief("draw", (0.012, 1)),
-        Brief("tap-back", TIGHT, closed=True, mass_matters=True),
-        Brief("port", TIGHT, closed=True),
-        Brief("soft-takeout", EASY),
-        Brief("takeout", FAIR, closed=True),
-        Brief("in-off", FAIR, closed=True, mass_matters=True),
-        Brief("port", FAIR),
-        Brief("raise", TIGHT, mass_matters=True),
-        Brief("runback", TIGHT, closed=True),
-        Brief("soft-takeout", FAIR),
-        Brief("in-off", TIGHT, closed=True, mass_matters=True),
-        Brief("tap-back", TIGHT, closed=True),
-        Brief("takeout", EASY),
-        Brief("double-takeout", EASY),
-        Brief("draw", TIGHT),
-    ],
-    "hard": [
-        Brief(family, (0.002, 0.04) if family == "soft-takeout" else SLIM, True, family in _UPSET_BY_MASS)
-        for family in (
-            *("soft-takeout", "raise", "takeout", "in-off", "tap-back", "port"),
-            *("soft-takeout", "raise", "double-takeout", "in-off", "tap-back", "runback"),
-            *("soft-takeout", "raise", "takeout", "in-off", "tap-back", "port"),
-            *("soft-takeout", "raise", "double-takeout", "in-off", "tap-back", "runback"),
-            *("soft-takeout", "raise", "takeout", "double-takeout", "runback", "port"),
-        )
-    ],
-}
+_RECIPES = read_json(data_path("layouts/briefs.json"))
+BRIEFS = {kind: check(list[Brief], _RECIPES[kind]) for kind in ("standard", "hard")}
 
 
 def generate_set(
@@ -123,7 +75,7 @@ def generate_set(
     rng = _stream(seed, letter, shipped=False)
     with progress_bar(n * (1 if pressure else ROUNDS + 2) + 1, "step", show=progress) as bar:
         if pressure:
-            layouts = _pressure_ends(n, rng, rules, executor, bar.update)
+            layouts = pressure_ends(n, rng, rules, executor, bar.update)
         else:
             briefs = [replace(brief, rules=rules) for brief in islice(cycle(BRIEFS[kind]), n)]
             layouts = _exact_ends(briefs, rng, ROUNDS, executor, bar.update)
@@ -155,20 +107,6 @@ def select(briefs: Sequence[Brief], letter: str, rounds: int = ROUNDS) -> list[C
 def _stream(seed: int, letter: str, *, shipped: bool) -> Rng:
     """The last word of the key keeps a user's seed, whatever it is, from making a shipped set."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(ord(letter), int(shipped))))
-
-
-def _pressure_ends(
-    n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done, *, shipped: bool = False
-) -> list[Layout]:
-    make = partial(_pressure_end, rules=rules, shipped=shipped)
-    made = map_with(executor, make, range(n), rng.spawn(n), done=done)
-    return [layout for layout, _ in sorted(made, key=lambda end: -end[1])]
-
-
-def _pressure_end(number: int, rng: Rng, rules: Rules, shipped: bool) -> tuple[Layout, float]:
-    """Only the shipped set is given the time to find layouts with both of the rare qualities."""
-    low_wall = number % (2 if shipped else 3) == 0
-    return pressure_end(rng, low_wall_matters=low_wall, one_safest_route=shipped or not low_wall, rules=rules)
 
 
 def _exact_ends(
@@ -227,7 +165,7 @@ def main() -> None:
     else:
         with progress_bar(60, "step") as bar:
             rng = _stream(SEED, letter, shipped=True)
-            layouts = _pressure_ends(30, rng, DEFAULT_RULES, None, bar.update, shipped=True)
+            layouts = pressure_ends(30, rng, DEFAULT_RULES, None, bar.update, shipped=True)
             layouts = [replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(layouts, 1)]
             chosen = map_with(None, partial(certify, effort=CERTIFICATE_EFFORT), layouts, done=bar.update)
     write_set(chosen, options.name, options.folder)

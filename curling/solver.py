@@ -27,6 +27,7 @@ from labkit.files import StrPath, data_path, read_json, write_atomic
 Shots = NDArray[np.float64]  # Each row is the x, vx and vz of one throw.
 Chances = NDArray[np.float64]
 Wins = Callable[[Shots], NDArray[np.bool_]]  # `winning` for one case.
+Done = Callable[[], object]  # It is called to show progress.
 Result = TypeVar("Result")
 
 NUDGE = (0.01, 0.001, 0.005)  # The unit of room, in x, vx and vz.
@@ -459,7 +460,7 @@ def map_with(
     executor: Executor | None,
     function: Callable[..., Result],
     *arguments: Iterable[Any],
-    done: Callable[[], object] = lambda: None,
+    done: Done = lambda: None,
 ) -> list[Result]:
     """`map` as a list, on the executor if there is one. `done` is called as each result arrives."""
     results = []
