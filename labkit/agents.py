@@ -4,12 +4,13 @@ Each `ask` is a request of its own in the run log, so an agent resumes by being 
 """
 
 import copy
-import dataclasses
+import functools
 import json
 import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from labkit.errors import InputError
@@ -26,30 +27,25 @@ class _StopAgent(BaseException):
 
 
 def play_agent(model: Model, request: Request, send: Callable[[Request], Reply]) -> Reply:
-    """Have a model's agent answer a request.
-
-    Args:
-        model: A model with a `player`.
-        request: The study's request. The agent is called with its `subject`.
-        send: Gets the reply to one of the agent's own requests. Whatever it raises is raised again here.
-
-    Returns:
-        The agent's answer, with the tokens, cost and seconds of all its requests summed.
-
-    Raises:
-        CallError: If the agent itself raised.
-    """
+    """An agent's answer with the totals of its requests. Raises what `send` does, or else `CallError`."""
     assert model.player
     replies: list[Reply] = []
     failures: list[BaseException] = []
     times_asked: Counter[str] = Counter()
     lock = threading.Lock()  # An agent may ask from several threads.
 
+    @functools.cache
+    def case_pictures() -> list[str]:
+        return _PICTURE.findall(json.dumps(request.render())) if request.pictures and request.render else []
+
     def ask(messages: str | Sequence[Mapping[str, Any]], **settings: Any) -> Json:
-        own = _request(model, request, messages, settings)
+        replace(model, settings=settings)  # Refuses what could not be a model's settings either.
+        own = replace(
+            _request(messages, case_pictures), settings=settings, output_tokens=request.output_tokens
+        )
         with lock:
-            times_asked[own.part] += 1
-            own = dataclasses.replace(own, part=f"{own.part}-{times_asked[own.part]}")
+            times_asked[own.asked] += 1
+            own = replace(own, part=f"{request.part}/{own.asked[:12]}-{times_asked[own.asked]}")
         try:
             if failures:
                 raise _StopAgent
@@ -63,9 +59,8 @@ def play_agent(model: Model, request: Request, send: Callable[[Request], Reply])
         answer = _body(_answer(model.player, request.subject, ask), replies, request.kind)
     except (Exception, _StopAgent) as error:
         if not failures:
-            keep = f" To keep its paid replies after editing it, give version={model.identity['version']!r}."
-            message = f"the agent raised {model.describe(error)}." + (keep if replies else "")
-            raise CallError(message, reply=_summed(model, {}, replies) if replies else None) from None
+            message = f"the agent raised {model.secrets.describe(error)}"
+            raise CallError(message, reply=_summed(model, {}, replies)) from None
     if failures:  # Also if the agent caught it: an answer made without a reply is not the agent's answer.
         raise failures[0]
     return _summed(model, answer, replies)
@@ -80,23 +75,22 @@ def _answer(agent: Callable[[Any, Any], Any], subject: Any, ask: Callable[..., J
         return error.text  # The model is at fault. Were the case left missing, its score would be too high.
 
 
-def _request(model: Model, parent: Request, messages: Any, settings: Json) -> Request:
+def _request(messages: Any, case_pictures: Callable[[], list[str]]) -> Request:
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     if not isinstance(messages, list | tuple) or not all(isinstance(m, Mapping) for m in messages):
         raise InputError("ask takes a list of messages, each a dict with a role and content")
-    shown = dataclasses.replace(model, settings=settings, player=None).identity["settings"]
-    text = json.dumps([dict(message) for message in messages])
-    logged, pictures = _PICTURE.subn(lambda picture: f'"picture {digest(picture[0])}"', text)
-    content = {"messages": json.loads(logged), **shown}
-    return Request(
-        f"{parent.part}/{digest(content)[:12]}",
-        content,
-        render=lambda: {"messages": json.loads(text)},
-        settings=settings,
-        pictures=pictures,
-        output_tokens=parent.output_tokens,
-    )
+    text = json.dumps({"messages": [dict(message) for message in messages]})
+
+    def named(known: list[str]) -> Json:
+        def name(found: re.Match[str]) -> str:
+            return f'"picture {known.index(found[0]) + 1 if found[0] in known else digest(found[0])}"'
+
+        return json.loads(_PICTURE.sub(name, text))
+
+    pictures = len(_PICTURE.findall(text))
+    keyed = named(case_pictures()) if pictures else None
+    return Request("", named([]), render=lambda: json.loads(text), pictures=pictures, keyed=keyed)
 
 
 def _body(answer: Any, replies: list[Reply], kind: str) -> Json:
@@ -120,10 +114,12 @@ def _summed(model: Model, body: Json, replies: list[Reply]) -> Reply:
     def joined(names: Iterable[str | None]) -> str | None:
         return ", ".join(sorted({name for name in names if name})) or None
 
-    body = json.loads(model.redact(json.dumps(body))) | {
+    body = model.secrets.blank_reply(body) | {
         "model": joined(reply.served_by for reply in replies),
         "provider": joined(reply.host for reply in replies),
         "usage": {name: total(name) for name in ("input_tokens", "output_tokens", "reasoning_tokens")},
         "asks": len(replies),
     }
-    return Reply(body, cost=total("cost"), seconds=total("seconds"))
+    cost, seconds = total("cost"), total("seconds")
+    # Rounded, so that the order in which an agent's threads were answered changes nothing.
+    return Reply(body, cost=cost and round(cost, 12), seconds=seconds and round(seconds, 3))

@@ -1,34 +1,36 @@
-"""Who is asked (`Model`) and what is asked (`Request`), as plain records."""
+"""Who is asked (`Model`), what is asked (`Request`), and the labels that tell players apart."""
 
+import copy
 import functools
 import gc
 import hashlib
 import inspect
 import json
-import math
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, ClassVar, Literal
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from types import MappingProxyType
+from typing import Annotated, Any, Literal
 
-from labkit import fingerprint
-from labkit.errors import InputError, check_count
-from labkit.identity import later_fields, stable_repr
-from labkit.replies import Json, Reply
-from labkit.secrets import CREDENTIAL, SECRET_NAME, secret_values
+from pydantic import Field
+
+from labkit.errors import InputError, Number, Whole, check, checked
+from labkit.replies import Json, Reply, storable
+from labkit.secrets import Secrets, public_settings, public_url
 
 BASELINE_PREFIX = "baseline/"
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
-_NOT_SETTINGS = {"model", "messages", "state", "questions", "stream", "api_base", "base_url", "timeout"}
+_Dollars = Annotated[Number, Field(ge=0)]
 # Settings that a provider would ignore or that would be overridden, by the right way to do the same.
 _INSTEAD = {
     "Give it to the prompt, as in curling.Prompt(system=...), or in an agent's messages": (
         "system system_prompt system_message system_instruction instructions developer"
     ),
     "Give it to the prompt, as in curling.Prompt(template=..., inputs=...)": "prompt template inputs",
+    "The study supplies it": "model messages state questions",
     "Use Model(..., stream=False) to turn streaming off": "stream stream_options",
     "Use Model(..., retries=...)": "retries num_retries max_retries",
     "Use Model(..., api_base=...)": "api_base base_url endpoint",
@@ -44,6 +46,13 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:24]
 
 
+def canonical(settings: Mapping[str, Any]) -> Json:
+    """Settings without their secrets, in one spelling: sorted by name, with 0 for 0.0."""
+    text = json.dumps(public_settings(settings), sort_keys=True)
+    return json.loads(text, parse_float=lambda n: float(n) if float(n) % 1 else int(float(n)))
+
+
+@checked
 @dataclass(frozen=True)
 class Model:
     """A language model with its endpoint and settings, or a Python function under a name.
@@ -53,17 +62,19 @@ class Model:
         api_base: The endpoint, for a local or self-hosted server.
         api_key: The key, if it is not in the provider's usual environment variable.
         settings: What litellm is given besides the messages, such as `{"reasoning_effort": "high"}`.
+            The model keeps a copy, which cannot be changed.
         function: A Python function that answers in place of a language model.
         price: Dollars per million tokens, in and out. A cost that the provider reports wins over it.
-        version: Any label. Change it to have everything asked afresh. For a function or an agent the
-            default is a digest of its code, so that an edited one does not inherit the old one's replies.
-        timeout: Seconds that one reply may take, from the request to its last byte.
+        version: Any label. Change it to have everything asked afresh. A function or an agent is called
+            again on every run, unless it has a version: then its finished answers stand.
+        timeout: Seconds that a reply may go without progress.
         retries: How many times a request is sent again after a passing fault.
         player: An agent, `agent(turn, ask)`, which returns the answer. `ask(messages, **settings)` puts
             messages to this model and returns the assistant's message as a dict.
         same_as: The endpoint that this model had in earlier runs, so that their replies are kept after
             its server has moved. "default" stands for the provider's own endpoint.
         stream: Whether to ask for replies as streams, where the provider's API allows it.
+        number: Tells apart functions or agents of one name. A run numbers them by itself, in order.
 
     Example:
         >>> def think_twice(turn, ask):
@@ -72,144 +83,106 @@ class Model:
         >>> model = Model("openai/gpt-5.5", settings={"reasoning_effort": "low"}, player=think_twice)
     """
 
-    name: str
+    name: Annotated[str, Field(pattern=r"\S")]
     _: KW_ONLY
     api_base: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    function: Callable[[Any], Any] | None = field(default=None, repr=False)
-    price: tuple[float, float] | None = None
-    version: str | None = None
-    timeout: float = 600.0
-    retries: int = 6
-    player: Callable[[Any, Any], Any] | None = field(default=None, repr=False, compare=False)
-    same_as: str | None = field(default=None, repr=False, compare=False)
-    stream: bool = field(default=True, repr=False, compare=False)
-
-    FORMAT_1: ClassVar = (
-        "name",
-        "api_base",
-        "api_key",
-        "settings",
-        "function",
-        "price",
-        "version",
-        "timeout",
-        "retries",
-    )
-    __repr__ = stable_repr
+    function: Callable[..., Any] | None = field(default=None, repr=False)
+    price: tuple[_Dollars, _Dollars] | None = None
+    version: str | Whole | None = None
+    timeout: Annotated[float, Field(gt=0)] = 600.0
+    retries: Annotated[Whole, Field(ge=0)] = 6
+    player: Callable[..., Any] | None = field(default=None, repr=False)
+    same_as: str | None = field(default=None, repr=False)
+    stream: bool = field(default=True, repr=False)
+    number: Whole = field(default=1, repr=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip():
-            raise InputError(f"a model needs a name, not {self.name!r}")
-        self._check_settings()
-        if self.price is not None and not (
-            len(self.price) == 2 and all(0 <= p < math.inf for p in self.price)
-        ):
-            raise InputError(f"{self.name}: price must be two numbers, dollars per million tokens in and out")
         for name, url in {"api_base": self.api_base, "same_as": self.same_as}.items():
             if url is not None and not _URL.fullmatch(url) and (name, url) != ("same_as", "default"):
                 raise InputError(f"{self.name}: {name} must be a URL that starts with http:// or https://")
-        if not self.timeout > 0 or self.retries < 0:
-            raise InputError(f"{self.name}: timeout must be above 0, and retries 0 or more")
-        if self.player is not None and (self.function or self.name.startswith(BASELINE_PREFIX)):
-            raise InputError(
-                f"{self.name}: a player needs a language model to ask, not a function or baseline"
-            )
-        if self.player is not None and not callable(self.player):
-            raise InputError(f"{self.name}: player must be a function, agent(turn, ask)")
+        if self.player and (self.function or self.name.startswith(BASELINE_PREFIX)):
+            raise InputError(f"{self.name}: a player needs a language model, not a function or baseline")
         if inspect.iscoroutinefunction(self.function or self.player):
             raise InputError(f"{self.name}: give a plain function, not an async one; it is run in threads")
+        if not self.function:  # A function is sent nothing, so its settings are only labels.
+            self._check_settings()
+        try:
+            canonical(self.settings)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"{self.name}: settings must be plain data ({error})") from None
+        object.__setattr__(self, "settings", MappingProxyType(copy.deepcopy(dict(self.settings))))
 
     def _check_settings(self) -> None:
         for name, value in self.settings.items():
-            advice = "".join(f". {way}" for way, names in _INSTEAD.items() if name in names.split())
-            # A function is sent nothing, so its settings are only labels.
-            ignored = advice and not self.function and (name, value) != ("n", 1)
-            if name in _NOT_SETTINGS or ignored:
-                raise InputError(
-                    f"{self.name}: {name!r} cannot be given as a setting{advice.format(name=name)}"
-                )
-            if name in ("max_tokens", "max_completion_tokens"):
-                check_count(f"{self.name}: {name}", value, least=-math.inf)
-            if name == "extra_body" and not isinstance(value, Mapping | None):
-                raise InputError(f"{self.name}: extra_body must be a dict")
+            way = next((way for way, names in _INSTEAD.items() if name in names.split()), None)
+            if way and (name, value) != ("n", 1):
+                raise InputError(f"{self.name}: {name!r} cannot be a setting. {way.format(name=name)}")
+            if name in ("max_tokens", "max_completion_tokens", "extra_body"):
+                check(dict | None if name == "extra_body" else Whole, value, f"{self.name}: {name}")
+
+    @functools.cached_property
+    def secrets(self) -> Secrets:
+        """What must not be written down."""
+        return Secrets(self.settings, api_key=self.api_key, api_base=self.api_base)
+
+    @property
+    def endpoint(self) -> str:
+        """The endpoint that the model is known by, or "" for the provider's own."""
+        return "" if self.same_as == "default" else self.same_as or self.api_base or ""
 
     @functools.cached_property
     def identity(self) -> Json:
-        """All that shapes this model's replies, and no secret."""
-        try:
-            text = json.dumps(_public(self.settings), sort_keys=True)
-        except TypeError as error:
-            raise InputError(f"{self.name}: settings must be plain data ({error})") from None
-        # A temperature of 0.0 is a temperature of 0.
-        settings = json.loads(text, parse_float=lambda n: float(n) if float(n) % 1 else int(float(n)))
-        url = urlsplit("" if self.same_as == "default" else self.same_as or self.api_base or "")
-        query = urlencode([pair for pair in parse_qsl(url.query) if "version" in pair[0]])
-        url = url._replace(netloc=url.netloc.rpartition("@")[2], path=url.path.rstrip("/"), query=query)
-        code = self.function or self.player
-        version = self.version or (code and digest(fingerprint.describe(code))[:8])
-        first = {
+        """Who plays, as plain data that holds no secret."""
+        identity = {
             "name": self.name,
-            "endpoint": url.geturl() or None,
-            "settings": settings,
-            "version": version,
+            "endpoint": public_url(self.endpoint, self.secrets.keys),
+            "settings": canonical(self.settings),
+            "version": self.version or None,
         }
-        return (
-            first | ({"player": _name_of(self.player)} if self.player else {}) | _public(later_fields(self))
-        )
+        if self.player:
+            agent = self.player.func if isinstance(self.player, functools.partial) else self.player
+            identity["player"] = _name_of(agent)
+        return identity | ({"number": self.number} if self.number > 1 else {})
 
-    def redact(self, text: str) -> str:
-        """The text without any key of this model or of the environment: providers echo them in errors."""
-        url = urlsplit(self.api_base or "")
-        in_url = [url.password, *(value for name, value in parse_qsl(url.query) if "version" not in name)]
-        for secret in [self.api_key, *in_url, *secret_values(os.environ), *secret_values(self.settings)]:
-            # Short values are placeholders such as "none", which ordinary text holds too.
-            if secret and len(secret) >= 8:
-                text = text.replace(secret, "[redacted]")
-        return text
+    redact = property(lambda self: self.secrets.blank)  # TEMP
+    describe = property(lambda self: self.secrets.describe)  # TEMP
 
-    def describe(self, error: BaseException) -> str:
-        """An exception as one short line that holds no key."""
-        return self.redact(" ".join(f"{type(error).__name__}: {error}".split()))[:500]
+    @property
+    def plays_again(self) -> bool:
+        """Whether this is code that every run calls afresh, since nothing tells whether it was edited."""
+        return bool(self.function or self.player) and not self.version
 
 
 ModelLike = str | Model | Callable[[Any], Any]
 
 
 def as_models(models: ModelLike | Iterable[ModelLike], *, api_base: str | None = None) -> list[Model]:
-    """The distinct models that a user's argument stands for.
-
-    Args:
-        models: One or more litellm ids, functions or `Model`s.
-        api_base: The endpoint of any language model that has none of its own.
-
-    Returns:
-        Each model once, in the order given.
-    """
+    """Each distinct model once, as a fresh copy. `api_base` is for those that have no endpoint."""
     found: dict[str, Model] = {}
-    for model in models if isinstance(models, Iterable) and not isinstance(models, str) else [models]:
-        if callable(model):
-            model = Model(getattr(model, "__name__", type(model).__name__), function=model)
-        elif not isinstance(model, Model):
-            model = Model(model)
+    for given in models if isinstance(models, Iterable) and not isinstance(models, str) else [models]:
+        if callable(given):
+            given = Model(_name_of(given), function=given)
+        model = replace(given) if isinstance(given, Model) else Model(given)
         if model.name.startswith(BASELINE_PREFIX):
             model = replace(model, price=(0.0, 0.0))
         elif model.function is None and model.api_base is None:
             model = replace(model, api_base=api_base or _endpoint_from_environment(model.name))
-        first = found.setdefault(digest(model.identity), model)
-        if first.function != model.function:
-            raise InputError(f"two functions named {model.name!r} cannot be told apart: use Model(name, ...)")
-        if first.player != model.player:
-            raise InputError(f"two agents of {model.name!r} cannot be told apart: use Model(..., version=)")
+        while True:
+            first = found.setdefault(digest(model.identity), model)
+            if (first.function, first.player) == (model.function, model.player):
+                break
+            if model.version:
+                raise InputError(f"two players named {model.name!r} have one version: give each its own")
+            model = replace(model, number=model.number + 1)
     if not found:
         raise InputError("no model was given")
     return list(found.values())
 
 
-def _name_of(agent: Any) -> str:
-    agent = agent.func if isinstance(agent, functools.partial) else agent
-    return getattr(agent, "__name__", type(agent).__name__)
+def _name_of(code: Any) -> str:
+    return getattr(code, "__name__", type(code).__name__)
 
 
 def _endpoint_from_environment(name: str) -> str | None:
@@ -242,58 +215,77 @@ def load_litellm() -> Any:
     return litellm
 
 
-def variant_label(identity: Json, **more: Any) -> str:
-    """What sets a row apart from others of the same model name, in words; `more` adds a study's own."""
-    version = (
-        None
-        if identity["name"].startswith(BASELINE_PREFIX) and identity["version"] == "1"
-        else identity["version"]
-    )
-    later = {name: value for name, value in identity.items() if name not in ("name", "settings")}
-    parts = {**identity["settings"], **later, "version": version, **more}
-    return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None) or "default"
-
-
-def _public(value: Any, *, headers: bool = False) -> Any:
-    """Settings without their credentials. Headers, and whatever else may be secret, are kept as a digest."""
-    if not isinstance(value, Mapping):
-        return value
-    kept = {
-        name: _public(inner, headers=str(name).endswith("headers"))
-        for name, inner in value.items()
-        if not (SECRET_NAME if headers else CREDENTIAL).search(str(name))
+def differences(identity: Json, *, reserved: Collection[str] = ()) -> Json:
+    """What sets a player apart from others of its name. A setting gives way to a `reserved` name."""
+    rest = {name: identity.get(name) for name in ("endpoint", "version", "player", "number")}
+    if identity["name"].startswith(BASELINE_PREFIX) and rest["version"] == "1":
+        rest["version"] = None
+    settings = {
+        f"setting_{name}" if name in rest or name in reserved else name: value
+        for name, value in identity["settings"].items()
     }
-    for name in [name for name in kept if SECRET_NAME.search(str(name))]:
-        kept[name] = digest(kept[name])[:8]
-    for name in [name for name in kept if str(name).endswith("headers")]:
-        kept[name] = digest(sorted(kept[name].items()))[:8] if kept[name] else {}
-    return {name: inner for name, inner in kept.items() if inner != {}}
+    return settings | {name: value for name, value in rest.items() if value is not None}
+
+
+def variant_label(differing: Json, **more: Any) -> str:
+    """Differences from the defaults, in words."""
+    if {"name", "settings", "endpoint"} <= differing.keys():  # TEMP
+        differing = differences(differing) | more  # TEMP
+    parts = [f"{name}={value}" for name, value in differing.items() if value is not None]
+    return storable(", ".join(parts)) or "default"
+
+
+def variant_labels(players: Sequence[tuple[str, Json]]) -> list[str]:
+    """Label each (model name, differences) apart from the others, with no needless endpoint."""
+    keys = [(name, json.dumps(differing, sort_keys=True)) for name, differing in players]
+    alike: dict[tuple[str, str], dict[tuple[str, str], Json]] = defaultdict(dict)
+    for key, (name, differing) in dict(zip(keys, players, strict=True)).items():
+        alike[name, variant_label(differing | {"endpoint": None})][key] = differing
+    labels = {}
+    for (_, short), variants in alike.items():
+        several = len({differing.get("endpoint") for differing in variants.values()}) > 1
+        wanted = [variant_label(differing) if several else short for differing in variants.values()]
+        for place, (key, label) in enumerate(zip(variants, wanted, strict=True)):
+            namesakes = wanted[:place].count(label)
+            labels[key] = f"{label} ({namesakes + 1})" if namesakes else label
+    return [labels[key] for key in keys]
 
 
 @dataclass(frozen=True)
 class Request:
-    """One call that a job makes.
+    """One call that a job makes."""
 
-    Args:
-        part: Tells a job's requests apart.
-        content: What is logged and keyed. litellm is given the same, unless there is a `render`.
-        kind: The protocol.
-        render: Makes what litellm is given, when that holds more than `content`, such as pictures.
-        subject: What a function or an agent is called with.
-        check: Raises ValueError for a reply that answers nothing. That reply stays in the log, marked as
-            failed, and a rerun asks again.
-        pictures: How many pictures the model must be shown.
-        output_tokens: How long a reply is expected to be, for the estimate.
-        settings: An agent's settings for this request, which override the model's.
-    """
-
-    part: str
-    content: Json
+    part: str  # Tells a job's requests apart. An agent's own are named "PART/…".
+    content: Json  # What is logged. litellm is given the same, unless there is a `render`.
     _: KW_ONLY
     kind: Literal["chat", "decision"] = "chat"
-    render: Callable[[], Json] | None = None
-    subject: Any = None
-    check: Callable[[Reply], object] | None = None
+    render: Callable[[], Json] | None = None  # Makes what litellm is given, with the pictures.
+    subject: Any = None  # What a function or an agent is called with.
+    check: Callable[[Reply], object] | None = None  # Raises ValueError for a reply that answers nothing.
     pictures: int = 0
-    output_tokens: int = 1000
-    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    output_tokens: int = 1000  # How long a reply is expected to be, for the estimate.
+    after: str | None = None  # The part whose reply this one follows from.
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)  # An agent's, over the model's.
+    keyed: Json | None = None  # The content with "picture 1" and so on for the case's own, if that differs.
+    nth: int = 1  # How many times the job has asked this, counting this time.
+
+    @functools.cached_property
+    def asked(self) -> str:
+        """The name by which a job knows its own request."""
+        return digest([_without_limits(self.content), canonical(self.settings)])
+
+    @property
+    def step(self) -> str:
+        """The part that an agent's request belongs to, or else its own."""
+        return self.part.partition("/")[0]
+
+    def key(self, identity: Json, repeat: int) -> str:
+        """The name of all that is sent, but for what the case's pictures show."""
+        settings = sorted((identity["settings"] | canonical(self.settings)).items())
+        who = [identity["name"], identity["endpoint"], identity["version"], settings]
+        return digest([who, _without_limits(self.keyed or self.content), repeat, self.nth])
+
+
+def _without_limits(content: Json) -> Json:
+    """Limits that the kit supplies can change between releases, which is no reason to pay again."""
+    return {name: value for name, value in content.items() if name not in ("max_tokens", "top_logprobs")}

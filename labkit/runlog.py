@@ -7,13 +7,13 @@ import dataclasses
 import functools
 import json
 import os
-import random
 import re
+import secrets
 import threading
 import warnings
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
@@ -22,19 +22,34 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from labkit import migration
 from labkit.console import say
 from labkit.errors import InputError
-from labkit.files import StrPath, read_text, write_atomic
-from labkit.interrupts import Interrupted
-from labkit.models import Model, Request, digest
+from labkit.files import StrPath, write_atomic
+from labkit.models import Model, Request, canonical, digest
 from labkit.replies import Json, Reply
+from labkit.secrets import public_url
 
-FORMAT = 1
-_MAX_BYTES = 1_000_000_000
-_RANDOM_DIGITS = 10
+FORMAT = 2
+_TORN = b" <torn>"
+_RECORD_START = re.compile(rb'(?=\{"format": [0-9]+, "job": ")')
+_JOB_AND_PART = re.compile(rb'"job": "(\w+)", "part": "([^"]*)"')
+_GIT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_DAMAGED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_A_YEAR = 365 * 86400
 
 
-@dataclass(frozen=True, slots=True)
+class Interrupted(KeyboardInterrupt):
+    """A run that was stopped on purpose. A notebook shows one line for it, in place of a traceback."""
+
+    def __init__(self, message: str = "The replies so far are saved, and a rerun resumes.") -> None:
+        super().__init__(message)
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"Interrupted. {self}"]
+
+
+@dataclass(frozen=True)
 class PlannedJob:
     """A job as a folder remembers it: `model` is the model's identity."""
 
@@ -46,11 +61,38 @@ class PlannedJob:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """One run's jobs, and the package versions that it was made with."""
+class Job:
+    """One case for one model. `case` says what is asked, and `notes` hold what only scoring needs."""
 
-    jobs: list[PlannedJob]
-    versions: dict[str, str]
+    model: Model
+    case: Json
+    repeat: int = 1
+    notes: Json = field(default_factory=dict)
+
+    @functools.cached_property
+    def planned(self) -> PlannedJob:
+        """The job as plain data."""
+        return _planned(self.model.identity, self.case, self.repeat, self.notes)
+
+    @property
+    def id(self) -> str:
+        """The job's name in the log."""
+        return self.planned.id
+
+
+def _planned(model: Json, case: Json, repeat: int, notes: Json) -> PlannedJob:
+    return PlannedJob(digest([model, case, repeat]), model, case, repeat, notes)
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    job: str
+    part: str
+    model: str
+    asked: str | None  # None for the answer of code that every run calls again.
+    after: str | None
+    fields: str
+    reply: Reply
 
 
 def package_versions() -> dict[str, str]:
@@ -59,122 +101,196 @@ def package_versions() -> dict[str, str]:
     return {name: found.version for name in names for found in metadata.distributions(name=name)}
 
 
-def check_format(version: Any, where: str) -> None:
-    """Refuse a plan or a reply that a later release wrote."""
-    if version != FORMAT:
-        raise InputError(
-            f"{where}: format {version!r} is not the {FORMAT} that this release reads; upgrade it"
+class RunLog:
+    """Reads a run folder at any time, and adds to it inside `writing()`. With no folder it is empty."""
+
+    def __init__(
+        self,
+        folder: StrPath | None,
+        study: str,
+        *,
+        tidy: Callable[[Json], Json] = dict,  # Writes a stored case as the study would write it today.
+        pictured: Callable[[Json], Any] = str,  # What a case's pictures show.
+    ) -> None:
+        self.folder = Path(os.devnull if folder is None else folder)
+        self.study, self._tidy, self._pictured = study, tidy, pictured
+        self._path = self.folder / "replies.jsonl"
+        self._folder_lock = FileLock(self.folder / ".lock", thread_local=False)
+        self._append_lock = threading.Lock()
+        self._endpoints: dict[str, str] = {}
+        self._start()
+
+    def _start(self) -> None:
+        self.paid, self.presumed, self.unpriced, self._longest_line = 0.0, 0.0, 0, 8192
+        self._plans: dict[Path, list[tuple[list[PlannedJob], Json]]] = {}
+        self._jobs: dict[str, PlannedJob] = {}  # By the id that the folder has for each.
+        self._forebears: dict[str, dict[str, PlannedJob]] = defaultdict(dict)
+        self._lines: dict[str, dict[str, _Line]] = {}  # By job and part.
+        self._bought: dict[str, list[_Line]] = defaultdict(list)  # By key.
+        self._pictures: dict[str, str] = {}
+        self._unplaced: set[tuple[str, str]] = set()
+        self._answered_twice: set[str] = set()
+        self._read_up_to: dict[Path, tuple[int, int]] = {}
+        self._read()
+
+    # What a job has been answered.
+
+    def replies(self, job_id: str) -> dict[str, Reply]:
+        """A job's replies by part: the latest answer, or else the last failure."""
+        return {part: line.reply for part, line in self._lines.get(job_id, {}).copy().items()}
+
+    def own(self, job: PlannedJob, request: Request) -> Reply | None:
+        """A job's own answer. One that followed an earlier reply stands for as long as that reply does."""
+        line = self._lines.get(job.id, {}).get(request.part)
+        stands = line and line.asked and not line.reply.error and (line.asked == request.asked or line.after)
+        return line.reply if line and stands else None
+
+    answer = own  # TEMP
+
+    def find(self, job: PlannedJob, request: Request) -> Reply | None:
+        """A job's own answer to a request, or else another job's to the same one, which costs it nothing."""
+        reply = (forebear := self.forebear(job)) and self.own(forebear, request)
+        if not reply and (own := self.own(job, request)):
+            return own
+        for line in [] if reply else self._bought.get(request.key(job.model, job.repeat), []):
+            # A job that asks the same at two steps wants two replies.
+            again = line.job == job.id and line.part.partition("/")[0] != request.step
+            if not again and self.shown(self._jobs[line.job], request) == self.shown(job, request):
+                reply = line.reply
+                break
+        return dataclasses.replace(reply, cost=0.0, presumed=None, reused=True) if reply else None
+
+    def shown(self, job: PlannedJob, request: Request) -> str | None:
+        """What stands for the pixels of a request's pictures."""
+        if request.pictures and job.id not in self._pictures:
+            self._pictures[job.id] = digest(self._pictured(job.case))
+        return self._pictures[job.id] if request.pictures else None
+
+    def answers_like(self, model: Model, request: Request) -> list[Reply]:
+        """A model's answers, in any run, to a study's requests with the same fields as this one."""
+        ids = {job.id for job in self._jobs.values() if job.model == model.identity}
+        lines = (line for id in ids for line in self._lines.get(id, {}).values() if "/" not in line.part)
+        return [x.reply for x in lines if x.fields == ",".join(request.content) and not x.reply.error]
+
+    def is_answered(self, job_id: str, part: str | None = None) -> bool:
+        """Whether a job has an answer to this part, or to any of its study's."""
+        replies = self.replies(job_id).items()
+        return any(not r.error for name, r in replies if name == part or (part is None and "/" not in name))
+
+    # What is owed to an older format.
+
+    def forebear(self, job: PlannedJob) -> PlannedJob | None:
+        """The same agent's job under a digest of its code: the latest that has finished, or else begun."""
+        jobs = reversed(self._forebears.get(job.id, {}).values())
+        return max(jobs, key=lambda old: (self.is_answered(old.id), old.id in self._lines), default=None)
+
+    def disown(self, job: PlannedJob) -> bool:
+        """Pass over a job's forebear if it has another that has finished, and say whether it has."""
+        finished = [id for id in self._forebears.get(job.id, {}) if self.is_answered(id)]
+        return len(finished) > 1 and bool(self._forebears[job.id].pop(finished[-1]))
+
+    def check_unpaid(self, job: PlannedJob, request: Request) -> None:
+        """Refuse to buy what an older format may already hold."""
+        if (old := self.forebear(job)) and self.is_answered(old.id, request.step):
+            raise InputError(f"{self.folder}: {migration.other_messages(old.model)}")
+        if (job.model["name"], request.asked) in self._unplaced:
+            raise InputError(f"{self.folder}: {migration.lost_plan(job.model)}")
+
+    def recognise(self, model: Model) -> None:
+        """Learn that a part of a stored endpoint was this model's key."""
+        stored, known = public_url(model.endpoint), model.identity["endpoint"]
+        if stored and stored != known and any(job.model["endpoint"] == stored for job in self._jobs.values()):
+            self._endpoints[stored] = known
+            self._start()
+
+    # The plans.
+
+    def plans(self, *, required: bool = True) -> list[list[PlannedJob]]:
+        """Every run's jobs, oldest first. Warns of paid replies that are left out."""
+        lines = (line for id, parts in self._lines.items() if id not in self._jobs for line in parts.values())
+        unowned = Counter(line.model for line in lines if not line.reply.error)
+        unreadable = "".join(f" {path.name} is empty or damaged." for path, p in self._plans.items() if not p)
+        lost = (
+            f"{unowned.total()} replies of {', '.join(map(repr, unowned))} belong to no plan, and are left "
+            f"out.{unreadable} Repeat the run that made them to get them back at no cost."
         )
+        if required and not self._jobs:
+            raise InputError(f"{self.folder}: {lost if unowned else 'not a run folder (it has no plan)'}")
+        if unowned:
+            warnings.warn(f"{self.folder}: {lost}", stacklevel=2)
+        if self._answered_twice:
+            warnings.warn(
+                f"{self.folder}: {len(self._answered_twice)} cases were answered twice, as when two runs are "
+                "merged, and only one answer counts. To use both, load the runs as separate folders.",
+                stacklevel=2,
+            )
+        return [jobs for jobs, _ in self._in_order()]
 
+    def jobs(self) -> list[PlannedJob]:
+        """Each job of any plan, once."""
+        return list({job.id: job for job in self._jobs.values()}.values())
 
-def plan_paths(folder: Path) -> list[Path]:
-    """The plan files, oldest first, with any copy that was kept under a name such as `0001 (2).json`."""
-    return sorted(folder.glob("plans/[0-9]*.json*"), key=lambda path: (_number(path), path.name))
+    def versions(self) -> list[Json]:
+        """The distinct sets of package versions that the runs were made with."""
+        return list({digest(versions): versions for _, versions in self._in_order()}.values())
 
-
-def read_plans(path: Path, study: str) -> Iterator[Plan]:
-    """The plans in a file: one, or none if it is empty or damaged, or several if git merged it."""
-    try:
-        text = read_text(path, max_bytes=_MAX_BYTES)
-    except InputError:
-        return
-    for start in re.finditer(r"^\{", text, re.MULTILINE):
-        try:
-            plan, _ = json.JSONDecoder().raw_decode(text, start.start())
-            check_format(plan["format"], str(path))
-            if plan["study"] != study:
-                raise InputError(f"{path.parents[1]}: holds a {plan['study']} run, not a {study} run")
-            shared = plan["shared"]
-            jobs = [PlannedJob(i, shared[m], shared[c], r, shared[n]) for i, m, c, r, n in plan["jobs"]]
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, RecursionError):
-            continue
-        yield Plan(jobs, plan.get("versions", {}))
-
-
-def write_plan(folder: Path, study: str, jobs: Sequence[PlannedJob]) -> None:
-    """Add a plan, unless it is the same as the last one.
-
-    Its name is the time followed by random digits, so folders can be merged and still keep their order.
-    """
-
-    def packed(jobs: Sequence[PlannedJob]) -> Json:
-        shared: dict[str, Json] = {}
+    def add_plan(self, jobs: Sequence[Job]) -> None:
+        """Record what is about to be asked, so that a case with no reply shows as missing."""
+        planned, shared = [job.planned for job in jobs], {}
+        if [planned] == [last for last, _ in self._in_order()[-1:]]:
+            return
 
         def share(value: Json) -> str:
             shared[name := digest(value)] = value
             return name
 
-        rows = [[job.id, share(job.model), share(job.case), job.repeat, share(job.notes)] for job in jobs]
-        return {"jobs": rows, "shared": shared}
+        rows = [[job.id, share(job.model), share(job.case), job.repeat, share(job.notes)] for job in planned]
+        head = {"format": FORMAT, "study": self.study, "versions": package_versions()}
+        text = json.dumps(head | {"endpoints": self._endpoints, "jobs": rows, "shared": shared})
+        # The time and then random digits, so that folders can be merged and still keep their order.
+        latest = max((_number(path) // 10**10 for path in self._plans), default=0)
+        stamp = max(int(f"{datetime.now(UTC):%Y%m%d%H%M%S}"), latest + 1)
+        write_atomic(path := self.folder / f"plans/{stamp}{secrets.randbelow(10**10):010}.json", text)
+        self._plans[path] = [(planned, package_versions())]
+        self._jobs |= {job.id: job for job in planned}
 
-    paths, new = plan_paths(folder), packed(jobs)
-    last = [plan for path in paths[-1:] for plan in read_plans(path, study)]
-    if last and packed(last[-1].jobs)["jobs"] == new["jobs"]:
-        return
-    now = int(f"{datetime.now(UTC):%Y%m%d%H%M%S}")
-    stamp = max(now, _number(paths[-1]) // 10**_RANDOM_DIGITS + 1) if paths else now
-    name = f"{stamp}{random.SystemRandom().randrange(10**_RANDOM_DIGITS):0{_RANDOM_DIGITS}}.json"
-    head = {"format": FORMAT, "study": study, "versions": package_versions()}
-    write_atomic(folder / "plans" / name, json.dumps(head | new, ensure_ascii=False))
+    def _in_order(self) -> list[tuple[list[PlannedJob], Json]]:
+        paths = sorted(self._plans, key=lambda path: (_number(path), path.name))
+        return [plan for path in paths for plan in self._plans[path]]
 
+    def _read_plans(self) -> None:
+        new = set(self.folder.glob("plans/[0-9]*.json*")) - set(self._plans)
+        stored = {path: list(_objects(path)) for path in sorted(new, key=lambda path: (_number(path), path))}
+        for plan in (plan for plans in stored.values() for plan in plans):
+            self._endpoints |= plan.get("endpoints", {})
+        for path, plans in stored.items():
+            found = []
+            for plan in plans:
+                _check_format(plan["format"], path)
+                if plan["study"] != self.study:
+                    raise InputError(f"{self.folder}: holds a {plan['study']} run, not a {self.study} run")
+                try:
+                    found.append((self._jobs_of(plan), plan.get("versions", {})))
+                except _DAMAGED:
+                    continue
+            self._plans[path] = found
 
-def _number(path: Path) -> int:
-    return int(re.split("[^0-9]", path.name)[0])
+    def _jobs_of(self, plan: Json) -> list[PlannedJob]:
+        shared, rows, old = plan["shared"], plan["jobs"], plan["format"] == 1
+        models = {m: shared[m] for _, m, *_ in rows}
+        cases = {c: shared[c] for _, _, c, *_ in rows}
+        if old:
+            models = {name: migration.identity(model, self._endpoints) for name, model in models.items()}
+        cases = {name: self._tidy(migration.case(case) if old else case) for name, case in cases.items()}
+        heirs = migration.heirs(models) if old else {}
+        jobs = [_planned(models[m], cases[c], repeat, shared[n]) for _, m, c, repeat, n in rows]
+        for (stored_id, m, *_), job in zip(rows, jobs, strict=True):
+            self._jobs[stored_id] = self._jobs[job.id] = job
+            if m in heirs:
+                self._forebears[_planned(heirs[m], job.case, job.repeat, {}).id][job.id] = job
+        return jobs
 
-
-_TORN = b" <torn>"
-_RECORD_START = re.compile(rb'(?=\{"format": [0-9]+, "job": ")')
-_JOB_AND_PART = re.compile(rb'"job": "(\w+)", "part": "([^"]*)"')
-_GIT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
-_A_YEAR = 365 * 86400
-
-
-@dataclass(frozen=True)
-class Job:
-    """One case for one model. `case` holds all that shapes its requests; `notes` what only scoring needs."""
-
-    model: Model
-    case: Json
-    repeat: int = 1
-    notes: Json = field(default_factory=dict)
-
-    @functools.cached_property
-    def id(self) -> str:
-        """The job's key in the log."""
-        return digest([self.model.identity, self.case, self.repeat])
-
-
-@dataclass(frozen=True, slots=True)
-class _Asked:
-    """What is remembered of a logged request: its model's name, its digests and its fields' names."""
-
-    model: str
-    digests: list[str]
-    fields: str
-
-
-class RunLog:
-    """Reads a run folder at any time, and adds to it inside `writing()`.
-
-    Args:
-        folder: The run folder. It need not exist yet.
-        study: The study whose runs it holds.
-    """
-
-    def __init__(self, folder: StrPath, study: str) -> None:
-        self.folder = Path(folder)
-        self.study = study
-        self._path = self.folder / "replies.jsonl"
-        self._folder_lock = FileLock(self.folder / ".lock", thread_local=False)
-        self._append_lock = threading.Lock()
-        self._replies: dict[str, dict[str, Reply]] = {}
-        self._asked: dict[tuple[str, str], _Asked] = {}
-        self._answered_twice: set[str] = set()
-        self._read_up_to: dict[Path, tuple[int, int]] = {}
-        self._plans: dict[Path, list[Plan]] = {}
-        self._read_new_lines()
+    # The replies.
 
     @contextmanager
     def writing(self) -> Iterator["RunLog"]:
@@ -182,7 +298,7 @@ class RunLog:
         try:
             with self._acquire():
                 with self._append_lock:
-                    self._read_new_lines()
+                    self._read()
                 yield self
         except KeyboardInterrupt as interrupt:
             raise Interrupted(*interrupt.args) from None
@@ -197,28 +313,25 @@ class RunLog:
         except OSError as error:
             raise InputError(f"{self.folder}: cannot be used as a run folder ({error.strerror})") from None
 
-    def replies(self, job_id: str) -> dict[str, Reply]:
-        """A job's replies by part: the answer if there is one, else the last failure."""
-        return self._replies.get(job_id, {})
+    def check_room(self) -> None:
+        """Raise OSError unless the log can take one more line as long as its longest."""
+        with self._append_lock, open(self._path, "ab") as file:
+            size = file.tell()
+            try:
+                with open(self._path, "ab") as trial:
+                    trial.write(b" " * self._longest_line)
+                os.fsync(file.fileno())
+            finally:
+                file.truncate(size)
 
-    def answer(self, job: Job, request: Request) -> Reply | None:
-        """The logged answer to exactly this request."""
-        reply = self.replies(job.id).get(request.part)
-        if reply and not reply.error and digest(request.content) in self._asked[job.id, request.part].digests:
-            return reply
-        return None
-
-    def answers_like(self, model: Model, request: Request) -> list[Reply]:
-        """A model's logged answers, in any run, to requests with the same fields as this one."""
-        ids = {job.id for job in self._planned() if job.model == model.identity}
-        alike = (key for key, asked in self._asked.items() if asked.fields == ",".join(request.content))
-        replies = (self._replies[job_id][part] for job_id, part in alike if job_id in ids)
-        return [reply for reply in replies if not reply.error]
-
-    def append(self, job: Job, request: Request, reply: Reply) -> None:
-        """Put a reply on the disk itself before returning."""
-        head = {"format": FORMAT, "job": job.id, "part": request.part, "model": job.model.name}
-        record = head | {"asked": digest(request.content), "request": request.content}
+    def append(self, job: PlannedJob, request: Request, reply: Reply, *, stands: bool = True) -> None:
+        """Put a reply on the disk itself, unless it is free and the job's last line says the same."""
+        job = getattr(job, "planned", job)  # TEMP
+        record = _record(job, request, stands)
+        last = self._lines.get(job.id, {}).get(request.part)
+        free = last and not (_is_bought(reply) or reply.error or last.reply.error)
+        if last and free and (last.asked, last.reply.body) == (record["asked"], reply.body):
+            return
         kept = {one.name: getattr(reply, one.name) for one in dataclasses.fields(reply) if one.init}
         text = json.dumps(record | {"reply": kept}, ensure_ascii=False)
         line = text.encode(errors="backslashreplace") + b"\n"
@@ -230,112 +343,50 @@ class RunLog:
             file.write(line)
             file.flush()
             os.fsync(file.fileno())
+            number = self._read_up_to.get(self._path, (0, 0))[1] + line.count(b"\n")
+            self._read_up_to[self._path] = file.tell(), number
             self._remember(record, reply)
 
-    def add_plan(self, jobs: Sequence[Job]) -> None:
-        """Record what is about to be asked, so that a case with no reply shows as missing."""
-        self._read_plans()  # A folder of the other study is refused.
-        planned = [PlannedJob(job.id, job.model.identity, job.case, job.repeat, job.notes) for job in jobs]
-        write_plan(self.folder, self.study, planned)
-
-    def plans(self, *, required: bool = True) -> list[list[PlannedJob]]:
-        """Every run's jobs, oldest first. Warns of paid replies that are left out.
-
-        Args:
-            required: Whether a folder with no plan is an error.
-        """
-        owned = {job.id for job in self._planned()}
-        unowned = Counter(
-            asked.model
-            for (job_id, part), asked in self._asked.items()
-            if job_id not in owned and not self._replies[job_id][part].error
-        )
-        unreadable = "".join(f" {path.name} is empty or damaged." for path, p in self._plans.items() if not p)
-        lost = (
-            f"{unowned.total()} replies of {', '.join(map(repr, unowned))} belong to no plan, and are left "
-            f"out.{unreadable} Repeat the run that made them to get them back at no cost."
-        )
-        if required and not owned:
-            raise InputError(f"{self.folder}: {lost if unowned else 'not a run folder (it has no plan)'}")
-        if unowned:
-            warnings.warn(f"{self.folder}: {lost}", stacklevel=2)
-        if self._answered_twice:
-            warnings.warn(
-                f"{self.folder}: {len(self._answered_twice)} cases were answered twice, as when two runs are "
-                "merged, and only one answer counts. To use both, load the runs as separate folders.",
-                stacklevel=2,
-            )
-        return [plan.jobs for plan in self._read_plans()]
-
-    def versions(self) -> list[dict[str, str]]:
-        """The distinct sets of package versions that the runs were made with."""
-        return list({digest(plan.versions): plan.versions for plan in self._read_plans()}.values())
-
-    def warn_if_moved(self, model: Model, job_ids: Collection[str]) -> None:
-        """Warn if the folder has replies of the same model at another endpoint, which would not be reused.
-
-        Args:
-            model: The model that is about to be asked.
-            job_ids: Its unfinished jobs.
-        """
-        if any(job.model == model.identity and self._is_answered(job.id) for job in self._planned()):
-            return  # It was said when this endpoint was first used.
-        elsewhere = Counter(
-            job.model["endpoint"]
-            for job in {job.id: job for job in self._planned()}.values()
-            if job.model | {"endpoint": model.identity["endpoint"]} == model.identity
-            and self._is_answered(job.id)
-        )
-        for old, count in elsewhere.most_common(1):
-            warnings.warn(
-                f"{self.folder} has replies to {count} cases from {model.name} at the endpoint "
-                f"{old or 'default'}. At {model.identity['endpoint'] or 'its default endpoint'} it counts as "
-                f"another model, and all {len(job_ids)} cases are asked afresh. If it is the same model, "
-                f"stop now, and keep its replies with Model(..., same_as={old or 'default'!r}) or --same-as.",
-                stacklevel=2,
-            )
-
-    def _is_answered(self, job_id: str, part: str | None = None) -> bool:
-        return any(not reply.error for name, reply in self.replies(job_id).items() if part in (None, name))
-
-    def _read_plans(self) -> list[Plan]:
-        known = self._plans
-        self._plans = {
-            path: known.get(path) or list(read_plans(path, self.study)) for path in plan_paths(self.folder)
-        }
-        return [plan for plans in self._plans.values() for plan in plans]
-
-    def _planned(self) -> Iterator[PlannedJob]:
-        return (job for plan in self._read_plans() for job in plan.jobs)
-
     def _remember(self, record: Json, reply: Reply) -> None:
-        key, digests = (record["job"], record["part"]), [record["asked"]]
-        if (dialogue := record["request"].get("dialogue")) and "\\u0000" in (text := json.dumps(dialogue)):
-            # An earlier reply was once quoted back with its NULs, which `Reply.text` replaces.
-            cleaned = json.loads(re.sub(r"(?<!\\)\\u0000", "?", text))
-            digests.append(digest(record["request"] | {"dialogue": cleaned}))
-        known = self.replies(key[0]).get(key[1])
-        if known is None or known.error or record["asked"] not in self._asked[key].digests:
-            self._asked[key] = _Asked(record["model"], digests, ",".join(record["request"]))
-            self._replies.setdefault(key[0], {})[key[1]] = reply
-        elif not reply.error and reply.body != known.body:
-            self._answered_twice.add(key[0])
+        job = self._jobs[record["job"]].id if record["job"] in self._jobs else record["job"]
+        said = (record[name] for name in ("part", "model", "asked", "after"))
+        line = _Line(job, *said, ",".join(record["request"]), reply)  # type: ignore[call-arg]
+        parts = self._lines.setdefault(job, {})
+        last = parts.get(line.part)
+        if last and line.asked and line.asked == last.asked and not last.reply.error:
+            if reply.error or reply.body == last.reply.body:
+                return  # A copy, as when folders are merged.
+            self._answered_twice.add(job)
+        else:
+            stale = [] if last and last.reply.body == reply.body else [line.part]
+            for part in stale:  # What followed an earlier reply does not follow this one.
+                stale += [name for name, later in parts.items() if later.after == part]
+                parts.pop(part, None)
+            parts[line.part] = line
+        if _is_bought(reply):
+            self.paid += reply.cost or 0.0
+            self.presumed += reply.presumed or 0.0
+            self.unpriced += reply.cost is None and bool(reply.body or reply.presumed)
+            if not reply.error and job in self._jobs:
+                self._bought[record["key"]].append(line)
 
-    def _read_new_lines(self) -> None:
+    def _read(self) -> None:
+        self._read_plans()
         damaged: dict[str, bytes] = {}
         # A file manager keeps the second of two folders' logs under a name such as "replies (2).jsonl".
         copies = set(self.folder.glob("replies*.jsonl")) - {self._path}
-        for path in filter(Path.is_file, [self._path, *sorted(copies)]):
+        for path in filter(Path.is_file, [*sorted(copies), self._path]):
             offset, number = self._read_up_to.get(path, (0, 0))
             with open(path, "rb") as file:
                 file.seek(offset)
                 for line in file:
-                    where, whole = f"{path}, line {number + 1}", line.endswith(b"\n")
+                    where = f"{path}, line {number + 1}"
                     sound = self._read_line(line, where) or line.rstrip().endswith(_TORN)
-                    if whole and not sound and path == self._path:
-                        damaged[where] = line
-                    if whole:
+                    self._longest_line = max(self._longest_line, len(line))
+                    if line.endswith(b"\n"):
                         offset, number = offset + len(line), number + 1
+                        if not sound and path == self._path:
+                            damaged[where] = line
             self._read_up_to[path] = offset, number
         for where, line in damaged.items():
             if self._may_be_missed(line):
@@ -347,11 +398,18 @@ class RunLog:
             return True
         try:
             record = json.loads(line.rstrip().removesuffix(_TORN))
-            check_format(record["format"], where)
-            self._remember(record, Reply(**record["reply"]))
+            _check_format(record["format"], where)
+            reply = Reply(**record["reply"])
+            if record["format"] == 1:
+                request = migration.request(record)
+                if job := self._jobs.get(record["job"]):
+                    record = _record(job, request, True)
+                elif not reply.error:
+                    self._unplaced.add((record["model"], request.asked))
+            self._remember({"after": None} | record, reply)
         except InputError:
             raise
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except _DAMAGED:
             # Joining two logs glues the second's first line to the end of a torn one.
             pieces = [piece for piece in _RECORD_START.split(line) if piece]
             glued = len(pieces) > 1 and line.startswith(b"{")
@@ -360,6 +418,42 @@ class RunLog:
 
     def _may_be_missed(self, line: bytes) -> bool:
         """Whether a damaged line may have held a reply that has not been asked for again since."""
-        if named := _JOB_AND_PART.search(line):
-            return not self._is_answered(named[1].decode(), named[2].decode(errors="replace"))
-        return not all(self._is_answered(job.id) for job in self._planned())
+        if (named := _JOB_AND_PART.search(line)) and (job := self._jobs.get(named[1].decode())):
+            return not self.is_answered(job.id, named[2].decode(errors="replace").partition("/")[0])
+        return not all(self.is_answered(job.id) for job in self._jobs.values())
+
+
+def _record(job: PlannedJob, request: Request, stands: bool) -> Json:
+    return {
+        "format": FORMAT,
+        "job": job.id,
+        "part": request.part,
+        "model": job.model["name"],
+        "asked": request.asked if stands else None,
+        "key": request.key(job.model, job.repeat),
+        "after": request.after,
+        "request": request.content | canonical(request.settings),
+    }
+
+
+def _is_bought(reply: Reply) -> bool:
+    """Whether a provider sent it for this line: it is not reused, a function's value or an agent's sum."""
+    return not (reply.reused or (reply.body or {}).keys() & {"value", "asks"})
+
+
+def _check_format(version: Any, where: object) -> None:
+    if version not in (1, FORMAT):
+        raise InputError(f"{where}: format {version!r} is later than this release reads; upgrade it")
+
+
+def _objects(path: Path) -> Iterator[Json]:
+    """The plans in a file: one, or none if it is empty or damaged, or several if git merged it."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    for start in re.finditer(r"^\{", text, re.MULTILINE):
+        with suppress(*_DAMAGED):
+            if {"format", "study"} <= (plan := json.JSONDecoder().raw_decode(text, start.start())[0]).keys():
+                yield plan
+
+
+def _number(path: Path) -> int:
+    return int(re.split("[^0-9]", path.name)[0])

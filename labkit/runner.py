@@ -1,36 +1,45 @@
-"""Runs jobs concurrently, asking only for what the log lacks.
+"""Runs jobs concurrently, paying only for what the log lacks.
 
 A study supplies `play(job, ask)`. `ask(request)` returns the logged reply or calls the model, so a job
 of several requests resumes by being played again from its start.
 """
 
 import contextlib
-import dataclasses
 import functools
 import math
+import signal
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+import warnings
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Annotated
+
+import pandas as pd
+from pydantic import Field
 
 from labkit import cost as prices
 from labkit.agents import play_agent
-from labkit.call import check
+from labkit.call import check as check_reply
 from labkit.caller import Caller, UnansweredError
 from labkit.console import progress_bar, say
-from labkit.cost import Budget
-from labkit.errors import InputError, check_count
-from labkit.estimates import Ask, Play, estimate_jobs, remainders
+from labkit.errors import Count, InputError, Number, check
 from labkit.failures import CallError
-from labkit.interrupts import Interrupted, noting_signals
-from labkit.models import Request, digest
+from labkit.models import Model, Request, differences, digest, variant_labels
 from labkit.replies import Reply
-from labkit.runlog import Job, RunLog
+from labkit.runlog import Interrupted, Job, RunLog
 
-__all__ = ["MAX_CONCURRENCY", "Ask", "Play", "estimate_jobs", "run_jobs"]
+Ask = Callable[[Request], Reply]
+Play = Callable[[Job, Ask], object]
 
 MAX_CONCURRENCY = 256
+_Concurrency = Annotated[Count, Field(le=MAX_CONCURRENCY)]
+_Cap = Annotated[Number, Field(ge=0)] | None
+_MOST_TRIAL_ASKS = 20
 _TICK = 0.05
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def run_jobs(
@@ -41,50 +50,204 @@ def run_jobs(
     concurrency: int = 8,
     max_cost: float | None = None,
     progress: bool = True,
-    meanwhile: Callable[[], object] | None = None,
+    meanwhile: Callable[[], object] | None = None,  # Work to do while replies are awaited.
 ) -> float:
-    """Record the plan and play every unfinished job. A model that has to stop says why, once.
-
-    Args:
-        jobs: The run's jobs, in the order to play them.
-        play: The study's function that makes a job's requests.
-        log: The run folder.
-        concurrency: The most requests in flight at once, over all models.
-        max_cost: A cap on the dollars that this call spends. It is passed by at most one reply.
-        progress: Whether to show the estimate, a progress bar and the total.
-        meanwhile: Work to do while the run waits for replies, such as loading what scoring will need.
-
-    Returns:
-        The dollars counted against the cap.
-    """
-    check_count("concurrency", concurrency, MAX_CONCURRENCY)
-    if max_cost is not None:
-        if not 0 <= max_cost < math.inf:
-            raise InputError(f"max_cost must be a number of dollars, not {max_cost!r}")
+    """Record the plan, play every unfinished job, and return the dollars counted against the cap."""
+    check(_Concurrency, concurrency, "concurrency")
+    if check(_Cap, max_cost, "max_cost") is not None:
         for model in {id(job.model): job.model for job in jobs}.values():
             if prices.price_of(model) is None:
-                raise InputError(
-                    f"{model.name} has no known price, so a spending cap cannot be kept. "
-                    "Give its price (dollars per million tokens, in and out), or run without a cap."
-                )
+                raise InputError(f"{model.name} has no known price, so a spending cap cannot be kept.")
     with log.writing():
-        unfinished = [left for left in remainders(jobs, play, log) if left.jobs]
-        for left in unfinished:
-            log.warn_if_moved(left.model, left.jobs)
-            if progress:
-                say(str(left))
-        log.add_plan(jobs)
-        if not unfinished:
-            return 0.0
+        unfinished = [left for left in _remainders(jobs, play, log, replay=False) if left.jobs]
+        for left in unfinished if progress else []:
+            say(str(left))
         if progress and max_cost is not None and sum(left.estimate()[3] for left in unfinished) > max_cost:
             say(f"That is more than the cap of ${max_cost:g}, so the run may stop early. A rerun resumes it.")
         ids = set().union(*(left.jobs for left in unfinished))
         pending = {job.id: job for job in jobs if job.id in ids}.values()
         # Jobs that failed before go last, so that they cannot stop a model short of the rest.
         queue = sorted(pending, key=lambda job: any(reply.error for reply in log.replies(job.id).values()))
-        run = _Run(queue, play, log, concurrency, max_cost)
-        run.finish(progress, meanwhile)
+        run, ended = _Run(queue, play, log, concurrency, max_cost), False
+        try:
+            log.add_plan(jobs)
+            if queue:
+                log.check_room()
+                run.finish(progress, meanwhile)
+            ended = True
+        except OSError as error:
+            message = f"cannot write to {log.folder} ({error.strerror}); logged replies are safe"
+            raise OSError(error.errno, message) from error
+        finally:
+            if progress or run.budget.spent or not ended:
+                say(run.spending())
+        run.warn_if_mixed()
         return run.budget.spent
+
+
+def estimate_jobs(jobs: Sequence[Job], play: Play, log: RunLog | None = None) -> pd.DataFrame:
+    """What a run would still have to ask: a row for each model, with its requests, tokens and cost."""
+    lefts = _remainders(jobs, play, log or RunLog(None, ""), replay=True)
+    labels = variant_labels([(left.model.name, differences(left.model.identity)) for left in lefts])
+    rows = [(left.model.name, label, *left.estimate()) for left, label in zip(lefts, labels, strict=True)]
+    columns = ["model", "variant", "requests", "input_tokens", "output_tokens", "cost"]
+    return pd.DataFrame(rows, columns=columns).astype({"cost": float})
+
+
+class _Numbering:
+    """Counts how many times one job has asked the same thing."""
+
+    def __init__(self) -> None:
+        self.times: Counter[str] = Counter()
+        self.lock = threading.Lock()
+
+    def __call__(self, request: Request) -> Request:
+        with self.lock:
+            self.times[request.asked] += 1
+            nth = self.times[request.asked]
+        return request if nth == 1 else replace(request, nth=nth)
+
+
+@dataclass
+class _Remainder:
+    """One model's share of a run: what the log does not answer, and the replies to go by."""
+
+    model: Model
+    log: RunLog
+    jobs: set[str] = field(default_factory=set)
+    missing: list[tuple[int, int]] = field(default_factory=list)  # Tokens in and out, by the rule of thumb.
+    unplayed: list[tuple[int, int]] = field(default_factory=list)  # The same for whole turns of an agent.
+    answered: list[tuple[Reply, int]] = field(default_factory=list)  # Each with its input by that rule.
+    example: tuple[Job, Request] | None = None
+
+    def ask(
+        self, job: Job, numbered: _Numbering, counted: set[object], replay: bool, request: Request
+    ) -> Reply:
+        """The logged reply, or else a blank one, so that a job that may stop early counts at its longest."""
+        model, log, tokens = self.model, self.log, prices.expected_tokens(self.model, request)
+        request = request if model.player else numbered(request)
+        if not model.plays_again and (reply := log.own(job.planned, request)):
+            self.answered.append((reply, tokens[0]))
+            return reply
+        self.jobs.add(job.id)
+        self.example = self.example or (job, request)
+        if model.function:
+            self.missing.append(tokens)
+        elif not model.player:
+            return self.look_up(job, request, counted) or Reply({})
+        else:
+            last = log.replies(job.id).get(request.part)
+            if last and not last.error:
+                self.answered.append((last, tokens[0]))
+            if log.forebear(job.planned) or (replay and log.replies(job.id)):
+                return self.try_agent(job, request, numbered, counted)
+            if last and not last.error:
+                return last
+            self.unplayed.append(tokens)
+        return Reply({})
+
+    def look_up(self, job: Job, request: Request, counted: set[object]) -> Reply | None:
+        if not (reply := self.log.find(job.planned, request)):
+            self.log.check_unpaid(job.planned, request)
+            if (name := _name(job, request, self.log)) not in counted:
+                counted.add(name)
+                self.missing.append(prices.expected_tokens(self.model, request))
+        return reply
+
+    def try_agent(self, job: Job, request: Request, numbered: _Numbering, counted: set[object]) -> Reply:
+        blanks = iter(range(_MOST_TRIAL_ASKS - 1))
+
+        def send(own: Request) -> Reply:
+            if not (reply := self.look_up(job, numbered(own), counted)) and next(blanks, None) is None:
+                raise CallError("the agent may be waiting for a reply that it can read")
+            return reply or Reply({})
+
+        try:
+            return play_agent(self.model, request, send)
+        except CallError:
+            return Reply({})
+        except InputError:
+            if self.log.disown(job.planned):
+                return self.try_agent(job, request, numbered, counted)
+            raise
+
+    def estimate(self) -> tuple[int, int, int, float]:
+        """The requests, input tokens, output tokens and dollars (NaN if unknown) that remain."""
+        guides = [(reply, guess) for reply, guess in self.answered if reply.asks and not reply.reused]
+        asks = fmean(reply.asks for reply, _ in guides) if guides else 1
+        count = len(self.missing) + asks * len(self.unplayed)
+        tokens_in, tokens_out = (
+            sum(pair[side] for pair in self.missing) + asks * sum(pair[side] for pair in self.unplayed)
+            for side in (0, 1)
+        )
+        if counted := [(reply, guess) for reply, guess in guides if reply.input_tokens]:
+            mean_in = fmean(reply.input_tokens or 0 for reply, _ in counted) / asks
+            mean_out = fmean(reply.output_tokens or 0 for reply, _ in counted) / asks
+            guessed = fmean(guess for _, guess in counted)
+            tokens_in = tokens_in * mean_in / guessed if guessed else count * mean_in
+            tokens_out = count * mean_out
+        cost = prices.cost_of(self.model, tokens_in, tokens_out)
+        bills = [reply.cost / asks for reply, _ in guides if reply.cost is not None]
+        # The bills show what the price leaves out, such as a discount or a provider's own figure.
+        if bills and (self.model.price is None or any(r.reported_cost is not None for r, _ in guides)):
+            at_price = prices.cost_of(self.model, mean_in, mean_out) if counted else None
+            cost = fmean(bills) * (cost / at_price if cost and at_price else count)
+        return round(count), round(tokens_in), round(tokens_out), math.nan if cost is None else cost
+
+    def __str__(self) -> str:
+        requests, _, _, cost = self.estimate()
+        price = "price unknown" if math.isnan(cost) else f"about ${cost:.2f}" if cost else "free"
+        count = f"{requests} requests to make"
+        if self.answered and cost > 0:
+            price += f", going by {len(self.answered)} logged replies"
+        elif self.unplayed and not self.answered:
+            count += " if the agent asks once per case"
+        elif cost > 0 and prices.listing(self.model).get("supports_reasoning"):
+            price += " (reasoning can cost many times more)"
+        if self.model.player and self.model.plays_again and self.answered:
+            price += "; the agent is run again, and pays for any message that is new"
+        return f"{self.model.name}: {count}, {price}"
+
+    def warn_if_moved(self) -> None:
+        """Warn if the folder has replies of the same model only at another endpoint."""
+        here = self.model.identity
+        ignored = {name: here[name] for name in ["endpoint", "version"][: 1 + self.model.plays_again]}
+        alike = (job for job in self.log.jobs() if job.model | ignored == here)
+        answered = Counter(job.model["endpoint"] for job in alike if self.log.is_answered(job.id))
+        for old, count in [] if here["endpoint"] in answered else answered.most_common(1):
+            warnings.warn(
+                f"{self.log.folder} has replies to {count} cases from {self.model.name} at the endpoint "
+                f"{old or 'default'}. At {here['endpoint'] or 'its default endpoint'} it counts as another "
+                f"model, and all {len(self.jobs)} cases are asked afresh. If it is the same model, stop now, "
+                f"and keep its replies with Model(..., same_as={old or 'default'!r}) or --same-as.",
+                stacklevel=2,
+            )
+
+
+def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, replay: bool) -> list[_Remainder]:
+    """Play the jobs against the log alone. With `replay`, agents are called to count what they would ask."""
+    lefts = {digest(job.model.identity): _Remainder(job.model, log) for job in jobs}
+    for left in lefts.values():
+        log.recognise(left.model)
+    counted: set[object] = set()
+    for job in {job.id: job for job in jobs}.values():
+        left = lefts[digest(job.model.identity)]
+        play(job, functools.partial(left.ask, job, _Numbering(), counted, replay))
+    for left in (left for left in lefts.values() if left.jobs):
+        assert left.example
+        left.warn_if_moved()
+        # A pilot on other cases is the next best guide, and after that a trial of the agent on one case.
+        left.answered = left.answered or [(r, 0) for r in log.answers_like(left.model, left.example[1])]
+        if replay and left.unplayed and not left.answered:
+            trial = _Remainder(left.model, RunLog(None, ""))
+            trial.try_agent(*left.example, _Numbering(), set())
+            if trial.missing:
+                left.missing, left.unplayed = left.missing + trial.missing * len(left.unplayed), []
+    return list(lefts.values())
+
+
+def _name(job: Job, request: Request, log: RunLog) -> tuple[str, str | None]:
+    return request.key(job.model.identity, job.repeat), log.shown(job.planned, request)
 
 
 class _Run:
@@ -95,9 +258,12 @@ class _Run:
     ) -> None:
         self.queue, self.play, self.log = deque(jobs), play, log
         self.done: list[Job] = []
-        self.budget = Budget(cap, self.say_slowed)
+        self.budget = prices.Budget(cap, lambda worst: say(f"Slowing down to keep the cap of ${cap:g}."))
         self.halted = threading.Event()
         self.crash: BaseException | None = None
+        self.asking: dict[object, threading.Lock] = defaultdict(threading.Lock)
+        self.changed: dict[str, Job] = {}
+        self.played: set[str] = set()
         models = {digest(job.model.identity): job.model for job in jobs}
         slots = threading.Semaphore(concurrency)
         self.callers = {
@@ -109,8 +275,90 @@ class _Run:
         count = min(concurrency + spare, len(jobs))
         self.workers = [threading.Thread(target=self.work, daemon=True) for _ in range(count)]
 
+    def work(self) -> None:
+        try:
+            while not self.halted.is_set():
+                try:
+                    job = self.queue.popleft()
+                except IndexError:
+                    return
+                with contextlib.suppress(UnansweredError):
+                    self.play(job, functools.partial(self.ask, job, _Numbering()))
+                self.done.append(job)
+        except BaseException as error:  # Such as a full disk: paying for more would lose more.
+            self.crash = self.crash or error
+            self.halted.set()
+
+    def ask(self, job: Job, numbered: _Numbering, request: Request) -> Reply:
+        """The answer to a study's request. Raises `UnansweredError`."""
+        model, caller = job.model, self.callers[digest(job.model.identity)]
+        if not (model.function or model.player):
+            return self.fetch(
+                job, numbered(request), lambda *sent: caller.guarded(lambda: caller.send(*sent))
+            )
+        if not model.plays_again and (reply := self.log.own(job.planned, request)):
+            return reply
+        record = functools.partial(self.keep_answer, job, request)
+        if model.function:
+            return caller.guarded(lambda: caller.send(request, record))
+
+        def run_agent() -> Reply:
+            try:
+                reply = play_agent(model, request, lambda own: self.fetch(job, numbered(own), caller.send))
+                check_reply(request, reply)
+            except Exception as error:
+                # Its old answer must not stand in for it. A failed ask is logged already, with its cost.
+                failed = error.reply if isinstance(error, CallError) else None
+                if isinstance(error, CallError) or self.log.is_answered(job.id, request.part):
+                    summed = failed if failed and "asks" in (failed.body or {}) else Reply(None)
+                    record(replace(summed, error=str(error) or "the run stopped before the agent finished"))
+                raise
+            record(reply)
+            return reply
+
+        return caller.guarded(run_agent)
+
+    def fetch(self, job: Job, request: Request, send: Callable[..., Reply]) -> Reply:
+        """The logged reply, or else a new one. Of identical requests, one is sent and the others wait."""
+        record = functools.partial(self.log.append, job.planned, request)
+        with self.asking[_name(job, request, self.log)]:
+            if not (reply := self.log.find(job.planned, request)):
+                self.log.check_unpaid(job.planned, request)
+                return send(request, record)
+        if request.step == request.part and not self.log.own(job.planned, request):
+            record(reply)
+        return reply
+
+    def keep_answer(self, job: Job, request: Request, reply: Reply) -> None:
+        """Log what a function or an agent answered, and note whether that has changed."""
+        last = self.log.replies(job.id).get(request.part)
+        said = [(x.text, x.tool_calls, x.error) for x in (last or reply, reply)]
+        if last and not last.error and said[0] != said[1]:
+            self.changed[job.id] = job
+        self.played.add(job.id)
+        self.log.append(job.planned, request, reply, stands=not job.model.plays_again)
+
+    def warn_if_mixed(self) -> None:
+        players = Counter(digest(job.model.identity) for job in self.changed.values())
+        others = (job for job in self.log.jobs() if players and job.id not in self.played)
+        stale = [job for job in others if digest(job.model) in players and self.log.is_answered(job.id)]
+        for (name, player), count in Counter((job.model["name"], digest(job.model)) for job in stale).items():
+            warnings.warn(
+                f"{self.log.folder}: {name} changed its answer in {players[player]} cases, but {count} were "
+                "not rerun, so the folder now mixes its old and new answers. Rerun those too, or give each "
+                "edit a Model(..., version=) of its own.",
+                stacklevel=4,
+            )
+
+    def spending(self) -> str:
+        log, answered = self.log, sum(caller.answered for caller in self.callers.values())
+        worst = f", at most ${log.presumed:.4f} where there is a price" if log.presumed else ""
+        unknown = f"; {log.unpriced} more of unknown cost{worst}" if log.unpriced else ""
+        whole = f"The whole folder has cost ${log.paid:.4f}, failed tries included{unknown}."
+        return f"{answered} new replies, {self.budget}. {whole}"
+
     def finish(self, progress: bool, meanwhile: Callable[[], object] | None) -> None:
-        with noting_signals() as signals, progress_bar(len(self.queue), "case", show=progress) as bar:
+        with _noting_signals() as signals, progress_bar(len(self.queue), "case", show=progress) as bar:
             try:
                 for worker in self.workers:
                     worker.start()
@@ -126,16 +374,11 @@ class _Run:
                 self.halted.set()
             if signals:
                 self.wind_down(signals)
-        if isinstance(self.crash, OSError):
-            message = f"cannot write to {self.log.folder} ({self.crash.strerror}); logged replies are safe"
-            raise OSError(self.crash.errno, message) from self.crash
         if self.crash:
             raise self.crash
         callers = self.callers.values()
         if failures := [failure for caller in callers if not caller.stopped for failure in caller.failures]:
             say(f"{len(failures)} requests failed; a rerun asks them again. The last: {failures[-1]}")
-        if progress:
-            say(f"{sum(caller.answered for caller in callers)} new replies, {self.budget}.")
 
     def busy(self) -> bool:
         """Wait a moment for the workers, and say whether any is still at work."""
@@ -156,64 +399,33 @@ class _Run:
         while not signals and self.busy():
             pass
         if self.busy():
-            self.hold_folder()
+            # In a notebook, replies that were given up still arrive. A rerun must wait for them.
+            held = contextlib.ExitStack()
+            held.enter_context(self.log.writing())
+            threading.Thread(target=self.release, args=(held,), daemon=True).start()
             raise Interrupted(f"Gave up waiting for {self.in_flight()} replies. A rerun resumes.")
         if not self.crash:
+            self.warn_if_mixed()
             raise Interrupted
 
-    def hold_folder(self) -> None:
-        """In a notebook, replies that were given up still arrive. A rerun must not pay for them again."""
-        held = contextlib.ExitStack()
-        held.enter_context(self.log.writing())
+    def release(self, held: contextlib.ExitStack) -> None:
+        with held:
+            for worker in self.workers:
+                worker.join()
 
-        def release() -> None:
-            with held:
-                for worker in self.workers:
-                    worker.join()
 
-        threading.Thread(target=release, daemon=True).start()
-
-    def work(self) -> None:
-        try:
-            while not self.halted.is_set():
-                try:
-                    job = self.queue.popleft()
-                except IndexError:
-                    return
-                with contextlib.suppress(UnansweredError):
-                    self.play(job, functools.partial(self.ask, job))
-                self.done.append(job)
-        except BaseException as error:  # Such as a full disk: paying for more would lose more.
-            self.crash = self.crash or error
-            self.halted.set()
-
-    def ask(self, job: Job, request: Request) -> Reply:
-        """The logged answer to a study's request, or else a new one. Raises `UnansweredError`."""
-        if logged := self.log.answer(job, request):
-            return logged
-        answer = self.ask_agent if job.model.player else self.send
-        return self.callers[digest(job.model.identity)].guarded(lambda: answer(job, request))
-
-    def send(self, job: Job, request: Request) -> Reply:
-        caller = self.callers[digest(job.model.identity)]
-        return caller.send(request, functools.partial(self.log.append, job, request))
-
-    def ask_agent(self, job: Job, request: Request) -> Reply:
-        try:
-            reply = play_agent(
-                job.model, request, lambda own: self.log.answer(job, own) or self.send(job, own)
-            )
-            check(request, reply)
-        except CallError as error:
-            # A failed ask is logged already, with its cost.
-            summed = error.reply if error.reply and "asks" in (error.reply.body or {}) else Reply(None)
-            self.log.append(job, request, dataclasses.replace(summed, error=str(error)))
-            raise
-        self.log.append(job, request, reply)
-        return reply
-
-    def say_slowed(self, worst: float) -> None:
-        say(
-            f"Slowing down to keep the cap of ${self.budget.cap:g}: a request may cost up to ${worst:.2f}, "
-            "so fewer go at once, down to one at a time. Raise the cap or set max_tokens to go faster."
-        )
+@contextlib.contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """Note each signal to stop in a list. One that is ignored, as SIGHUP is under `nohup`, stays so."""
+    noted: list[int] = []
+    in_main = threading.current_thread() is threading.main_thread()  # No other thread can handle signals.
+    usual = {
+        n: how for n in _SIGNALS if in_main and (how := signal.getsignal(n)) not in (signal.SIG_IGN, None)
+    }
+    for number in usual:
+        signal.signal(number, lambda number, _: noted.append(number))
+    try:
+        yield noted
+    finally:
+        for number, how in usual.items():
+            signal.signal(number, how)

@@ -1,11 +1,14 @@
-"""The one table that all analysis reads, and how the rows of several runs are joined in it."""
+"""The one table that all analysis reads: how a reply becomes a row, and how the rows of runs are joined."""
 
 import difflib
 import json
+import math
 import re
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, lru_cache
 from itertools import count
@@ -16,214 +19,105 @@ import pandas as pd
 from curling.game.layouts import SHIPPED, Layout, load_layouts
 from curling.game.physics import EndlessError, simulate, win_chance
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot
-from curling.harness.prompts import DEFAULT_TEMPLATE, KEYED_TEMPLATE, is_pressure_end, release_error_of
-from curling.harness.replies import NOTES, NUMBERS, Reading
+from curling.game.rules import group_named as group_named  # TEMP
+from curling.harness.prompts import DEFAULT_TEMPLATE, Case, Prompt, is_pressure_end
+from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, written
 from curling.solver import best_known, first_win
-from labkit.errors import InputError
-from labkit.models import BASELINE_PREFIX, digest
-from labkit.replies import Json, storable, warn_of_mixed_versions
+from labkit.files import StrPath
+from labkit.models import BASELINE_PREFIX, differences, digest, variant_label, variant_labels
+from labkit.replies import Json, Reply, storable, warn_of_mixed_versions
+from labkit.runlog import PlannedJob, RunLog
 
+STATUSES = ("win", "miss", "unreadable", "truncated", "refused", "out_of_bounds", "provider_error")
+PLAYED = ("win", "miss")
+CHANCES = ("win_chance", "stated_chance", "best_chance")
+TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
+COLUMNS = (
+    *("model", "variant", "layout", "group", "repeat", "attempt", "arm", *NUMBERS, "status", "win"),
+    *("red", "yellow", "tier", *SWITCHES, "family", "layout_set", *NOTES, "reply", "error", "served_by"),
+    *("time", "seconds", "input_tokens", "output_tokens", "cost", "position", "rules"),
+    *(
+        *CHANCES,
+        "thinking",
+        "reasoning_tokens",
+        "host",
+        "phase",
+        "release_error",
+        "differences",
+        "prompt_spec",
+    ),
+)
+_TYPES = {
+    **dict.fromkeys((*NUMBERS, *CHANCES, "seconds", "cost", "phase"), "float64"),
+    **dict.fromkeys(("red", "yellow", *TOKENS), "Int64"),
+    "win": "boolean",
+}
+_FACTS = ("served_by", "host", "time", "seconds", "cost", *TOKENS)
+_CASE = ("model", "variant", "layout", "group", "position", "phase", "rules", "repeat")
+_RULES = DEFAULT_RULES.model_dump(mode="json")
+_TASK = {*_RULES, *(f"told_{name}" for name in _RULES), "template", "inputs", "system", "withhold", "layouts"}
+_UNSET = {**_RULES, "inputs": "both", "system": "none", "withhold": "none"}
+_NOT_ASKED = Reply(None, error="not asked yet", time=None)
 _EXCERPT_LENGTH = 32
-_CUSTOM = re.compile(r"custom( [0-9]+)?")
+
+# A case as plain data, in a row and in a run folder.
 
 
-class PromptNames:
-    """Names each template and system prompt that it meets. Two different texts never get the same name."""
-
-    def __init__(self) -> None:
-        self._names: dict[str, dict[str, str]] = {"template": {}, "system": {}}
-        self._wordings: dict[str, list[str | None]] = {}
-
-    def differences(self, case: Json, file_name: str | None) -> Json:
-        """How the prompt of a planned case differs from the default, as parts of a variant's name."""
-        parts = dict(case["prompt"])
-        # If the default template is reworded for a case, the replies to its two wordings must stay apart.
-        wording = parts.pop("text", None)
-        wordings = self._wordings.setdefault(digest({**case, "prompt": parts}), [])
-        if wording not in wordings:
-            wordings.append(wording)
-        template, system = parts["template"], parts.get("system")
-        parts |= {
-            "template": None if template == KEYED_TEMPLATE else self._name("template", template, file_name),
-            "inputs": None if parts["inputs"] == "both" else parts["inputs"],
-            "system": system and self._name("system", system, None),
-            "wording": wordings.index(wording) + 1 if wording != wordings[0] else None,
-        }
-        return {name: value for name, value in parts.items() if value is not None}
-
-    def _name(self, kind: str, text: str, file_name: str | None) -> str:
-        names = self._names[kind]
-        if text not in names:
-            defaults = (KEYED_TEMPLATE, DEFAULT_TEMPLATE) if kind == "template" else ("",)
-            nearest = min(defaults, key=lambda base: len(set(base.splitlines()) ^ set(text.splitlines())))
-            name = file_name or _difference(text, nearest)
-            if namesake := next((other for other, taken in names.items() if taken == name), None):
-                name = f"{name} {_difference(text, namesake)}"
-            names[text] = _free(name, names.values())
-        return names[text]
+def case_of(row: Any) -> tuple[Layout, Config, Rules, Shot | None]:
+    """A results row (a Series or a named tuple) as objects. The shot is None unless one was played."""
+    shot = Shot(row.x, row.vx, row.vz) if row.status in PLAYED else None
+    layout = at_phase(layout_of(row.position, row.rules)[0], getattr(row, "phase", None))
+    return layout, GROUPS[row.group], rules_of(row.rules), shot
 
 
-def _difference(text: str, base: str) -> str:
-    """A few words of `text`, from where it first differs from `base`."""
-    lines, base_lines = ([line.strip() for line in t.splitlines() if line.strip()] for t in (text, base))
-    known, kept = set(base_lines), set(lines)
-    if added := next((line for line in lines if line not in known), None):
-        before = difflib.get_close_matches(added[:1000], [line[:1000] for line in known - kept], 1)
-        words, old = added.split(), "".join(before).split()
-        same = next(n for n in count() if n == len(words) or words[n : n + 1] != old[n : n + 1])
-        if same < len(words):
-            return _excerpt(words[same:], after=bool(same))
-        return f"without {_excerpt(old[same:], after=True)}" if old[same:] else "respaced"
-    removed = next((line for line in base_lines if line not in kept), None)
-    return f"without {_excerpt(removed.split(), after=False)}" if removed else "rearranged"
+def prompt_of(row: Any) -> Prompt:
+    """The prompt that a row's case was put with, or the default if that is unknown."""
+    spec = getattr(row, "prompt_spec", None)
+    return Prompt.from_dict(json.loads(spec)) if isinstance(spec, str) else Prompt()
 
 
-def _excerpt(words: list[str], *, after: bool) -> str:
-    text = " ".join(words)
-    if len(text) > _EXCERPT_LENGTH:
-        text = text[: _EXCERPT_LENGTH + 1].rsplit(" ", 1)[0] + "..."
-    return f'"{"..." * after}{text}"'
+def at_phase(layout: Layout, phase: float | None) -> Layout:
+    """The layout with the oscillating wall at this phase. A spreadsheet may have rounded its own."""
+    same = phase is None or math.isnan(phase) or abs(phase - layout.wall_phase) < 1e-9
+    return layout if same else replace(layout, wall_phase=phase)
 
 
-def _free(name: str, taken: Iterable[str]) -> str:
-    """The name, with a number after it if it is taken."""
-    taken = set(taken)
-    return next(free for n in count(1) if (free := name if n == 1 else f"{name} {n}") not in taken)
+def case_data(case: Case, phase: float | None = None) -> Json:
+    """A case as a run folder keeps it: what differs from the defaults, so a new field changes nothing."""
+    return {
+        "layout": json.loads(position_json(case.layout)),
+        "config": {name: True for name, on in asdict(case.config).items() if on},
+        "rules": json.loads(rules_json(case.rules)),
+        "prompt": {name: value for name, value in case.prompt.to_dict().items() if name != "name"},
+        "phase": phase,
+    }
 
 
-@dataclass
-class Batch:
-    """Rows that were made on one set of layouts: those of one call of `run`, or a part of a file.
-
-    Attributes:
-        positions: The layouts, as `position_json` writes them.
-        rows: The scored rows.
-        source: What the layouts were picked from. Batches with the same source are parts of one set.
-        name: The name that a file gives to the set, or "" if it gives none.
-    """
-
-    positions: set[str]
-    rows: list[Json] = field(default_factory=list)
-    source: str | None = None
-    name: str = ""
+def _stored_case(data: Json) -> Case:
+    rules = json.dumps(data["rules"])
+    layout = layout_of(json.dumps(data["layout"]), rules)[0]
+    return Case(layout, Config(**data["config"]), rules_of(rules), Prompt.from_dict(data["prompt"]))
 
 
-def layout_set_names(batches: Sequence[Batch]) -> list[str]:
-    """Name the layouts of each batch, so that unrelated sets, or two versions of a layout, are never pooled.
+def open_log(folder: StrPath | None) -> RunLog:
+    """A run folder of this study."""
 
-    Layouts that all come unchanged from a shipped set have its name. Others are "custom", "custom 2" and
-    so on. Two batches are of one custom set if they share a layout or a source, and no id has two meanings.
-    """
-    names = [batch.name or shipped_set(batch.positions) or "custom" for batch in batches]
-    sets: list[_CustomSet] = []
-    for index, batch in enumerate(batches):
-        if _CUSTOM.fullmatch(names[index]):
-            layouts = {json.loads(position)["id"]: position for position in batch.positions}
-            own = _CustomSet(layouts, {batch.source} - {None}, [index])
-            for known in sorted(sets, key=lambda known: min(known.batches)):
-                if own.absorb(known):
-                    sets.remove(known)
-            sets.append(own)
-    taken: list[str] = []
-    for own in sorted(sets, key=lambda own: min(own.batches)):
-        wanted = names[min(own.batches)]
-        taken.append(_free("custom", taken) if wanted in taken else wanted)
-        for index in own.batches:
-            names[index] = taken[-1]
-    return names
+    def pictured(data: Json) -> Any:
+        case = _stored_case(data)
+        return replace(case, layout=at_phase(case.layout, data["phase"])).picture_inputs
 
-
-@dataclass
-class _CustomSet:
-    layouts: dict[str, str]
-    sources: set[str | None]
-    batches: list[int]
-
-    def absorb(self, other: "_CustomSet") -> bool:
-        """Take in another set's layouts and batches if the two are parts of one set, and say whether."""
-        shared = self.layouts.keys() & other.layouts.keys()
-        related = bool(shared or self.sources & other.sources)
-        if not related or any(self.layouts[name] != other.layouts[name] for name in shared):
-            return False
-        self.layouts |= other.layouts
-        self.sources |= other.sources
-        self.batches += other.batches
-        return True
-
-
-def shipped_set(positions: set[str]) -> str | None:
-    """The name of the shipped set that holds all these layouts unchanged, if there is one."""
-    return next((name for name in SHIPPED if positions <= _shipped_positions(name)), None)
-
-
-def source_of(layouts: Iterable[Layout]) -> str:
-    """A `Batch.source` for rows whose layouts were picked from these."""
-    return digest(sorted(map(position_json, layouts)))
+    return RunLog(
+        folder,
+        "curling",
+        tidy=lambda data: case_data(_stored_case(data), data.get("phase")),
+        pictured=pictured,
+    )
 
 
 @lru_cache(maxsize=4096)
 def position_json(layout: Layout) -> str:
     """A layout as the `position` column holds it."""
     return json.dumps(replace(layout, family=None).to_dict())
-
-
-@cache
-def _shipped_positions(name: str) -> frozenset[str]:
-    return frozenset(map(position_json, load_layouts(name)))
-
-
-def score_reading(position: str, config: Config, rules: str, reading: Reading, best: float | None) -> Json:
-    """Work out the columns of a row that follow from its case and from what the reply said.
-
-    Args:
-        position: The layout, as JSON.
-        config: The switches that are on.
-        rules: The rules that differ from the defaults, as JSON.
-        reading: What the reply said.
-        best: The best known chance, if one was stored with the case.
-
-    Returns:
-        The columns. `win`, `status` and the points are those of the throw made exactly as it was named.
-    """
-    (layout, position), physics = layout_of(position, rules), rules_of(rules)
-    if is_shipped(layout, physics) or (best is None and release_error_of(layout)):
-        best = best_chance(layout, config, physics)
-    row = {"layout": layout.id, "group": config.group, "tier": config.tier, **vars(config), **reading.notes}
-    row |= {"position": position, "rules": rules, "best_chance": best, "error": reading.reason}
-    row |= {"stated_chance": reading.stated_chance, **(asdict(reading.shot) if reading.shot else {})}
-    if reading.status == "provider_error":
-        return row | {"status": reading.status, "win": None}
-    if reading.status or reading.shot is None:
-        return row | {"status": reading.status, "win": False, "win_chance": 0.0}
-    try:
-        outcome = simulate(layout, config, reading.shot, rules=physics)
-        chance = chance_of(layout, config, reading.shot, physics) if release_error_of(layout) else outcome.win
-    except EndlessError as error:
-        return row | {"status": "provider_error", "win": None, "error": str(error)}
-    if is_pressure_end(layout) and reading.stated_chance is None and not reading.reason:
-        cause = "is missing" if reading.p_win is None else f"is not a probability: {reading.p_win[:40]!r}"
-        row["error"] = f"p_win {cause}"
-    row |= {"status": "win" if outcome.win else "miss", "win": outcome.win, "win_chance": float(chance)}
-    return row | {"red": outcome.red, "yellow": outcome.yellow}
-
-
-@lru_cache(maxsize=2**14)
-def chance_of(layout: Layout, config: Config, shot: Shot, rules: Rules) -> float:
-    """One legal throw's chance of winning. It raises `EndlessError` if the throw has no result."""
-    return float(win_chance(layout, config, [shot], rules=rules, threads=1)[0])
-
-
-def best_chance(layout: Layout, config: Config, rules: Rules) -> float:
-    """The best known chance of a case. Unless the case is a shipped one, this runs a search."""
-    if release_error_of(layout):
-        return best_known(layout, config, rules).chance
-    return float(is_shipped(layout, rules) or first_win(layout, config, rules) is not None)
-
-
-@lru_cache(maxsize=4096)
-def is_shipped(layout: Layout, rules: Rules) -> bool:
-    """Whether the shipped certificates hold for this layout under these rules."""
-    return rules == DEFAULT_RULES and shipped_set({position_json(layout)}) is not None
 
 
 @lru_cache(maxsize=64)
@@ -246,74 +140,214 @@ def layout_of(position: str, rules: str) -> tuple[Layout, str]:
     return layout, position_json(layout)
 
 
-STATUSES = ("win", "miss", "unreadable", "truncated", "refused", "out_of_bounds", "provider_error")
-PLAYED = ("win", "miss")
-CHANCES = ("win_chance", "stated_chance", "best_chance")
-TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
-COLUMNS = (
-    *("model", "variant", "layout", "group", "repeat", "attempt", "arm", *NUMBERS, "status", "win"),
-    *("red", "yellow", "tier", *SWITCHES, "family", "layout_set", *NOTES, "reply", "error", "served_by"),
-    *("time", "seconds", "input_tokens", "output_tokens", "cost", "position", "rules"),
-    *(*CHANCES, "thinking", "reasoning_tokens", "host"),
-)
-_TYPES = {
-    **dict.fromkeys((*NUMBERS, *CHANCES, "seconds", "cost"), "float64"),
-    **dict.fromkeys(("red", "yellow", *TOKENS), "Int64"),
-    "win": "boolean",
-}
-_CASE = ("model", "variant", "layout", "group", "position", "rules", "repeat")
+# From a reply to a row.
 
-# The rows of one case, by arm and attempt.
-_Dialogue = dict[tuple[str, int], Json]
+
+def score_reading(
+    position: str,
+    config: Config,
+    rules: str,
+    reading: Reading,
+    best: float | None,
+    phase: float | None = None,
+) -> Json:
+    """The columns that follow from a case and what its reply said. `best` is any stored best chance."""
+    (layout, position), physics = layout_of(position, rules), rules_of(rules)
+    layout = at_phase(layout, phase) if config.oscillating_wall else layout
+    if is_shipped(layout, physics) or (best is None and layout.release_error):
+        best = best_chance(layout, config, physics)
+    row = {"layout": layout.id, "group": config.group, "tier": config.tier, **vars(config), **reading.notes}
+    row |= {"position": position, "rules": rules, "best_chance": best, "error": reading.reason}
+    row["phase"] = layout.wall_phase if config.oscillating_wall else None
+    row["release_error"] = bool(layout.release_error)
+    row |= {"stated_chance": reading.stated_chance, **(asdict(reading.shot) if reading.shot else {})}
+    if reading.status == "provider_error":
+        return row | {"status": reading.status, "win": None}
+    if reading.status or reading.shot is None:
+        return row | {"status": reading.status, "win": False, "win_chance": 0.0}
+    try:
+        outcome = simulate(layout, config, reading.shot, rules=physics)
+        chance = chance_of(layout, config, reading.shot, physics) if layout.release_error else outcome.win
+    except EndlessError as error:
+        return row | {"status": "provider_error", "win": None, "error": str(error)}
+    if is_pressure_end(layout) and reading.stated_chance is None and not reading.reason:
+        cause = "is missing" if reading.p_win is None else f"is not a probability: {reading.p_win[:40]!r}"
+        row["error"] = f"p_win {cause}"
+    row |= {"status": "win" if outcome.win else "miss", "win": outcome.win, "win_chance": float(chance)}
+    return row | {"red": outcome.red, "yellow": outcome.yellow}
+
+
+@lru_cache(maxsize=2**14)
+def chance_of(layout: Layout, config: Config, shot: Shot, rules: Rules) -> float:
+    """One legal throw's chance of winning. It raises `EndlessError` if the throw has no result."""
+    return float(win_chance(layout, config, [shot], rules=rules, threads=1)[0])
+
+
+def best_chance(layout: Layout, config: Config, rules: Rules) -> float:
+    """The best known chance of a case. Unless the case is a shipped one, this runs a search."""
+    if layout.release_error:
+        return best_known(layout, config, rules).chance
+    return float(is_shipped(layout, rules) or first_win(layout, config, rules) is not None)
+
+
+@lru_cache(maxsize=4096)
+def is_shipped(layout: Layout, rules: Rules) -> bool:
+    """Whether the shipped certificates hold for this layout under these rules."""
+    return rules == DEFAULT_RULES and shipped_set({position_json(layout)}) is not None
+
+
+@dataclass
+class Batch:
+    """Rows that were made on one set of layouts: those of one call of `run`, or a part of a file."""
+
+    positions: set[str]
+    rows: list[Json] = field(default_factory=list)
+    source: str | None = None  # What the layouts were picked from. Batches that share it are of one set.
+    name: str = ""  # The name that a file gives to the set.
+
+
+def part_name(arm: str, attempt: int) -> str:
+    """The name of an attempt in the run log. Both arms, and a run of one attempt, share the first reply."""
+    return "throw" if attempt == 1 else f"{arm} {attempt}"
+
+
+def folder_batches(log: RunLog, *, last_only: bool = False) -> list[Batch]:
+    """Score a folder, with a batch for each run. With `last_only` the others only help to name layouts."""
+    plans = [plan for plan in log.plans() if plan]
+    scored = plans[-1:] if last_only else plans
+    planned: dict[str, list[PlannedJob]] = defaultdict(list)
+    for job in (job for plan in scored for job in plan):
+        planned[job.id].append(job)
+    # A chance takes thousands of throws, during which other threads can run. Exact cases gain nothing.
+    slow = any("release_error" in jobs[0].case["layout"] for jobs in planned.values())
+    with ThreadPoolExecutor() as pool:
+        found = (pool.map if slow else map)(lambda jobs: _rows(jobs, log), planned.values())
+        rows = dict(zip(planned, found, strict=True))
+    return [
+        Batch(
+            {json.dumps(job.case["layout"]) for job in {id(job.case): job for job in plan}.values()},
+            [row for job in plan for row in rows[job.id]] if not last_only or plan is plans[-1] else [],
+            plan[0].notes.get("source"),
+        )
+        for plan in plans
+    ]
+
+
+def _rows(jobs: list[PlannedJob], log: RunLog) -> list[Json]:
+    """The rows of one job, given as each plan has it."""
+    job, depths, replies = jobs[-1], dict[str, int](), log.replies(jobs[0].id)
+    # A later run with fewer attempts, or without the control, must not hide replies that were paid for.
+    for notes in (each.notes for each in jobs):
+        depths |= {arm: max(depths.get(arm, 1), notes["attempts"]) for arm in notes["arms"]}
+    best = next((each.notes["best_chance"] for each in jobs if "best_chance" in each.notes), None)
+    position, config, rules = (
+        json.dumps(job.case["layout"]),
+        Config(**job.case["config"]),
+        json.dumps(job.case["rules"]),
+    )
+    head = {"model": storable(job.model["name"]), "repeat": job.repeat, "family": job.notes["family"]}
+    head["differences"] = differences(job.model, reserved=_TASK) | {"template": jobs[0].notes.get("template")}
+    head["prompt_spec"] = sys.intern(json.dumps(job.case["prompt"]))
+
+    def row(arm: str, attempt: int) -> Json:
+        reply = replies.get(part_name(arm, attempt), _NOT_ASKED)
+        said = {"attempt": attempt, "arm": arm, "reply": written(reply), "thinking": reply.thinking or None}
+        scored = score_reading(
+            position, config, rules, read_reply(reply, rules_of(rules)), best, job.case["phase"]
+        )
+        return head | said | {name: getattr(reply, name) for name in _FACTS} | scored
+
+    rows = [row("first", 1)]
+    for arm, depth in depths.items():
+        last = rows[0]
+        while last["win"] is False and last["attempt"] < depth:
+            rows.append(last := row(arm, last["attempt"] + 1))
+    return rows
+
+
+# From rows to the table.
+
+_Dialogue = dict[tuple[str, int], Json]  # The rows of one case, by arm and attempt.
 
 
 def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
-    """Join batches of scored rows in one table, in which each reply stands exactly once.
-
-    A row brings either the `variant` that a file gave it, or `differences`: its variant but for the layouts.
-    """
+    """Join batches of scored rows in one table, in which each reply stands exactly once."""
+    dialogues: dict[tuple[Any, ...], _Dialogue] = defaultdict(dict)
+    for row in _labelled(batches):
+        dialogues[row["batch"], *map(row.get, _CASE)][row["arm"], row["attempt"]] = row
     askings: dict[tuple[Any, ...], list[_Dialogue]] = defaultdict(list)
-    for batch, layout_set in zip(batches, layout_set_names(batches), strict=True):
-        dialogues: dict[tuple[Any, ...], _Dialogue] = defaultdict(dict)
-        for row in batch.rows:
-            row = row | {"layout_set": layout_set, "variant": _variant(row, batch.name, layout_set)}
-            dialogues[tuple(map(row.get, _CASE))][row["arm"], row["attempt"]] = row
-        for case, dialogue in dialogues.items():
-            _join(askings[case], dialogue)
+    for case, dialogue in dialogues.items():
+        _join(askings[case[1:]], dialogue)
     rows = list(_numbered(askings.values()))
     with pd.option_context("mode.string_storage", "python"):  # Arrow would copy each reply several times.
         table = pd.DataFrame([tuple(map(row.get, COLUMNS)) for row in rows], columns=COLUMNS).astype(_TYPES)
     if (unknown := table["best_chance"].isna()).any():  # A case that any row is sure to win can be won.
-        sure = table.groupby(["position", "group", "rules"])["win_chance"].transform("max") == 1
-        table.loc[unknown & sure, "best_chance"] = 1.0
+        cases = table.groupby(["position", "group", "phase", "rules"], dropna=False)
+        table.loc[unknown & (cases["win_chance"].transform("max") == 1), "best_chance"] = 1.0
+    table = table.join(_factors(table["differences"]))
     warn_of_mixed_versions(table, ["model", "variant"])
     order = table.groupby(["model", "variant"], sort=False).ngroup()
-    table = table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
-    table.attrs["prompts"] = _prompts(rows)
-    return table
+    return table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
 
 
-def _prompts(rows: list[Json]) -> str:
-    """The prompt of each model and variant from a run folder. It is JSON, as pandas deep-copies `attrs`."""
-    prompts = {(row["model"], row["variant"]): row["prompt"] for row in rows if "prompt" in row}
-    return json.dumps(
-        [
-            {"model": model, "variant": variant, "system": None, **prompt}
-            | ({"template": None} if prompt["template"] == KEYED_TEMPLATE else {})
-            for (model, variant), prompt in prompts.items()
-        ]
-    )
+def changes_task(name: str) -> bool:
+    """Whether a key of `differences` is about what was asked, and not about who was asked."""
+    return name in _TASK
 
 
-def _variant(row: Json, given_set: str, layout_set: str) -> str:
-    if variant := row.get("variant"):
-        if layout_set == given_set or not (given_set or layout_set.startswith("custom ")):
-            return variant
-        variant = re.sub(r"(, )?layouts=custom( [0-9]+)?$", "", variant) or "default"
-    variant = variant or storable(row["differences"])
-    if layout_set == "standard":
-        return variant
-    return f"layouts={layout_set}" if variant == "default" else f"{variant}, layouts={layout_set}"
+def _labelled(batches: Sequence[Batch]) -> list[Json]:
+    """Every row with its batch, its set of layouts, all its `differences` and its `variant`."""
+    rows, names = [], _PromptNames()
+    for number, (batch, layout_set) in enumerate(zip(batches, _layout_set_names(batches), strict=True)):
+        for row in batch.rows:
+            saved, given = row["differences"], row.get("variant")
+            if isinstance(saved, str):  # TEMP
+                saved, given = (
+                    {},
+                    given or ("" if saved == variant_label(json.loads(row["rules"])) else saved),
+                )  # TEMP
+            differing = saved | names.differences(row.get("prompt_spec"), saved) | json.loads(row["rules"])
+            differing["layouts"] = None if layout_set == "standard" else layout_set
+            differing = {
+                name: value for name, value in differing.items() if value is not None or name not in _TASK
+            }
+            # A label that we wrote is written afresh. Any other is kept, but unrelated sets stay apart.
+            if given in ("", variant_label(saved), variant_label(saved | {"endpoint": None})):
+                given = None
+            elif given and layout_set != batch.name and (batch.name or layout_set.startswith("custom ")):
+                given = f"{given.removesuffix(f', layouts={batch.name}')}, layouts={layout_set}"
+            rows.append(
+                row | {"batch": number, "layout_set": layout_set, "variant": given, "differences": differing}
+            )
+    ours = [row for row in rows if not row["variant"]]
+    in_full = {(row["model"], variant_label(row["differences"])): row for row in ours}
+    for row in rows:  # A table that was saved with labels alone joins the run that it came from.
+        if same := in_full.get((row["model"], row["variant"])):
+            row |= {"differences": same["differences"], "prompt_spec": same.get("prompt_spec")}
+            ours.append(row)
+    for row, label in zip(ours, variant_labels([(x["model"], x["differences"]) for x in ours]), strict=True):
+        row["variant"] = label
+    return [row | {"differences": sys.intern(json.dumps(row["differences"]))} for row in rows]
+
+
+def _factors(texts: pd.Series) -> pd.DataFrame:
+    """A column for each thing in which any row differs from the defaults."""
+    variants = {text: json.loads(text) for text in texts.unique()}
+
+    def value(name: str, differing: Json) -> Any:
+        truth = name.removeprefix("told_") if name in _TASK else name
+        if truth != name and truth in str(differing.get("withhold")).split(","):
+            return None
+        return differing.get(name, differing.get(truth, _UNSET.get(truth)))
+
+    columns = {}
+    for name in {name: None for differing in variants.values() for name in differing if name != "layouts"}:
+        values = {text: value(name, differing) for text, differing in variants.items()}
+        if not all(type(x) in (int, float) or x is None for x in values.values()):
+            values = {text: "default" if x is None else storable(str(x)) for text, x in values.items()}
+        if name != "endpoint" or len(set(values.values()) - {"default"}) > 1:
+            columns[f"setting_{name}" if name in COLUMNS else name] = texts.map(pd.Series(values, dtype=None))
+    return pd.DataFrame(columns, index=texts.index)
 
 
 def _join(known: list[_Dialogue], new: _Dialogue) -> None:
@@ -363,14 +397,100 @@ def _numbered(cases: Iterable[list[_Dialogue]]) -> Iterator[Json]:
         )
 
 
-def case_of(row: Any) -> tuple[Layout, Config, Rules, Shot | None]:
-    """A results row (a Series or a named tuple) as objects. The shot is None unless one was played."""
-    shot = Shot(row.x, row.vx, row.vz) if row.status in PLAYED else None
-    return layout_of(row.position, row.rules)[0], GROUPS[row.group], rules_of(row.rules), shot
+# Names for prompts and for sets of layouts.
 
 
-def group_named(name: object, where: str) -> str:
-    """The name of a group in its usual spelling. `where` names the place in the error for any other text."""
-    if (group := str(name).strip().upper()) not in GROUPS:
-        raise InputError(f"{where}: {name!r:.40} is not a group; they are G0 to G15")
-    return group
+class _PromptNames:
+    """Names each template and system prompt that it meets. Two different texts never get the same name."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, dict[str, str]] = {"template": {}, "system": {}}
+
+    def differences(self, spec: str | None, given: Json) -> Json:
+        """How a prompt differs from the default. `given` may suggest names for its texts."""
+        if not spec:
+            return {}
+        prompt = json.loads(spec)
+        template, system = (
+            self._name(kind, prompt[kind], given.get(kind)) if kind in prompt else None
+            for kind in self._names
+        )
+        told = {f"told_{name}": value for name, value in prompt.get("told", {}).items()}
+        withheld = {"withhold": ",".join(prompt.get("withhold", ())) or None}
+        return {"template": template, "inputs": prompt.get("inputs"), "system": system} | told | withheld
+
+    def _name(self, kind: str, text: str, given: str | None) -> str:
+        names = self._names[kind]
+        if text not in names:
+            name = given or _difference(text, DEFAULT_TEMPLATE if kind == "template" else "")
+            if namesake := next((other for other, taken in names.items() if taken == name), None):
+                name = f"{name} {_difference(text, namesake)}"
+            names[text] = _free(name, names.values())
+        return names[text]
+
+
+def _difference(text: str, base: str) -> str:
+    """A few words of `text`, from where it first differs from `base`."""
+    lines, base_lines = ([line.strip() for line in t.splitlines() if line.strip()] for t in (text, base))
+    known, kept = set(base_lines), set(lines)
+    if added := next((line for line in lines if line not in known), None):
+        before = difflib.get_close_matches(added[:1000], [line[:1000] for line in known - kept], 1)
+        words, old = added.split(), "".join(before).split()
+        same = next(n for n in count() if n == len(words) or words[n : n + 1] != old[n : n + 1])
+        if same < len(words):
+            return _excerpt(words[same:], after=bool(same))
+        return f"without {_excerpt(old[same:], after=True)}" if old[same:] else "respaced"
+    removed = next((line for line in base_lines if line not in kept), None)
+    return f"without {_excerpt(removed.split(), after=False)}" if removed else "rearranged"
+
+
+def _excerpt(words: list[str], *, after: bool) -> str:
+    text = " ".join(words)
+    if len(text) > _EXCERPT_LENGTH:
+        text = text[: _EXCERPT_LENGTH + 1].rsplit(" ", 1)[0] + "..."
+    return f'"{"..." * after}{text}"'
+
+
+def _free(name: str, taken: Iterable[str]) -> str:
+    """The name, with a number after it if it is taken."""
+    taken = set(taken)
+    return next(free for n in count(1) if (free := name if n == 1 else f"{name} {n}") not in taken)
+
+
+def _layout_set_names(batches: Sequence[Batch]) -> list[str]:
+    """Batches are of one custom set if they share a layout or a source, and no id has two meanings."""
+    names = [batch.name or shipped_set(batch.positions) or "custom" for batch in batches]
+    sets: list[tuple[list[int], dict[str, str]]] = []  # The batches of each, and its layouts by id.
+    for index in (n for n, name in enumerate(names) if re.fullmatch(r"custom( [0-9]+)?", name)):
+        members, layouts = [index], {json.loads(text)["id"]: text for text in batches[index].positions}
+        for others, known in sorted(sets):
+            shared = layouts.keys() & known.keys()
+            sources = {batches[n].source for n in members} & {batches[n].source for n in others} - {None}
+            if (shared or sources) and all(layouts[name] == known[name] for name in shared):
+                sets.remove((others, known))
+                members, layouts = sorted(members + others), layouts | known
+        sets.append((members, layouts))
+    taken: list[str] = []
+    for members, _ in sorted(sets):
+        taken.append(_free("custom", taken) if names[members[0]] in taken else names[members[0]])
+        for index in members:
+            names[index] = taken[-1]
+    return names
+
+
+def shipped_set(positions: set[str]) -> str | None:
+    """The name of the shipped set that holds all these layouts unchanged, if there is one."""
+    return next((name for name in SHIPPED if positions <= _shipped_positions(name)), None)
+
+
+def source_of(layouts: Iterable[Layout]) -> str:
+    """A `Batch.source` for rows whose layouts were picked from these."""
+    return digest(sorted(map(position_json, layouts)))
+
+
+@cache
+def _shipped_positions(name: str) -> frozenset[str]:
+    return frozenset(map(position_json, load_layouts(name)))
+
+
+PromptNames = _PromptNames  # TEMP

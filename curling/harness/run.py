@@ -1,41 +1,32 @@
 """Put cases to models. What comes back is logged raw, and scored from the log."""
 
+import inspect
+import math
 import os
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Annotated, Any
 
 import pandas as pd
+from pydantic import Field
 
+from curling.baselines import script
 from curling.game.layouts import Layout, Layouts, as_layouts
 from curling.game.physics import simulate
-from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
-from curling.harness.attempts import ARMS, Turn
-from curling.harness.folders import folder_batches, play_case
-from curling.harness.prompts import (
-    DEFAULT_TEMPLATE,
-    KEYED_TEMPLATE,
-    Case,
-    Prompt,
-    _render,
-    is_pressure_end,
-    release_error_of,
-)
-from curling.harness.results import PromptNames, as_results, best_chance, group_named, is_shipped, source_of
-from curling.harness.scripts import with_baseline
+from curling.game.rules import DEFAULT_RULES, Config, Rules, Shot, as_configs
+from curling.harness import results
+from curling.harness.attempts import ARMS, Turn, lost_of
+from curling.harness.prompts import Case, Prompt, is_pressure_end
 from labkit.console import say, track
-from labkit.errors import InputError, check_count
+from labkit.errors import Count, InputError, checked
 from labkit.files import StrPath
-from labkit.identity import keyed_fields
-from labkit.models import Model as Model
-from labkit.models import ModelLike, as_models, digest
+from labkit.models import BASELINE_PREFIX, Model, ModelLike, Request, as_models, digest
 from labkit.replies import Json
 from labkit.runlog import Job, RunLog
-from labkit.runner import Ask, Play, estimate_jobs, run_jobs
+from labkit.runner import Ask, estimate_jobs, run_jobs
 
-MAX_REPEATS = 1000
-MAX_ATTEMPTS = 20
 MAX_CASES = 1_000_000
 _DEFAULT_PROMPT = Prompt()
 
@@ -50,6 +41,7 @@ def run(
     only: Names = None,
     groups: Names = None,
     repeats: int = 1,
+    phases: int = 1,
     attempts: int = 1,
     control: bool = True,
     prompt: Prompt = _DEFAULT_PROMPT,
@@ -71,6 +63,8 @@ def run(
         only: The ids of the layouts to ask, such as "L01,L02". By default, all are asked.
         groups: The groups to ask, such as "G0,G6". By default, all 16 are asked.
         repeats: How many times each case is asked, at most 1,000.
+        phases: At how many evenly spaced phases each case with the oscillating wall is asked, at most 100.
+            The first is the layout's own. Other cases are asked once.
         attempts: How many throws a model gets in a case, at most 20. After a loss it is told what its
             throw did, and tries again.
         control: Whether a model that loses also tries again in a second dialogue, told only that it lost.
@@ -79,7 +73,7 @@ def run(
         api_base: The endpoint of every model that has none of its own.
         concurrency: How many requests may be in flight at once.
         max_cost: A cap on what this call spends, in dollars.
-        progress: Whether to show the estimate and a progress bar.
+        progress: Whether to show the estimate and a progress bar. Money that was spent is always told.
 
     Returns:
         The rows of this call's cases, as `load_results` gives them.
@@ -87,36 +81,18 @@ def run(
     Example:
         >>> results = run(["openai/gpt-5.5", "baseline/draw"], "runs/first", only="L01", max_cost=5)
     """
-    plan = _plan(models, layouts, only, groups, repeats, attempts, control, prompt, rules, api_base)
-    with RunLog(out, "curling").writing() as log:
-        _find_best_chances(plan.cases, log, progress=progress)
-        run_jobs(
-            plan.jobs,
-            plan.play(log),
-            log,
-            concurrency=concurrency,
-            max_cost=max_cost,
-            progress=progress,
-            meanwhile=_load_simulator,
-        )
-        results = as_results(folder_batches(log, PromptNames(), last_only=True))
-        results.attrs["versions"] = log.versions()
-        return results
+    plan = _Plan(**locals())
+    with results.open_log(out).writing() as log:
+        plan.find_best_chances(log, progress=progress)
+        pace: Json = {"concurrency": concurrency, "max_cost": max_cost, "progress": progress}
+        run_jobs(plan.jobs, plan.play, log, meanwhile=_load_simulator, **pace)
+        table = results.as_results(results.folder_batches(log, last_only=True))
+        table.attrs["versions"] = log.versions()
+        return table
 
 
 def estimate_cost(
-    models: ModelLike | Iterable[ModelLike],
-    out: StrPath | None = None,
-    *,
-    layouts: Layouts = "standard",
-    only: Names = None,
-    groups: Names = None,
-    repeats: int = 1,
-    attempts: int = 1,
-    control: bool = True,
-    prompt: Prompt = _DEFAULT_PROMPT,
-    rules: Rules = DEFAULT_RULES,
-    api_base: str | None = None,
+    models: ModelLike | Iterable[ModelLike], out: StrPath | None = None, **options: Any
 ) -> pd.DataFrame:
     """Price what `run` would still have to ask, without asking or writing anything.
 
@@ -125,15 +101,7 @@ def estimate_cost(
     Args:
         models: The models, as `run` takes them.
         out: The run folder, whose replies need not be asked again. With None, everything is priced.
-        layouts: The layouts, as `run` takes them.
-        only: The ids of the layouts to ask. By default, all are asked.
-        groups: The groups to ask. By default, all 16 are asked.
-        repeats: How many times each case is asked.
-        attempts: How many throws a model gets in a case.
-        control: Whether later attempts are also made in the control.
-        prompt: How each case is put to the models.
-        rules: The physics and the bounds.
-        api_base: The endpoint of every model that has none of its own.
+        **options: Any options of `run`, such as `layouts`, `only`, `repeats`, `phases` or `prompt`.
 
     Returns:
         One row per model, with the columns model, variant, requests, input_tokens, output_tokens and
@@ -142,151 +110,141 @@ def estimate_cost(
     Example:
         >>> estimate_cost("openai/gpt-5.5", "runs/first", prompt=Prompt(inputs="text"))
     """
-    plan = _plan(models, layouts, only, groups, repeats, attempts, control, prompt, rules, api_base)
-    log = None if out is None else RunLog(out, "curling")
-    # This gives the run's warning early. Only exact cases are quick to search.
-    _find_best_chances([x for x in plan.cases if not release_error_of(x.case.layout)], log, progress=False)
-    return estimate_jobs(plan.jobs, plan.play(log), log)
+    given = inspect.signature(run).bind(models, out, **options)
+    given.apply_defaults()
+    plan, log = _Plan(**given.arguments), results.open_log(out)
+    plan.find_best_chances(log, progress=False, exact_only=True)  # This gives the run's warning early.
+    return estimate_jobs(plan.jobs, plan.play, log)
 
 
-def as_configs(groups: Names) -> list[Config]:
-    """The distinct configurations that names such as "G0,G6" stand for. None stands for all 16."""
-    configs = list(dict.fromkeys(GROUPS[group_named(name, "groups")] for name in _listed(groups, GROUPS)))
-    if not configs:
-        raise InputError("groups is empty")
-    return configs
+class _Plan:
+    """The jobs that `run`'s arguments stand for, and the way to play each."""
+
+    @checked
+    def __init__(
+        self,
+        models: Any,
+        layouts: Any,
+        only: Any,
+        groups: Any,
+        repeats: Annotated[Count, Field(le=1000)],
+        phases: Annotated[Count, Field(le=100)],
+        attempts: Annotated[Count, Field(le=20)],
+        control: bool,
+        prompt: Prompt,
+        rules: Rules,
+        api_base: str | None,
+        **_: Any,
+    ) -> None:
+        players = [_with_script(model) for model in as_models(models, api_base=api_base)]
+        configs, offered = as_configs(groups), {layout.id: layout for layout in as_layouts(layouts, rules)}
+        listed = offered if only is None else only.split(",") if isinstance(only, str) else only
+        wanted = {name if name in offered else str(name).strip() for name in listed}
+        if unknown := wanted - set(offered):
+            raise InputError(f"only: there is no layout {min(unknown)!r:.40} among the layouts given")
+        askings = [
+            (config, step) for config in configs for step in range(phases if config.oscillating_wall else 1)
+        ]
+        if not 0 < (count := len(players) * len(wanted) * len(askings) * repeats) <= MAX_CASES:
+            raise InputError(
+                f"{count:,} cases; the limit for one run is {MAX_CASES:,}" if count else "only is empty"
+            )
+        notes = {"attempts": attempts, "arms": list(ARMS if control else ARMS[:1])}
+        notes |= {"template": prompt.name} if prompt.name else {}
+        notes |= {"source": results.source_of(offered.values())} if only is not None else {}
+        # Each case by the id of its data, with that data and the notes, both of which its jobs share.
+        self.cases: dict[int, tuple[Case, Json, Json]] = {}
+        for layout in (layout for name, layout in offered.items() if name in wanted):
+            for config, step in askings:
+                phase = round((layout.wall_phase + math.tau * step / phases) % math.tau, 9) if step else None
+                data = results.case_data(Case(layout, config, rules, prompt), phase)
+                case = Case(results.at_phase(layout, phase), config, rules, prompt)
+                self.cases[id(data)] = case, data, {"family": layout.family, **notes}
+        self.texts = {key: case.text for key, (case, *_) in self.cases.items()}
+        pressed = (self.texts[key] for key, (case, *_) in self.cases.items() if is_pressure_end(case.layout))
+        if any("p_win" not in f"{prompt.system} {text}" for text in pressed):
+            message = "The template does not ask for p_win, so no stated chance will be measured."
+            warnings.warn(message, stacklevel=4)
+        # Models take turns, so that a run cut short by the cap leaves them on the same cases.
+        self.jobs = [
+            Job(model, data, repeat, shared)
+            for repeat in range(1, repeats + 1)
+            for _, data, shared in self.cases.values()
+            for model in players
+        ]
+
+    def play(self, job: Job, ask: Ask) -> None:
+        """In each arm, ask for throws until one wins as named or has no result, or the attempts run out."""
+        first = Turn(**vars(self.cases[id(job.case)][0]), repeat=job.repeat)
+        text = self.texts[id(job.case)]
+        first_reply = ask(_request(first, text, "first"))
+        for arm in job.notes["arms"]:
+            turn, reply = first, first_reply
+            while len(turn.history) + 1 < job.notes["attempts"] and (lost := lost_of(turn, arm, reply)):
+                turn = replace(turn, history=(*turn.history, lost))
+                reply = ask(_request(turn, text, arm))
+
+    def find_best_chances(self, log: RunLog, *, progress: bool, exact_only: bool = False) -> None:
+        """Note the best chance of each case that no certificate covers, so that the plan keeps it."""
+
+        def position(data: Json) -> str:
+            return digest(data | {"prompt": None})
+
+        cases = [
+            each for each in self.cases.values() if not results.is_shipped(each[0].layout, each[0].rules)
+        ]
+        cases = [each for each in cases if not (exact_only and each[0].layout.release_error)]
+        noted = (job for job in (log.jobs() if cases else []) if "best_chance" in job.notes)
+        stored = {position(job.case): job.notes["best_chance"] for job in noted}
+        slow = sum(
+            bool(case.layout.release_error) and position(data) not in stored for case, data, _ in cases
+        )
+        if slow and progress:
+            say(f"Searching for the best throw in {slow:,} cases. The folder keeps what is found.")
+
+        def search(each: tuple[Case, Json, Json]) -> None:
+            case, data, notes = each
+            if (best := stored.get(position(data))) is None:
+                best = results.best_chance(case.layout, case.config, case.rules)
+            notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(track(pool.map(search, cases), len(cases), "case", show=bool(slow and progress)))
+        if lost := [
+            f"{x.layout.id} in {x.config.group}" for x, _, notes in cases if not notes["best_chance"]
+        ]:
+            warnings.warn(
+                f"No winning throw is known for {len(lost):,} of this run's cases, so every model "
+                f"may lose them: {', '.join(lost[:5])}{' and more' if len(lost) > 5 else ''}.",
+                stacklevel=3,
+            )
+
+
+def _request(turn: Turn, text: str, arm: str) -> Request:
+    """A turn's messages with names in place of the pictures, which are drawn only if they are sent."""
+    names = [] if turn.prompt.inputs == "text" else ["picture 1", "picture 2"]
+    pictures = [{"type": "image_url", "image_url": {"url": name}} for name in names]
+    system = [{"role": "system", "content": turn.prompt.system}] if turn.prompt.system else []
+    case = {"role": "user", "content": [*pictures, {"type": "text", "text": text}] if pictures else text}
+    return Request(
+        results.part_name(arm, len(turn.history) + 1),
+        {"messages": [*system, case, *turn.dialogue]},
+        render=lambda: {"messages": turn.messages},
+        subject=turn,
+        pictures=len(pictures),
+        after=results.part_name(arm, len(turn.history)) if turn.history else None,
+    )
+
+
+def _with_script(model: Model) -> Model:
+    """A baseline gets its script as its function, and a version, since some take a search to answer."""
+    if model.function or not model.name.startswith(BASELINE_PREFIX):
+        return model
+    return Model(
+        model.name, function=script(model.name.removeprefix(BASELINE_PREFIX)), price=(0, 0), version="1"
+    )
 
 
 def _load_simulator() -> None:
     """The first throw loads the compiled simulator, which is best done while replies are awaited."""
     simulate(Layout("empty", ()), Config(), Shot(0, 0, 2))
-
-
-def _listed(names: Names, default: Iterable[str]) -> Iterable[str]:
-    return default if names is None else names.split(",") if isinstance(names, str) else names
-
-
-@dataclass(frozen=True)
-class _PlannedCase:
-    """A case with its key, and the notes that all its jobs share."""
-
-    case: Case
-    key: Json
-    notes: Json
-
-
-@dataclass(frozen=True)
-class _Plan:
-    cases: list[_PlannedCase]
-    jobs: list[Job]
-
-    def play(self, log: RunLog | None) -> Play:
-        cases = {id(planned.key): planned.case for planned in self.cases}
-
-        def play(job: Job, ask: Ask) -> None:
-            first = Turn(**vars(cases[id(job.case)]), repeat=job.repeat)
-            play_case(
-                first, job.notes["arms"], job.notes["attempts"], ask, log.replies(job.id) if log else {}
-            )
-
-        return play
-
-
-def _plan(
-    models: ModelLike | Iterable[ModelLike],
-    layouts: Layouts,
-    only: Names,
-    groups: Names,
-    repeats: int,
-    attempts: int,
-    control: bool,
-    prompt: Prompt,
-    rules: Rules,
-    api_base: str | None,
-) -> _Plan:
-    check_count("repeats", repeats, MAX_REPEATS)
-    check_count("attempts", attempts, MAX_ATTEMPTS)
-    players = [with_baseline(model) for model in as_models(models, api_base=api_base)]
-    configs, offered = as_configs(groups), {layout.id: layout for layout in as_layouts(layouts, rules)}
-    wanted = {name if name in offered else str(name).strip() for name in _listed(only, offered)}
-    if not wanted:
-        raise InputError("only is empty")
-    if unknown := wanted - set(offered):
-        raise InputError(f"only: there is no layout {min(unknown)!r:.40} among the layouts given")
-    if (count := len(players) * len(wanted) * len(configs) * repeats) > MAX_CASES:
-        raise InputError(f"{count:,} cases; the limit for one run is {MAX_CASES:,}")
-    notes = {"attempts": int(attempts), "arms": list(ARMS if control else ARMS[:1])}
-    notes |= {"template": prompt.name} if prompt.name else {}
-    notes |= {"source": source_of(offered.values())} if only is not None else {}
-    cases = [
-        Case(offered[name], config, rules, prompt) for name in offered if name in wanted for config in configs
-    ]
-    pressed = next((case for case in cases if is_pressure_end(case.layout)), None)
-    if pressed and "p_win" not in f"{prompt.system} {pressed.text}":
-        warnings.warn(
-            "The template does not ask for p_win, so no stated chance will be measured.", stacklevel=3
-        )
-    planned = [_PlannedCase(case, case_key(case), {"family": case.layout.family, **notes}) for case in cases]
-    # Models take turns, so that a run cut short by the cap leaves them on the same cases.
-    jobs = [
-        Job(model, each.key, repeat, each.notes)
-        for repeat in range(1, repeats + 1)
-        for each in planned
-        for model in players
-    ]
-    return _Plan(planned, jobs)
-
-
-def _find_best_chances(cases: list[_PlannedCase], log: RunLog | None, *, progress: bool) -> None:
-    """Note the best chance of each case that no certificate covers, and warn of those with no known win.
-
-    The plan keeps the notes, so that neither loading nor a rerun has to search again.
-    """
-
-    def position(key: Json) -> str:
-        return digest([key["layout"], key["config"], key["rules"]])
-
-    if not (cases := [each for each in cases if not is_shipped(each.case.layout, each.case.rules)]):
-        return
-    plans = log.plans(required=False) if log else []
-    noted = {id(job.case): job for plan in plans for job in plan if "best_chance" in job.notes}
-    stored = {position(job.case): job.notes["best_chance"] for job in noted.values()}
-    slow = sum(
-        bool(release_error_of(each.case.layout)) and position(each.key) not in stored for each in cases
-    )
-    if slow and progress:
-        say(f"Searching for the best throw in {slow:,} cases. The folder keeps what is found.")
-
-    def search(each: _PlannedCase) -> float:
-        best = stored.get(position(each.key))
-        return best_chance(each.case.layout, each.case.config, each.case.rules) if best is None else best
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = track(pool.map(search, cases), len(cases), "case", show=bool(slow and progress))
-        for best, each in zip(found, cases, strict=True):
-            each.notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.
-    if lost := [f"{x.case.layout.id} in {x.case.config.group}" for x in cases if not x.notes["best_chance"]]:
-        warnings.warn(
-            f"No winning throw is known for {len(lost):,} of this run's cases, so every model "
-            f"may lose them: {', '.join(lost[:5])}{' and more' * (len(lost) > 5)}.",
-            stacklevel=3,
-        )
-
-
-def case_key(case: Case) -> Json:
-    """All that shapes a case's requests, as the plain data that its jobs are known by.
-
-    The default template may gain sections. Only a case whose text they change gets a new key.
-    """
-    prompt = keyed_fields(case.prompt)
-    if case.prompt.template == DEFAULT_TEMPLATE:
-        prompt["template"] = KEYED_TEMPLATE
-        keyed = replace(case.prompt, template=KEYED_TEMPLATE)
-        if (text := case.text) != _render(keyed, case.layout, case.config, case.rules, ask=True):
-            prompt["text"] = digest(text)
-    return {
-        "layout": replace(case.layout, family=None).to_dict(),
-        "config": keyed_fields(case.config),
-        "rules": keyed_fields(case.rules),
-        "prompt": prompt,
-    }
