@@ -8,4 +8,4 @@ dependencies:
   # The packages come through pip, since conda-forge's litellm is too old for decision models.
   - pip:
       - --constraint constraints.txt
-      - --editable .[dev]
+      - --editable .

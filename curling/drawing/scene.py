@@ -178,6 +178,14 @@ def mass_note(mass: float) -> str:
     return f"{mass:g} kg"
 
 
+def percent(share: float) -> str:
+    """A chance as a percentage, with enough decimals that only a certainty shows as 0% or 100%."""
+    for decimals in range(4):
+        if 0 < round(share, decimals + 2) < 1:
+            return f"{share:.{decimals}%}"
+    return f"{share:.0%}"
+
+
 def place_notes(
     centres: Sequence[tuple[float, float]], radius: float, size: tuple[float, float], window: Window
 ) -> list[tuple[float, float]]:

@@ -170,7 +170,7 @@ def caption(outcome: Outcome) -> str:
     if has_error(layout):
         with suppress(EndlessError):
             [chance] = win_chance(layout, config, [outcome.shot], rules=outcome.rules)
-            text += f"\nDrawn without the release error. With it, the chance of winning is {chance:.0%}"
+            text += f"\nDrawn without the release error. With it, the chance of winning is {scene.percent(chance)}"
     return text
 
 

@@ -92,12 +92,11 @@ class Prompt:
         object.__setattr__(self, "withhold", withheld)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what differs from `Prompt()`, as plain data."""
+        """Return what is sent differently from `Prompt()`, as plain data."""
         data = {
             "template": self.template if self.template != DEFAULT_TEMPLATE else None,
             "inputs": self.inputs if self.inputs != "both" else None,
             "system": self.system,
-            "name": self.name,
             "told": self.told and self.told.model_dump(mode="json", exclude_unset=True),
             "withhold": list(self.withhold),
         }

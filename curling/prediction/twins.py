@@ -40,19 +40,7 @@ class Twin:
 def find_twins(
     layout: Layout, config: Config, rules: Rules, margin: int, rng: np.random.Generator
 ) -> tuple[Shots, list[Twin]]:
-    """Search for four throws and three twins of a case.
-
-    Args:
-        layout: The position of the case.
-        config: The switches that are on.
-        rules: The physics and the bounds.
-        margin: A miss must lose under all 27 nudges at every whole size up to this. A winner must win under
-            those of size 1.
-        rng: The source of every random choice.
-
-    Returns:
-        The throws, to three decimals and in random order, and the case followed by its three twins.
-    """
+    """Four throws in random order, and the case with its three twins. A miss loses up to `margin` nudges."""
     try:
         return _find_twins(layout, config, rules, margin, rng)
     except EndlessError as error:
@@ -90,16 +78,7 @@ def _ranks(fours: Shots, rules: Rules) -> Indices:
 
 
 def surface_cues(shots: Shots, rules: Rules) -> NDArray[np.float64]:
-    """Measure what can be told about four throws without seeing the position.
-
-    Args:
-        shots: Sets of four throws, in the shape (..., 4, 3).
-        rules: The physics, which decide draw weight.
-
-    Returns:
-        For each throw, how far it is from the mean of the four, from draw weight, from their mean line and
-        from the line to the button. The shape is (..., 4, 4).
-    """
+    """How far each of four throws is from their mean, draw weight, their mean line and the button's line."""
     x, vx, vz = np.moveaxis(shots, -1, 0)
     aim = x - rules.release_line * vx / vz
     scaled = (shots - shots.mean(axis=-2, keepdims=True)) / (shots.std(axis=-2, keepdims=True) + 1e-9)
