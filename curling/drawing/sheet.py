@@ -170,7 +170,8 @@ def caption(outcome: Outcome) -> str:
     if has_error(layout):
         with suppress(EndlessError):
             [chance] = win_chance(layout, config, [outcome.shot], rules=outcome.rules)
-            text += f"\nDrawn without the release error. With it, the chance of winning is {scene.percent(chance)}"
+            text += "\nDrawn without the release error. "
+            text += f"With it, the chance of winning is {scene.percent(chance)}"
     return text
 
 

@@ -191,7 +191,7 @@ def _input(case: Case, questions: Json) -> Json:
 def _told(prompt: Prompt) -> Json:
     """What a prompt misstates and withholds, under the names of those columns of the results."""
     told = {f"told_{name}": value for name, value in prompt.to_dict().get("told", {}).items()}
-    return told | ({"withhold": "+".join(prompt.withhold)} if prompt.withhold else {})
+    return told | ({"withhold": ",".join(prompt.withhold)} if prompt.withhold else {})
 
 
 def _about(case: Case) -> Json:
