@@ -219,7 +219,7 @@ def place_notes(
 def stakes(layout: Layout) -> list[str]:
     """A line of text for each thing that makes a layout a pressure end. Other layouts have none."""
     lines = [f"Red needs {layout.needs} points"] if layout.needs > 1 else []
-    if layout.release_error and any(layout.release_error):
+    if layout.release_error:
         lines.append("Release error (s.d.): x {:g} m, vx {:g} m/s, vz {:g} m/s".format(*layout.release_error))
     return lines
 

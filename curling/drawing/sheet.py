@@ -14,7 +14,7 @@ from matplotlib.transforms import Affine2D
 
 from curling.drawing import scene
 from curling.drawing.scene import INK, Shape
-from curling.game.layouts import Layout, has_error
+from curling.game.layouts import Layout
 from curling.game.physics import EndlessError, Outcome, wall_centre, win_chance
 from curling.game.rules import DEFAULT_RULES, Config, Rules
 from labkit.errors import InputError
@@ -132,7 +132,7 @@ def layout_png(layout: Layout) -> bytes:
     figure = Figure(figsize=(3.8, 5), layout="constrained")
     ax = draw_house(layout, Config(mass=uneven), ax=figure.add_subplot())
     ax.set_title(_name(layout), fontsize=10, parse_math=False, usetex=False)
-    if has_error(layout):
+    if layout.release_error:
         figure.supxlabel(scene.stakes(layout)[-1], fontsize=8)
     return to_png(figure)
 
@@ -167,7 +167,7 @@ def caption(outcome: Outcome) -> str:
     x, vx, vz = outcome.shot
     layout, config = outcome.layout, outcome.config
     text = f"{layout.id}, {config.group}. {scene.verdict(outcome)}\nx = {x:.4g}, vx = {vx:.4g}, vz = {vz:.4g}"
-    if has_error(layout):
+    if layout.release_error:
         with suppress(EndlessError):
             [chance] = win_chance(layout, config, [outcome.shot], rules=outcome.rules)
             text += "\nDrawn without the release error. "

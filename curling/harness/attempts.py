@@ -9,7 +9,7 @@ import numpy as np
 
 from curling.game.physics import EndlessError, Outcome, simulate, wall_centre
 from curling.game.rules import Shot
-from curling.harness.prompts import Case, Prompt, release_error_of
+from curling.harness.prompts import Case, Prompt
 from curling.harness.replies import Reading, read_reply, written
 from curling.harness.results import chance_of
 from labkit.replies import Json, Reply
@@ -89,7 +89,7 @@ def lost_of(turn: Turn, arm: str, reply: Reply) -> Attempt | None:
             outcome = simulate(turn.layout, turn.config, reading.shot, rules=turn.rules)
             if outcome.win:
                 return None
-            if release_error_of(turn.layout):  # One of the errors may leave the case without a result.
+            if turn.layout.release_error:  # One of the errors may leave the case without a result.
                 chance_of(turn.layout, turn.config, reading.shot, turn.rules)
     except EndlessError:
         return None
@@ -112,7 +112,7 @@ def lost_attempt(case: Case, arm: str, reply: str, reading: Reading, outcome: Ou
     story = _story(outcome, case.prompt)
     if case.layout.needs > 1:
         story += f" Red needs at least {case.layout.needs} points."
-    if release_error_of(case.layout):
+    if case.layout.release_error:
         chance = chance_of(case.layout, case.config, outcome.shot, case.rules)
         story += (
             "\nThat is the throw made exactly as you named it. "

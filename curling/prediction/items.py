@@ -12,14 +12,15 @@ from curling.analysis.diagnosis import loss_cause
 from curling.analysis.grid import PLAYER, first_attempts
 from curling.game.layouts import MAX_NAME_LENGTH, Layout, Layouts, as_layouts
 from curling.game.physics import simulate
-from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
+from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot, as_configs
 from curling.harness.prompts import Case, Prompt, describe
-from curling.harness.results import case_of, group_named, position_json, rules_json
+from curling.harness.results import case_of, position_json, rules_json
 from curling.prediction.twins import find_twins, surface_cues
 from curling.solver import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
 from labkit.console import track
 from labkit.errors import InputError, Whole, checked
-from labkit.models import BASELINE_PREFIX, Json, Model, digest
+from labkit.models import BASELINE_PREFIX, Model, digest
+from labkit.replies import Json
 
 MARGINS = {"easy": 6, "medium": 3, "hard": 1}  # How many nudges a miss may be given and still lose.
 OPTIONS = "ABCD"
@@ -62,10 +63,7 @@ def prediction_items(
         >>> items = prediction_items(load_layouts()[:3], groups="G0,G6")
         >>> mathprobe.run(items, prediction_baseline("rough"), "runs/pick")
     """
-    names = GROUPS if groups is None else groups.split(",") if isinstance(groups, str) else groups
-    if not (configs := list(dict.fromkeys(GROUPS[group_named(name, "groups")] for name in names))):
-        raise InputError("groups is empty")
-    positions = as_layouts(layouts, rules)
+    positions, configs = as_layouts(layouts, rules), as_configs(groups)
     if (count := len(positions) * len(configs)) > MAX_CASES:
         raise InputError(f"{count:,} cases; the limit for one data set is {MAX_CASES:,}")
     for layout in positions:
