@@ -16,7 +16,6 @@ from pydantic import ValidationError
 from curling.game.layouts import SHIPPED, Layout, Layouts, as_layouts, load_layouts
 from curling.game.rules import DEFAULT_RULES, GROUPS, Rules, Shot
 from curling.harness.folders import folder_batches
-from curling.harness.prompts import release_error_of
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, read_shot, written
 from curling.harness.results import (
     PLAYED,
@@ -68,7 +67,7 @@ def record_batches(
     known = {layout.id: layout for layout in layouts or (x for name in SHIPPED for x in load_layouts(name))}
     places: dict[tuple[object, ...], str] = {}
     parts: dict[tuple[str, ...], list[Json]] = defaultdict(list)
-    blank, searching = [], any(map(release_error_of, layouts or ()))
+    blank, searching = [], any(x.release_error for x in layouts or ())
     for place, record in track(records.items(), len(records), "row", show=searching):
         try:
             if isinstance(record, InputError):

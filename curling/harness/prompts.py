@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 import jinja2
 import jinja2.meta
@@ -21,12 +21,9 @@ from curling.game.layouts import Layout
 from curling.game.rules import DEFAULT_RULES, TOLERANCE, Config, Rules
 from labkit.errors import InputError, checked, checking
 from labkit.files import StrPath, read_text
-from labkit.identity import stable_repr
 
 Inputs = Literal["both", "text", "pictures"]
 DEFAULT_TEMPLATE = resources.files(__package__).joinpath("prompt.jinja").read_text(encoding="utf-8")
-# The default template as it was at format 1. It stands for the default in every job's key: never edit it.
-KEYED_TEMPLATE = resources.files(__package__).joinpath("prompt-format-1.jinja").read_text(encoding="utf-8")
 MAX_TEMPLATE_LENGTH = 100_000
 _Text = Annotated[str, Field(max_length=MAX_TEMPLATE_LENGTH)]
 _FILE_NAME = re.compile(r"[^\n{]{0,300}\.(jinja2?|j2|txt|md)", re.IGNORECASE)
@@ -68,9 +65,6 @@ class Prompt:
     withhold: tuple[str, ...] | list[str] | str = ()
     # Equal rules can set different fields, so prompts are compared by the fields that `told` sets.
     misstated: tuple[tuple[str, Any], ...] = field(init=False, default=())
-
-    FORMAT_1: ClassVar = ("template", "inputs")
-    __repr__ = stable_repr
 
     def __post_init__(self) -> None:
         if _FILE_NAME.fullmatch(self.template):  # It would be sent, and paid for, as the whole prompt.
@@ -138,7 +132,7 @@ class Prompt:
             The text that is sent.
         """
         stated = _compile(self.template)[1]
-        facts = {"needs": layout.needs > 1, "release_error": release_error_of(layout)}
+        facts = {"needs": layout.needs > 1, "release_error": layout.release_error}
         if unstated := [name for name, applies in facts.items() if applies and name not in stated]:
             raise InputError(
                 f"{self.name or 'the template'} does not use `{'` or `'.join(unstated)}`, so a model would "
@@ -237,15 +231,9 @@ class Case:
         return f"<div>{system}{images}{block(html.escape(self.text))}</div>"
 
 
-def release_error_of(layout: Layout) -> dict[str, float] | None:
-    """The standard deviations of x, vx and vz by name, or None if every throw is made exactly."""
-    deviations = layout.release_error or ()
-    return dict(zip(("x", "vx", "vz"), deviations, strict=True)) if any(deviations) else None
-
-
 def is_pressure_end(layout: Layout) -> bool:
     """Whether red needs more than one point or throws with an error. The model is then asked for `p_win`."""
-    return layout.needs > 1 or release_error_of(layout) is not None
+    return layout.needs > 1 or layout.release_error is not None
 
 
 def describe(case: Case) -> str:
@@ -322,7 +310,8 @@ def _render(prompt: Prompt, layout: Layout, config: Config, rules: Rules, *, ask
             rules=rules,
             wall_phase=only_if(config.oscillating_wall, phase, no_wall),
             needs=layout.needs,
-            release_error=release_error_of(layout),
+            release_error=layout.release_error
+            and dict(zip(("x", "vx", "vz"), layout.release_error, strict=True)),
             tolerance=TOLERANCE,
             pictures=prompt.inputs != "text",
             coordinates=coordinates,

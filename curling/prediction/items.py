@@ -14,7 +14,7 @@ from curling.game.layouts import MAX_NAME_LENGTH, Layout, Layouts, as_layouts
 from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot, as_configs
 from curling.harness.prompts import Case, Prompt, describe
-from curling.harness.results import case_of, position_json, rules_json
+from curling.harness.results import case_of, position_json, prompt_of, rules_json
 from curling.prediction.twins import find_twins, surface_cues
 from curling.solver import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
 from labkit.console import track
@@ -82,6 +82,7 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
     """Make a data set that asks, of each throw that a model made, whether it wins.
 
     Each item is one noul, `wins`, worded as in `prediction_items`. It does not say whose throw it is.
+    What the run's prompt misstated or withheld, the item does too.
 
     Args:
         results: The table from `run` or `load_results`. Only first attempts with a legal throw give an item.
@@ -103,7 +104,10 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
         if shot is None:
             continue
         _check_exact(layout, "Use curling.confidence(results) to see whether the model knows its chances.")
-        case, outcome = Case(layout, config, rules), simulate(layout, config, shot, rules=rules)
+        case, outcome = (
+            Case(layout, config, rules, prompt_of(row)),
+            simulate(layout, config, shot, rules=rules),
+        )
         thrower = {"thrower": row.model, "thrower_variant": row.variant, "cause": loss_cause(outcome)}
         samples.append(
             {

@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,8 @@ from loopback import chat, error
 from statsmodels.duration.survfunc import SurvfuncRight
 
 import curling
-from curling import Layout, Prompt, Stone
-from curling.harness import attempts, scripts
-from curling.plots import planning as planning_plots
-from labkit.errors import InputError
+from curling import InputError, Layout, Prompt, Stone
+from curling.harness import attempts
 
 # Yellow lies a metre from the button, out of the way of a draw.
 OPEN = Layout("open", [Stone("yellow", 1.0, 0.0)])
@@ -122,13 +119,11 @@ def test_adjust_wins_more_with_feedback(tmp_path):
     assert curling.wins_within(results)["low"].iloc[-1] > 0
 
 
-def test_adjust_reads_the_text_and_not_the_outcome():
+def test_adjust_moves_away_from_a_guard_that_it_is_told_it_hit(tmp_path):
     guarded = Layout("guarded", [Stone("yellow", 0.0, 0.0), Stone("red", 0.05, -4.0)])
-    first = curling.Turn(guarded, curling.Config())
-    outcome = curling.simulate(guarded, first.config, scripts.adjust(first, np.random.default_rng(0)))
-    past = attempts.lost_attempt(first, "feedback", "", None, outcome)
-    turn = replace(first, history=(replace(past, outcome=None),))
-    assert all(scripts.adjust(turn, np.random.default_rng(seed)).x < -0.5 for seed in range(10))
+    options = {"layouts": guarded, "groups": "G0", "repeats": 10, "attempts": 2, "progress": False}
+    second = curling.run("baseline/adjust", tmp_path, **options).groupby("arm")["x"].max()
+    assert second["feedback"] < -0.5 < second["control"]
 
 
 def table_of(cases):
@@ -136,7 +131,7 @@ def table_of(cases):
     rows = []
     for repeat, (layout, *arms) in enumerate(cases):
         case = {"model": "m", "variant": "default", "layout": layout, "group": "G0", "repeat": repeat}
-        for arm, marks in zip(attempts.ARMS, arms, strict=True):
+        for arm, marks in zip(("feedback", "control"), arms, strict=True):
             for attempt, mark in enumerate(marks, 1):
                 if attempt > 1 or arm == "feedback":
                     win = {"W": True, "L": False, "?": None}[mark]
@@ -178,7 +173,7 @@ def test_variants_are_kept_apart_and_a_run_without_a_control_has_no_gain():
     last = curling.wins_within(results).query("attempts == 2")
     assert last["feedback"].tolist() == [100, 0]
     assert last["gain"].isna().tolist() == [False, True]
-    assert len(planning_plots.attempt_curves(results).lines) == 4
+    assert len(curling.plots.attempt_curves(results).lines) == 4
 
 
 def test_cases_run_with_different_numbers_of_attempts_are_refused():
