@@ -8,14 +8,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import combinations
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, with_config
 
 from curling.game.rules import DEFAULT_RULES, TOLERANCE, Bounded, Mass, Rules, Share
 from labkit.errors import InputError, Number, check, checked, checking
 from labkit.files import StrPath, data_path, read_json, write_atomic
-from labkit.identity import stable_repr
 
 SCHEMA_VERSION = 1
 SHIPPED = ("standard", "hard", "pressure")
@@ -94,9 +93,6 @@ class Layout:
     family: _Name | None = None
     needs: _Points = 1
     release_error: _ReleaseError = None
-
-    FORMAT_1: ClassVar = ("id", "stones", "wall_phase", "family")
-    __repr__ = stable_repr
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from labkit.errors import InputError, Number, checked, checking
-from labkit.identity import stable_repr
 
 TIER_WEIGHTS = (0.1, 0.2, 0.3, 0.4)
 MIN_MASS, MAX_MASS = 1.0, 1000.0
@@ -58,9 +57,6 @@ class Config:
     low_wall: _Flag = False
     oscillating_wall: _Flag = False
     double: _Flag = False
-
-    FORMAT_1: ClassVar = ("mass", "low_wall", "oscillating_wall", "double")
-    __repr__ = stable_repr
 
     @property
     def group(self) -> str:
@@ -180,15 +176,6 @@ class Rules(BaseModel):
 
     second_delay: Annotated[Bounded, Field(ge=0.2, le=4)] = 2.0
     """The time from the first release to the second (s)."""
-
-    FORMAT_1: ClassVar = (
-        *("side_line", "release_line", "hog_line", "back_line", "ring_radii"),
-        *("stone_radius", "stone_mass", "friction", "gravity", "restitution", "parting_speed"),
-        *("x_max", "vx_max", "vz_min", "vz_max"),
-        *("low_wall_max_speed", "low_wall_restitution"),
-        *("wall_z", "wall_amplitude", "wall_period", "wall_length", "wall_radius", "wall_restitution"),
-        *("second_delay",),
-    )
 
     @model_validator(mode="after")
     def _is_playable(self) -> Self:
