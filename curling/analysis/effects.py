@@ -1,98 +1,63 @@
-"""What each switch does to a model, from pairs of cases that differ in that switch alone.
+"""Paired comparisons: a switch on against off, one model against another, and one run against the next.
 
-If either case of a pair is missing, the pair is left out. The layout is the unit of every interval and test.
+Both sides of a pair are the same layout. If either case is missing, the pair is left out.
 """
 
 import math
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
-from itertools import combinations
+from functools import cache
+from itertools import combinations, product
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field
+from scipy import special
 
 from curling.analysis.grid import (
+    ALL,
     FLIP,
+    SLICES,
+    SWITCHED_ON,
     Array,
+    Entry,
     Grid,
+    Mask,
+    Row,
+    bounds,
+    change_of,
+    head,
     known_mean,
-    named,
-    paired_groups,
-    switch_change,
+    layout_values,
+    measure,
     table,
-    tested,
-    valued,
-    with_interval,
+    weights,
 )
-from curling.analysis.scores import best_cells
-from curling.game.layouts import Layout
-from curling.game.physics import DRAWS, EndlessError, win_chance
-from curling.game.rules import GROUPS, SWITCHES, Config, Rules
-from curling.harness.results import PLAYED, case_of
-from curling.solver import NUDGE, legal
-from labkit.errors import InputError, check_count
-from labkit.stats import holm, mean_interval, ratio_interval
+from curling.game.rules import GROUPS, SWITCHES
+from labkit.errors import Count, InputError, Number, checked
+from labkit.stats import LEVEL, Estimate, holm, ratio_interval
 
-Play = Callable[[Layout, Config, Rules, Array], Array]
-_CASE, _SHOT = ["position", "rules", "group"], ["x", "vx", "vz"]
+_DIFFERENCE = "difference low high p p_holm layouts groups if_lost if_won measure"
+_CORNER_SIGNS = np.array([1.0, -1.0, -1.0, 1.0])  # Neither switch, the first, the second, and both.
+_MOST_LAYOUTS = 100_000
 
 
-def check_replayable(results: pd.DataFrame) -> pd.DataFrame:
-    """The results, if every row has what it takes to play it again and its value is what that gives."""
-    if "exact_win" in results:
-        raise InputError("this needs the exact results, not those from rescore_with_noise")
-    if results.reindex(columns=["status", "position", "rules"]).isna().any(axis=None):
-        raise InputError("this needs each row's throw and position; load them with curling.load_results")
-    return results
+@cache
+def paired_groups(switch: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The numbers of the eight groups that have the switch off, and of the same eight with it on."""
+    if switch not in SWITCHES:
+        raise InputError(f"{switch!r} is not a switch; they are {', '.join(SWITCHES)}")
+    configs, off = list(GROUPS.values()), np.flatnonzero(~SWITCHED_ON[switch])
+    return off, np.array([configs.index(replace(configs[number], **{switch: True})) for number in off])
 
 
-class Throws:
-    """The legal throws in some `valued` rows. A throw that several rows share is played once."""
-
-    def __init__(self, rows: pd.DataFrame) -> None:
-        answered = rows["value"].notna().to_numpy()
-        self._unplayed = np.where(answered, 0.0, np.nan)
-        self._played = rows["status"].isin(PLAYED).to_numpy() & answered
-        played = rows.loc[self._played, [*_CASE, *_SHOT, "status"]]
-        self._throw_of = played.groupby([*_CASE, *_SHOT], sort=False).ngroup().to_numpy()
-        distinct = played.drop_duplicates([*_CASE, *_SHOT])
-        self._shots = distinct[_SHOT].to_numpy(float)
-        listed = list(distinct.itertuples())
-        self._cases = [
-            (case_of(listed[numbers[0]])[:3], numbers)
-            for numbers in distinct.groupby(_CASE, sort=False, observed=True).indices.values()
-        ]
-        # Threads pay only where the simulator, which runs without the interpreter's lock, takes the time.
-        self._long = bool(rows["uncertain"].any())
-
-    def replay(self, play: Play, *, width: int = 0) -> Array:
-        """Call `play` with the throws of each case, and return what it gives for each row.
-
-        Args:
-            play: Gives one number per throw, or with `width` a row of that many.
-            width: How many numbers `play` gives per throw, if more than one.
-
-        Returns:
-            The numbers in the order of the rows. A reply with no legal throw has 0. A missing case has NaN,
-            and so has a throw whose replay never ends.
-        """
-        found = np.full((len(self._shots), width or 1), np.nan)
-
-        def fill(case: tuple[Layout, Config, Rules], numbers: np.ndarray) -> None:
-            try:
-                found[numbers] = play(*case, self._shots[numbers]).reshape(len(numbers), -1)
-            except EndlessError:
-                for alone in numbers[:, None] if len(numbers) > 1 else ():
-                    fill(case, alone)
-
-        with ThreadPoolExecutor(os.cpu_count() if self._long else 1) as pool:
-            list(pool.map(lambda batch: fill(*batch), self._cases))
-        values = np.repeat(self._unplayed[:, None], width or 1, axis=1)
-        values[self._played] = found[self._throw_of]
-        return values if width else values[:, 0]
+def switch_change(cells: Array, switch: str) -> Array:
+    """On minus off for each of the eight pairs, from an array whose last axis is the 16 groups."""
+    off, on = paired_groups(switch)
+    return cells[..., on] - cells[..., off]
 
 
 def paired_effects(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
@@ -106,9 +71,10 @@ def paired_effects(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame
         A row per model, variant and switch that has a pair, with these columns:
 
         - `effect`, `low`, `high`, `p`: the effect, its interval and its test.
-        - `p_holm`: p after Holm's correction. The rows of the mean are corrected apart from the others.
+        - `p_holm`: p after Holm's correction. Models, baselines and means are each corrected apart.
         - `layouts`, `pairs`, `lost`, `gained`: how many there are, and how many pairs changed each way.
-        - `if_lost`, `if_won`: the least and the most that the effect could be, given the missing cases.
+        - `if_lost`, `if_won`: the range from the least to the most that the missing cases could make of
+          the effect. It is stretched, if need be, to hold the effect of the answered pairs.
         - `no_throw_effect`: the part of the effect that comes from pairs in which a reply was truncated,
           unreadable, refused or out of bounds. It says nothing about the physics.
         - `best_effect`: the effect on the best known throw, or NaN if that is unknown.
@@ -118,55 +84,43 @@ def paired_effects(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame
     Example:
         >>> paired_effects(results, mean=True).query("switch == 'oscillating_wall'")
     """
-    grid = Grid(results)
-    entries, best, rows = grid.entries(mean), best_cells(grid), []
+    grid, rows = Grid(results), []
+    best = grid.best()
     for switch in SWITCHES:
-        (off, on), change = paired_groups(switch), switch_change(grid.rate, switch)
-        flips = _flips(grid, switch)
+        (off, on), flips = paired_groups(switch), _flips(grid, switch)
+        change, unthrown = switch_change(grid.rate, switch), no_throw_effect(grid, switch)
         effect, best_effect = known_mean(change), known_mean(switch_change(best, switch))
-        parts = {
-            "if_lost": known_mean(grid.least[..., on] - grid.most[..., off]),
-            "if_won": known_mean(grid.most[..., on] - grid.least[..., off]),
-            "no_throw_effect": no_throw_effect(grid, switch),
-            "best_effect": best_effect,
-        }
-        for number, whole in enumerate(entries):
-            if (entry := whole.having(effect)).members:
-                split = len(entry.having(best_effect).members) == len(entry.members)
-                own = mean_interval(entry.pool(effect - best_effect) if split else [], bound=1)
-                rows.append(
-                    {
-                        **grid.head(whole),
-                        **tested(entry.pool(effect), "effect"),
-                        **{name: entry.mean(values) for name, values in parts.items()},
-                        **named(own, "own"),
-                        **({} if split else {"best_effect": np.nan}),
-                        "switch": switch,
-                        "pairs": np.count_nonzero(~np.isnan(change[entry.members])),
-                        "lost": np.count_nonzero(flips[entry.members] < 0),
-                        "gained": np.count_nonzero(flips[entry.members] > 0),
-                        "models": len(entry.members),
-                        "entry": number,
-                    }
-                )
-    rows.sort(key=lambda row: row["entry"])
-    added = "if_lost if_won no_throw_effect best_effect own own_low own_high"
-    columns = f"model variant switch effect low high p p_holm layouts pairs lost gained {added}"
-    frame = table(rows, columns + " models" * mean, f"effect low high {added} own_effect")
-    if mean:  # Asking for the mean must not change what is said of any one model.
-        is_mean = np.array([row["entry"] >= len(grid.players) for row in rows], bool)
-        frame["p_holm"] = frame["p"].groupby(is_mean).transform(holm)
-    return frame.rename(columns={"own": "own_effect"})
+        least = known_mean(grid.least[..., on] - grid.most[..., off])
+        most = known_mean(grid.most[..., on] - grid.least[..., off])
+        for order, whole in enumerate(grid.entries(mean)):
+            entry = whole.having(effect)
+            if not (members := list(entry.members)):
+                continue
+            row = {
+                **head(whole),
+                "switch": switch,
+                "effect": entry.change(effect),
+                "pairs": np.count_nonzero(~np.isnan(change[members])),
+                "lost": np.count_nonzero(flips[members] < 0),
+                "gained": np.count_nonzero(flips[members] > 0),
+                "no_throw_effect": entry.change(unthrown).value,
+                "models": len(members),
+                "order": order,
+            }
+            if entry.having(best_effect) == entry:
+                own = entry.change(effect - best_effect)
+                row |= {"best_effect": entry.change(best_effect).value, "own_effect": own.value, "own": own}
+            rows.append(row | bounds(row["effect"], entry.change(least), entry.change(most)))
+    columns = "model variant switch effect low high p p_holm layouts pairs lost gained if_lost if_won"
+    columns += " no_throw_effect best_effect own_effect own_low own_high"
+    return table(sorted(rows, key=lambda row: row["order"]), f"{columns} models" if mean else columns)
 
 
 def no_throw_effect(grid: Grid, switch: str) -> Array:
     """For each player and layout, the part of the effect from pairs in which a reply had no legal throw."""
-    status = grid.rows.reindex(columns=["status"])["status"]
-    thrown = grid.means((status.isin(PLAYED) | status.isna()).to_numpy(float))
-    off, on = paired_groups(switch)
+    (off, on), unthrown = paired_groups(switch), grid.means(~grid.rows["thrown"])
     # A pair changes by the whole value of one throw if its other reply has none.
-    gained, lost = grid.rate[..., on] * (1 - thrown[..., off]), grid.rate[..., off] * (1 - thrown[..., on])
-    return known_mean(gained - lost)
+    return known_mean(grid.rate[..., on] * unthrown[..., off] - grid.rate[..., off] * unthrown[..., on])
 
 
 def flipped_cases(results: pd.DataFrame, switch: str) -> pd.DataFrame:
@@ -177,26 +131,35 @@ def flipped_cases(results: pd.DataFrame, switch: str) -> pd.DataFrame:
         switch: "mass", "low_wall", "oscillating_wall" or "double".
 
     Returns:
-        The columns model, variant, layout, group_off, group_on, change ("lost" or "gained"), off, on, missing
-        and incomplete. `off` and `on` are from 0 to 1: the share of repeats won, or the chance of winning.
-        Under a release error, only a change of at least 0.05 is listed.
+        The columns model, variant, layout, group_off, group_on, change ("lost" or "gained"), off, on, thrown
+        (whether every reply of the pair was a legal throw), missing and incomplete. `off` and `on` are from
+        0 to 1: the share of repeats won, or the chance of winning. Under a release error, only a change of
+        at least 0.05 is listed.
     """
-    grid = Grid(results)
+    grid, rows = Grid(results), []
     (off, on), flips = paired_groups(switch), _flips(grid, switch)
-    heads, ids, names = [grid.head(e) for e in grid.entries()], grid.by_layout("layout"), list(GROUPS)
-    rows = (
-        {
-            **heads[player],
-            "layout": ids[layout],
-            "group_off": names[off[pair]],
-            "group_on": names[on[pair]],
-            "change": "lost" if flips[player, layout, pair] < 0 else "gained",
-            "off": grid.rate[player, layout, off[pair]],
-            "on": grid.rate[player, layout, on[pair]],
-        }
-        for player, pair, layout in np.argwhere(flips.swapaxes(1, 2))
-    )
-    return table(rows, "model variant layout group_off group_on change off on")
+    ids, names, thrown = grid.by_layout("layout"), list(GROUPS), grid.means(grid.rows["thrown"])
+    for player, pair, layout in np.argwhere(flips.swapaxes(1, 2)):
+        rows.append(
+            {
+                **head(grid.players[player]),
+                "layout": ids[layout],
+                "group_off": names[off[pair]],
+                "group_on": names[on[pair]],
+                "change": "lost" if flips[player, layout, pair] < 0 else "gained",
+                "off": grid.rate[player, layout, off[pair]],
+                "on": grid.rate[player, layout, on[pair]],
+                "thrown": thrown[player, layout, [off[pair], on[pair]]].min() == 1,
+            }
+        )
+    return table(rows, "model variant layout group_off group_on change off on thrown")
+
+
+def _flips(grid: Grid, switch: str) -> Array:
+    """For each pair, -1 if it was lost, 1 if it was gained, and otherwise 0."""
+    change = np.nan_to_num(switch_change(grid.rate, switch))
+    uncertain = grid.totals(grid.rows["uncertain"]).any(axis=-1, keepdims=True)
+    return np.sign(change) * (abs(change) >= np.where(uncertain, FLIP - 1e-9, 1e-9))
 
 
 def interactions(results: pd.DataFrame) -> pd.DataFrame:
@@ -218,210 +181,237 @@ def interactions(results: pd.DataFrame) -> pd.DataFrame:
         - `layouts`, `missing`, `incomplete`: as in `leaderboard`.
     """
     grid, rows = Grid(results), []
-    for entry, rate in zip(grid.entries(), grid.rate, strict=True):
-        for switch, other in combinations(SWITCHES, 2):
-            if not np.isnan(corners := corner_rates(rate, switch, other)).all():
-                ratio = ratio_interval(corners, CORNER_SIGNS)
-                rows.append(
-                    {
-                        **grid.head(entry),
-                        **dict(zip(("ratio", "ratio_low", "ratio_high", "ratio_p"), ratio, strict=False)),
-                        **tested(corners @ CORNER_SIGNS, "interaction", bound=2),
-                        "switch": switch,
-                        "other": other,
-                    }
-                )
-    columns = "model variant switch other ratio ratio_low ratio_high ratio_p ratio_p_holm"
-    return table(rows, f"{columns} interaction low high p p_holm layouts", "interaction low high")
+    for (player, rate), (switch, other) in product(
+        zip(grid.players, grid.rate, strict=True), combinations(SWITCHES, 2)
+    ):
+        groups = [np.intersect1d(a, b) for b in paired_groups(other) for a in paired_groups(switch)]
+        cells = rate[
+            :, np.array(groups)
+        ]  # Layouts, by the four corners, by the settings of the other switches.
+        corners = known_mean(np.where(np.isnan(cells).any(axis=1, keepdims=True), np.nan, cells))
+        if not np.isnan(corners).all():
+            ratio = ratio_interval(corners, _CORNER_SIGNS, wins=not player.chances)
+            points = change_of(corners @ _CORNER_SIGNS, player.chances, bound=2)
+            rows.append(
+                {**head(player), "switch": switch, "other": other, "ratio": ratio, "interaction": points}
+            )
+    return table(
+        rows, "model variant switch other ratio* ratio_p ratio_p_holm interaction low high p p_holm layouts"
+    )
 
 
-CORNER_SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
-
-
-def corner_rates(cells: Array, switch: str, other: str) -> Array:
-    """Each layout's rate with neither switch, with `switch`, with `other` and with both, on matched cases."""
-    first, second = paired_groups(switch), paired_groups(other)
-    groups = [np.intersect1d(a, b) for b in second for a in first]
-    corners = np.stack([cells[..., numbers] for numbers in groups], axis=-2)
-    return known_mean(np.where(np.isnan(corners).any(axis=-2, keepdims=True), np.nan, corners))
-
-
-def _flips(grid: Grid, switch: str) -> Array:
-    """For each pair, -1 if it was lost, 1 if it was gained, and otherwise 0."""
-    change = np.nan_to_num(switch_change(grid.rate, switch))
-    uncertain = grid.totals(grid.rows["uncertain"]).any(axis=-1, keepdims=True)
-    return np.sign(change) * (abs(change) >= np.where(uncertain, FLIP - 1e-9, 1e-9))
-
-
-SAMPLES = 200
-PHASES = 12
-SWITCH_DRAWS, PHASE_DRAWS = 256, 64  # The release errors behind each replay.
-
-
-def adaptation(results: pd.DataFrame, *, switches: Sequence[str] = tuple(SWITCHES)) -> pd.DataFrame:
-    """Split each switch's effect into what ignoring the switch would cost and what the model won back.
-
-    Each throw is replayed with the switch the other way. Every part is a mean over all pairs, since a noisy
-    player also loses throws that the replay would have won.
+def model_differences(results: pd.DataFrame) -> pd.DataFrame:
+    """Compare every two models or variants that answered a case in common.
 
     Args:
         results: The table from `run` or `load_results`.
-        switches: The switches to split.
 
     Returns:
-        A row per model, variant and switch. These columns are in points, and the middle four also have a
-        `_low` and a `_high`:
+        A row per two models, with the one that is ahead as `model` and `variant`, the one behind as `other`
+        and `other_variant`, and these columns:
 
-        - `effect`: as in `paired_effects`. It is `ignored` plus `adapted`.
-        - `ignored`: what the switch-off throws gain or lose when they are replayed with the switch on.
-        - `adapted`: how much better the switch-on throws do than that replay.
-        - `reverse`: how much better the switch-on throws do than the switch-off ones when both are played
-          with the switch off. Above zero, the model simply threw better when the switch was on.
-        - `specific`: `adapted`, less any gain in `reverse`. Above zero, the model planned for the switch.
-        - `no_throw_effect`: as in `paired_effects`. A reply with no legal throw loses in every replay.
-
-        The other columns are layouts, missing and incomplete.
+        - `difference`: the lead on the cases that both answered. `measure` says in what: the score if they
+          share all 16 groups, and otherwise the plain mean over those that they share.
+        - `if_lost`, `if_won`: the lead if `model` lost its missing cases and `other` won its own, and the
+          reverse. The range is stretched, if need be, to hold `difference`.
+        - `low`, `high`, `p`, `p_holm`: an interval and a test that hold at both of these bounds. The rows
+          with a baseline are corrected apart from those between models.
+        - `layouts`, `groups`: how many both answered.
+        - `missing`, `incomplete`: as in `leaderboard`, for the two together.
 
     Example:
-        >>> adaptation(results, switches=["oscillating_wall"])[["model", "ignored", "adapted", "specific"]]
+        >>> model_differences(results).query("p_holm < 0.05")
     """
-    grid = Grid(check_replayable(results))
-    throws, own, rows = Throws(grid.rows), _own_cells(grid, SWITCH_DRAWS), []
-    for switch in [switches] if isinstance(switches, str) else switches:
-        off, on = paired_groups(switch)
-        flipped = grid.means(throws.replay(partial(_flipped, switch)))
-        changes = np.array(
-            [
-                switch_change(grid.rate, switch),
-                own[..., on] - flipped[..., off],
-                flipped[..., on] - own[..., off],
-            ]
-        )
-        effect, adapted, reverse = known_mean(np.where(np.isnan(changes).any(axis=0), np.nan, changes))
-        unthrown = no_throw_effect(grid, switch)
-        for entry in grid.entries():
-            if entry.having(effect).members:
-                parts = {"ignored": effect - adapted, "adapted": adapted, "reverse": reverse}
-                found = {name: mean_interval(entry.pool(values), bound=1) for name, values in parts.items()}
-                # The lesser of two figures is above zero only if both are, so it takes the lesser limits.
-                net = mean_interval(entry.pool(adapted - reverse), bound=2)
-                row = grid.head(entry) | named(np.minimum(found["adapted"], net), "specific")
-                for name, estimate in found.items():
-                    row |= named(estimate, name)
-                means = {"effect": entry.mean(effect), "no_throw_effect": entry.mean(unthrown)}
-                rows.append({**row, **means, "switch": switch, "layouts": net.n})
-    split, added = with_interval("ignored", "adapted"), with_interval("reverse", "specific")
-    columns = f"model variant switch effect {split} layouts {added} no_throw_effect"
-    frame = table(rows, columns, f"effect {split} {added} no_throw_effect")
-    return frame.sort_values(["model", "variant"], kind="stable", ignore_index=True)
+    grid = Grid(results)
+    return table(leads(grid, grid.players), f"model variant other other_variant {_DIFFERENCE}")
 
 
-def wall_timing(results: pd.DataFrame, *, phases: int = PHASES) -> pd.DataFrame:
-    """Tell timing the oscillating wall from steering around it, by replaying throws at other phases.
+def rank_ranges(results: pd.DataFrame) -> pd.DataFrame:
+    """Give the ranks that the data leave open for each model.
+
+    One model is above another only if their difference stands at 5% after Holm's correction, whatever the
+    missing cases were. A model with no score has no rank and takes none, and nor does a baseline unless
+    every player is one.
 
     Args:
         results: The table from `run` or `load_results`.
-        phases: How many other phases to try, evenly spaced around the wall's swing.
 
     Returns:
-        A row per model and variant that played with the wall on, with these columns in points:
-
-        - `true_phase`, `other_phases`: the win rate of the wall-on throws as played, and at the other phases.
-        - `timing`, `timing_low`, `timing_high`: their difference. Above zero, the model timed the wall.
-        - `steering`, `steering_low`, `steering_high`: how much better the wall-on throws do at the other
-          phases than the wall-off throws do there. Above zero, the model chose lanes that the wall seldom
-          reaches. It is NaN if there are no pairs.
-
-        The other columns are layouts, missing and incomplete.
+        The columns model, variant, best_rank, worst_rank, missing and incomplete.
     """
-    check_count("phases", phases, 360)
-
-    def elsewhen(layout: Layout, config: Config, rules: Rules, shots: Array) -> Array:
-        return np.mean(
-            [_chances(PHASE_DRAWS, other, config, rules, shots) for other in _shifted(layout, phases)], 0
-        )
-
-    grid = Grid(check_replayable(results))
-    (off, on), names = paired_groups("oscillating_wall"), np.array(list(GROUPS))
-    walled = grid.rows.assign(group=grid.rows["group"].replace(dict(zip(names[off], names[on], strict=True))))
-    others = grid.means(Throws(walled).replay(elsewhen))
-    gain = (_own_cells(grid, PHASE_DRAWS) - others)[..., on]
-    true, timing = known_mean(np.where(np.isnan(gain), np.nan, grid.rate[..., on])), known_mean(gain)
-    steering = known_mean(switch_change(others, "oscillating_wall"))
-    rows = [
-        {
-            **grid.head(entry),
-            **named(mean_interval(entry.pool(timing), bound=1), "timing"),
-            **named(mean_interval(entry.pool(steering), bound=1), "steering"),
-            "true_phase": entry.mean(true),
-            "other_phases": max(entry.mean(true - timing), 0.0),
-            "layouts": np.count_nonzero(~np.isnan(entry.pool(true))),
-        }
-        for entry in grid.entries()
-        if entry.having(true).members
-    ]
-    in_points = f"true_phase other_phases {with_interval('timing', 'steering')}"
-    return table(rows, f"model variant {in_points} layouts", in_points)
+    grid = Grid(results)
+    ranked = [model for model in grid.models if grid.overall(model)[1].all()]
+    pairs = leads(grid, ranked)
+    corrected = holm([pair["difference"].p for pair in pairs])
+    clear = [pair for pair, p in zip(pairs, corrected, strict=True) if p < 1 - LEVEL]
+    rows = {player: head(player) for player in grid.players}
+    for model in ranked:
+        rows[model]["best_rank"] = 1 + sum(pair["behind"] == model for pair in clear)
+        rows[model]["worst_rank"] = len(ranked) - sum(pair["ahead"] == model for pair in clear)
+    ranks = table(rows.values(), "model variant best_rank worst_rank")
+    ranks = ranks.astype({"best_rank": "Int64", "worst_rank": "Int64"})
+    return ranks.sort_values(["best_rank", "worst_rank"], kind="stable", ignore_index=True)
 
 
-def rescore_with_noise(
-    results: pd.DataFrame, *, noise: Sequence[float] = NUDGE, samples: int = SAMPLES, seed: int = 0
+def leads(grid: Grid, players: Sequence[Entry]) -> list[Row]:
+    """The rows of `model_differences` among these players, with the entries `ahead` and `behind`."""
+    rows = []
+    for pair in combinations(players, 2):
+        for ahead, behind in pair, pair[::-1]:
+            row = head(ahead, behind)
+            found = _difference(_bounded(grid, ahead), _bounded(grid, behind), ALL, row["chances"])
+            if found and found["difference"].value >= 0:
+                names = {"other": behind.model, "other_variant": behind.variant}
+                rows.append({**row, **found, **names, "ahead": ahead, "behind": behind})
+                break
+    return rows
+
+
+def compare_runs(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """Measure what changed between two runs of the same models, overall and in each slice.
+
+    Only the layouts and groups that are in both runs count, and two layouts match only if their stones do.
+
+    Args:
+        before: The results of one run.
+        after: The results of another. If each run holds just one model, their names may differ.
+
+    Returns:
+        The columns model, variant_before, variant_after and part, then those of `model_differences` from
+        `difference` on. The difference is `after` minus `before`, in the `measure` that the row names.
+    """
+    old, new, rows = Grid(before), Grid(after), []
+    shared = old.positions.intersection(new.positions)
+    for was, now in product(old.players, new.players):
+        renamed = len(old.models) == len(new.models) == 1 and (was, now) == (*old.models, *new.models)
+        if was.model != now.model and not renamed:
+            continue
+        row = head(was, now) | {"variant_before": was.variant, "variant_after": now.variant}
+        if was.model != now.model:
+            row["model"] = f"{was.model} to {now.model}"
+        first = _bounded(new, now)[:, new.positions.get_indexer(shared)]
+        second = _bounded(old, was)[:, old.positions.get_indexer(shared)]
+        for part, groups in {"overall": ALL, **SLICES}.items():
+            if found := _difference(first, second, groups, row["chances"]):
+                rows.append({**row, **found, "part": part})
+    if not rows:
+        raise InputError("the two runs have no model that answered the same layout and group in both")
+    return table(rows, f"model variant_before variant_after part {_DIFFERENCE}")
+
+
+def _bounded(grid: Grid, player: Entry) -> Array:
+    """A player's cells as they were answered, with the missing cases lost, and with them won."""
+    return np.array([cells[player.members[0]] for cells in (grid.rate, grid.least, grid.most)])
+
+
+def _difference(first: Array, second: Array, groups: Mask, chances: bool) -> Row:
+    """The columns of one `_bounded` player minus another, or none if they share no case in these groups."""
+    changes = first - second[[0, 2, 1]]
+    groups = groups & ~np.isnan(changes[0]).all(axis=0)
+    if not groups.any():
+        return {}
+    seen, worst, best = (change_of(values, chances) for values in layout_values(changes, weights(groups)))
+    # A provider may fail on just the cases that a model would lose, so the claim must hold at both bounds.
+    values, lows, highs, ps, _ = np.transpose([seen, worst, best])
+    p = ps.max() if len(set(np.sign(values))) == 1 else np.maximum(ps.max(), 1)
+    return {
+        "difference": Estimate(seen.value, lows.min(), highs.max(), p, seen.n),
+        "groups": int(groups.sum()),
+        "measure": measure(groups),
+        **bounds(seen, worst, best),
+    }
+
+
+@checked
+def sample_size(
+    results: pd.DataFrame,
+    difference: Annotated[Number, Field(gt=0, le=100)],
+    *,
+    power: Annotated[Number, Field(ge=0.5, lt=1)] = 0.8,
+    repeats: Annotated[list[Count], Field(min_length=1)] | tuple[Count, ...] = (1, 2, 4, 8),
 ) -> pd.DataFrame:
-    """Replace each result by the chance that the throw wins when it is made imperfectly.
+    """Estimate how many layouts it takes to detect a difference at 5%, if they vary as they did in this run.
 
-    Every throw gets the same errors, and a disturbed throw is kept within the bounds. On a layout with a
-    release error, the noise is added to that error and follows its rules: the fixed errors, and no bounds.
+    A run that wins or loses nearly every case hardly varies, but one with a real difference would. The advice
+    then assumes the costliest case, in which the difference comes from a few layouts that flip entirely.
 
     Args:
-        results: The table from `run` or `load_results`.
-        noise: The standard deviations of x, vx and vz.
-        samples: How many times each throw is played. Under a release error, at most 4,096 are used.
-        seed: The seed of the errors.
+        results: A pilot run, as the table from `run` or `load_results`.
+        difference: The size of the difference, in points.
+        power: The chance of detecting it, without any correction for multiple comparisons.
+        repeats: The numbers of repeats to advise on. Only a run that has repeats can tell what they save, so
+            any other run gets advice for one.
 
     Returns:
-        The results with that chance as `win` and `win_chance`, the original `win` as `exact_win`, and no
-        `best_chance` or `stated_chance`, since those were for another game. A lucky win has a low chance.
+        The columns model, variant, contrast (a switch, or "vs" and another model), repeats, layouts_needed,
+        note, missing and incomplete. The note says when the advice rests on that assumption, or why there
+        is none.
 
     Example:
-        >>> leaderboard(rescore_with_noise(results))
+        >>> sample_size(results, difference=5)
     """
-    check_count("samples", samples, 100_000)
-    if len(noise) != 3 or not all(0 <= size < math.inf for size in noise):
-        raise InputError(f"noise must be three standard deviations, for x, vx and vz, not {noise!r}")
-    errors = np.random.default_rng(seed).normal(0, noise, (samples, 3))
-
-    def shaken(layout: Layout, config: Config, rules: Rules, shots: Array) -> Array:
-        if layout.release_error:
-            shakier = replace(layout, release_error=tuple(np.hypot(layout.release_error, noise).tolist()))
-            return _chances(min(samples, DRAWS) if any(noise) else DRAWS, shakier, config, rules, shots)
-        disturbed = legal(shots[:, None] + errors, rules).reshape(-1, 3)
-        return _chances(1, layout, config, rules, disturbed).reshape(-1, samples).mean(axis=1)
-
-    chance = Throws(valued(check_replayable(results))).replay(shaken)
-    return results.assign(
-        exact_win=results["win"], win=chance, win_chance=chance, best_chance=np.nan, stated_chance=np.nan
-    )
-
-
-def _chances(draws: int, layout: Layout, config: Config, rules: Rules, shots: Array) -> Array:
-    return win_chance(layout, config, shots, rules=rules, threads=1, draws=draws)
-
-
-def _flipped(switch: str, layout: Layout, config: Config, rules: Rules, shots: Array) -> Array:
-    return _chances(
-        SWITCH_DRAWS, layout, replace(config, **{switch: not getattr(config, switch)}), rules, shots
-    )
+    grid, rows = Grid(results), []
+    # The variance between the repeats of a cell is luck, which more repeats would average away.
+    by_cell = grid.rows.groupby(["cell", "repeat"])["value"].mean().groupby("cell")
+    luck, counts = (grid.means(grid.rows["cell"].map(column)) for column in (by_cell.var(), by_cell.count()))
+    for players, contrast, values, group_weights in _contrasts(grid):
+        row, members = head(*players), [player.members[0] for player in players]
+        repeated = bool((counts[members] > 1).any(axis=(1, 2)).all())
+        single, as_run = (
+            np.nansum(known_mean(part[members], axis=1) * group_weights**2) if repeated else 0
+            for part in (luck, luck / counts)
+        )
+        values = values[~np.isnan(values)]
+        for count in repeats if repeated else (1,):
+            needed, note = math.nan, "the run has fewer than two layouts"
+            if len(values) > 1:
+                variance = max(values.var(ddof=1) - as_run, 0) + single / count
+                needed, note = _advice(values, variance, difference / 100, power, row["chances"])
+            rows.append(
+                {**row, "contrast": contrast, "repeats": count, "layouts_needed": needed, "note": note}
+            )
+    frame = table(rows, "model variant contrast repeats layouts_needed note")
+    return frame.astype({"layouts_needed": "Int64"})
 
 
-@lru_cache(maxsize=256)
-def _shifted(layout: Layout, phases: int) -> list[Layout]:
-    shifts = math.tau * np.arange(1, phases + 1) / (phases + 1)
-    return [replace(layout, wall_phase=(layout.wall_phase + shift) % math.tau) for shift in shifts]
+def _contrasts(grid: Grid) -> Iterator[tuple[tuple[Entry, ...], str, Array, Array]]:
+    """For each contrast: its players, its name, one value per layout, and the weight of each group."""
+    rates = dict(zip(grid.players, grid.rate, strict=True))
+    for player, switch in product(grid.players, SWITCHES):
+        change = switch_change(rates[player], switch)
+        if (used := ~np.isnan(change).all(axis=0)).any():
+            groups = np.isin(range(len(GROUPS)), np.array(paired_groups(switch))[:, used])
+            yield (player,), switch, known_mean(change), groups / used.sum()
+    for first, second in combinations(grid.players, 2):
+        change = rates[first] - rates[second]
+        if (shared := weights(~np.isnan(change).all(axis=0))).any():
+            name = second.model if second.variant == first.variant else f"{second.model} ({second.variant})"
+            yield (first, second), f"vs {name}", layout_values(change, shared), shared
 
 
-def _own_cells(grid: Grid, draws: int) -> Array:
-    """The grid's rates, with every chance recomputed from as many errors as a replay has."""
-    values, uncertain = grid.value.copy(), grid.rows["uncertain"].to_numpy()
-    if uncertain.any():
-        values[uncertain] = Throws(grid.rows[uncertain]).replay(partial(_chances, draws))
-    return grid.means(values)
+def _advice(values: Array, variance: float, size: float, power: float, chances: bool) -> tuple[float, str]:
+    """The layouts that the paired test needs, by the normal approximation, and a note."""
+    added, note = 0, ""
+    if not chances or variance < 1e-12:
+        # Layouts that change by about `step` cannot average `size` with less variance than `least`. One that
+        # flips entirely is added to those seen, and decides the step where next to nothing changed.
+        step = (np.sum(values**2) + 1) / (np.sum(abs(values)) + 1)
+        least = size * (step - size)
+        if least > variance and np.sum(abs(values)) < 1:
+            note = "hardly a pair differed, so this assumes that whole layouts flip"
+        variance, added = max(variance, least), 2  # The test of wins adds one layout at each bound.
+
+    def enough(n: int) -> bool:
+        threshold = special.stdtrit(n - 1, (1 + LEVEL) / 2) * math.sqrt(n * variance + added)
+        return n * size >= threshold + special.ndtri(power) * math.sqrt(n * variance)
+
+    needed = bisect_left(range(_MOST_LAYOUTS + 1), True, lo=2, key=enough)
+    return (needed, note) if needed <= _MOST_LAYOUTS else (math.nan, f"more than {_MOST_LAYOUTS:,} layouts")
+
+
+def __getattr__(name):  # type: ignore
+    import curling
+
+    if name in ("adaptation", "wall_timing", "rescore_with_noise"):
+        return getattr(curling, name)
+    raise AttributeError(name)

@@ -1,63 +1,57 @@
-"""Results as one array of players by layouts by groups: the shape that every interval is computed from.
+"""Results as one array of players by layouts by groups, from which every table is built.
 
-A *player* is a model in one variant. Repeats are averaged within a cell, so a layout counts once however
-often it was asked.
+A *player* is a model in one variant. Its repeats and phases of a case are averaged in one *cell*. Each
+analysis reduces the cells to one value per layout, so a layout counts once however often it was asked.
 """
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from curling.game.rules import GROUPS, SWITCHES, TIER_WEIGHTS
+from curling.game.rules import GROUPS, SWITCHES, TIER_WEIGHTS, Rules
+from curling.harness.results import PLAYED
 from labkit.errors import InputError
 from labkit.models import BASELINE_PREFIX
-from labkit.stats import holm, mean_interval
+from labkit.stats import Estimate, holm, mean_interval, paired_interval, rate_interval
+from labkit.tables import counted
 
 Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Row = dict[str, Any]
+Player = tuple[str, str]
+
+PLAYER = ["model", "variant"]
+MEAN = "mean of models"
+FLIP = 0.05  # Under a release error, a pair counts as lost or gained if its chance changes by this much.
+
+# Each part of the benchmark is a mask over the 16 groups.
+_CONFIGS = pd.DataFrame([{**vars(config), "tier": config.tier} for config in GROUPS.values()])
+ALL = np.ones(len(GROUPS), bool)
+TIERS = {f"T{tier}": np.array(_CONFIGS["tier"] == tier) for tier in range(len(TIER_WEIGHTS))}
+SWITCHED_ON = {name: np.array(_CONFIGS[name]) for name in SWITCHES}
+SLICES = {"basic planning": TIERS["T0"]} | {SWITCHES[name].slice: on for name, on in SWITCHED_ON.items()}
+PARTS = {"group": dict(zip(GROUPS, np.diag(ALL), strict=True)), "tier": TIERS, "slice": SLICES}
+_SCORE = np.array(TIER_WEIGHTS) @ np.array([tier / tier.sum() for tier in TIERS.values()])
+
+_OPTIONAL = {"variant": "default", "repeat": 1, "attempt": 1, "layout_set": "", "phase": np.nan}
+_OPTIONAL |= {"rules": "{}", "differences": "{}"}
+# The differences from the defaults that change the task. The others are a player's own settings.
+_TASK = {"template", "wording", "inputs", "system", "withhold", *Rules.model_fields}
 
 
-def _having(name: str, value: object) -> Array:
-    """Equal weights on the groups whose attribute `name` has this value."""
-    chosen = np.array([getattr(config, name) == value for config in GROUPS.values()])
-    return chosen / chosen.sum()
+def weights(groups: Mask) -> Array:
+    """The score's weights if all 16 groups are there, and otherwise those of the plain mean."""
+    return _SCORE if groups.all() else groups / max(groups.sum(), 1)
 
 
-TIERS = {f"T{tier}": _having("tier", tier) for tier in range(len(TIER_WEIGHTS))}
-SLICES = {
-    "basic planning": TIERS["T0"],
-    **{switch.slice: _having(name, True) for name, switch in SWITCHES.items()},
-}
-SCORE: Array = np.array(TIER_WEIGHTS) @ np.array(list(TIERS.values()))
-PARTS = {"group": {name: _having("group", name) for name in GROUPS}, "tier": TIERS, "slice": SLICES}
-
-
-@cache
-def paired_groups(switch: str) -> tuple[Indices, Indices]:
-    """The numbers of the eight groups that have the switch off, and of the same eight with it on."""
-    if switch not in SWITCHES:
-        raise InputError(f"{switch!r} is not a switch; they are {', '.join(SWITCHES)}")
-    configs = list(GROUPS.values())
-    off = [number for number, config in enumerate(configs) if not getattr(config, switch)]
-    return np.array(off), np.array([configs.index(replace(configs[n], **{switch: True})) for n in off])
-
-
-def switch_change(cells: Array, switch: str) -> Array:
-    """On minus off for each of the eight pairs, from an array whose last axis is the 16 groups."""
-    off, on = paired_groups(switch)
-    return cells[..., on] - cells[..., off]
-
-
-def restricted(weights: Array, present: NDArray[np.bool_]) -> Array:
-    """The weights of the groups that are present, scaled to sum to 1. All are zero if there is none."""
-    kept = weights * present
-    return kept / (kept.sum() or 1)
+def measure(groups: Mask) -> str:
+    """What a figure with those `weights` is called."""
+    return "score" if groups.all() else f"mean of {counted(int(groups.sum()), 'group')}"
 
 
 def known_mean(values: Array, axis: int = -1, *, keepdims: bool = False) -> Array:
@@ -67,78 +61,83 @@ def known_mean(values: Array, axis: int = -1, *, keepdims: bool = False) -> Arra
 
 
 def layout_values(cells: Array, weights: Array) -> Array:
-    """Reduce an array of (..., layouts, groups) to one value per layout.
-
-    With no case missing, that is the layout's weighted score. In general, the mean of the values is the
-    weighted mean of the groups' rates, and their spread gives its standard error. A layout with no result
-    has NaN, and so has every layout if a weighted group has no result.
-    """
-    cells, weights = cells[..., weights > 0], weights[weights > 0]
-    known = ~np.isnan(cells)
-    present, means = known.max(axis=-1, keepdims=True, initial=False), known_mean(cells, -2, keepdims=True)
+    """Each layout's weighted sum over the last axis. It is NaN throughout if a weighted column is empty."""
+    cells, weights = cells[..., weights != 0], weights[weights != 0]
+    known, means = ~np.isnan(cells), known_mean(cells, -2, keepdims=True)
+    present = known.any(axis=-1, keepdims=True)
+    # A missing cell takes its column's mean, and the other cells spread further to make up for it. So the
+    # values average to the weighted sum of the columns' means, and their spread gives its standard error.
     scale = present.sum(axis=-2, keepdims=True) / np.maximum(known.sum(axis=-2, keepdims=True), 1)
-    return np.where(present[..., 0], (means + np.where(known, cells - means, 0) * scale) @ weights, np.nan)
+    filled = means + np.where(known, cells - means, 0) * scale
+    return np.where(present[..., 0], filled @ weights, np.nan)
 
 
-Player = tuple[str, str]
-PLAYER = ["model", "variant"]
-MEAN = "mean of models"
-_PROMPT_PARTS = ("template=", "inputs=", "system=")  # The parts of a variant that change what is asked.
+def rate_of(values: ArrayLike, chances: bool, layouts: ArrayLike | None = None) -> Estimate:
+    """The mean of chances or of wins, in points."""
+    found = mean_interval(values, layouts, within=(0, 1)) if chances else rate_interval(values, layouts)
+    return in_points(found)
+
+
+def change_of(
+    values: ArrayLike, chances: bool, layouts: ArrayLike | None = None, bound: float = 1
+) -> Estimate:
+    """The mean of paired differences of chances or of wins, none larger than `bound`, in points."""
+    if chances:
+        return in_points(mean_interval(values, layouts, within=(-bound, bound)))
+    return in_points(paired_interval(values, layouts, bound=bound))
+
+
+def in_points(estimate: Estimate) -> Estimate:
+    """The estimate times 100, without the errors of arithmetic or a minus before zero."""
+    value, low, high = (round(100 * number, 10) + 0.0 for number in estimate[:3])
+    return estimate._replace(value=value, low=low, high=high)
 
 
 def numbers(rows: pd.DataFrame, name: str) -> Array:
     """A column as floats, with NaN for a null. A column that the table lacks is all NaN."""
-    if name not in rows:
-        return np.full(len(rows), np.nan)
     try:
-        return rows[name].to_numpy(float, na_value=np.nan)
+        return rows.reindex(columns=[name])[name].to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         raise InputError(f"the column {name!r} must hold numbers, true or false, or nulls") from None
 
 
 def valued(results: pd.DataFrame) -> pd.DataFrame:
-    """The rows with defaults for the optional columns, and with the columns `value` and `uncertain`.
-
-    A row is uncertain if it has a release error, and then its value is `win_chance`. Any other row's value
-    is `win`, so that editing that column works. The value is NaN if the case is missing.
-    """
+    """The rows with defaults for the optional columns, and with `value`, `uncertain` and `thrown`."""
     columns = getattr(results, "columns", ())
     for name in ("model", "layout", "group", "win_chance" if "win_chance" in columns else "win"):
         if name not in columns:
             raise InputError(f"results need the column {name!r}; load them with curling.load_results")
     rows = results.reset_index(drop=True)
-    defaults = {"variant": "default", "repeat": 1, "attempt": 1, "layout_set": "", "position": rows["layout"]}
-    for name, value in defaults.items():
-        if name not in rows or rows[name].hasnans:
-            default = pd.Series(value, rows.index)
-            rows[name] = rows[name].where(rows[name].notna(), default) if name in rows else default
-    chance = numbers(rows, "win_chance")
+    rows = rows.assign(**{name: None for name in ("status", "family", "prompt_spec") if name not in rows})
+    for name, value in (_OPTIONAL | {"position": rows["layout"]}).items():
+        rows[name] = rows[name].where(rows[name].notna(), value) if name in rows else value
+    chance = numbers(rows, "win_chance" if "win_chance" in rows else "win")
     win = numbers(rows, "win") if "win" in rows else chance
-    codes, positions = pd.factorize(rows["position"])
-    uncertain = np.array(['"release_error"' in str(position) for position in positions], bool)[codes]
-    if (between := pd.Series((chance > 0) & (chance < 1))).any():  # A table need not have positions.
-        uncertain |= between.groupby([rows[name] for name in (*PLAYER, "position")]).transform("any")
-    value = np.where(uncertain & ("win_chance" in rows) & ~np.isnan(win), chance, win)
+    # A table put together by hand may not say which rows have a release error.
+    fractional = pd.Series(chance % 1 > 0).groupby([rows["model"], rows["variant"]]).transform("any")
+    stated = numbers(rows, "release_error")
+    uncertain = np.where(np.isnan(stated), fractional, stated == 1)
+    # An exact case is worth its `win`, so that editing that column works. A missing case has no value.
+    value = np.where(uncertain & ~np.isnan(win), chance, win)
     if (wrong := (value < 0) | (value > 1)).any():
         raise InputError(f"win and win_chance must be from 0 to 1, not {value[wrong][0]:g}")
-    return rows.assign(value=value, uncertain=uncertain)
+    thrown = (rows["status"].isin(PLAYED) | rows["status"].isna()) & ~np.isnan(value)
+    return rows.assign(value=value, uncertain=uncertain, thrown=thrown)
 
 
 def first_attempts(results: pd.DataFrame) -> pd.DataFrame:
     """The `valued` rows that count for the benchmark, once it is clear that none would be counted twice."""
     rows = valued(results)
-    if (later := rows["attempt"] != 1).any():
-        rows = rows[~later].reset_index(drop=True)
+    rows = rows[rows["attempt"] == 1].reset_index(drop=True)
     if rows.empty:
         raise InputError("there are no results to analyse")
     if len(unknown := rows["group"][~rows["group"].isin(GROUPS)]):
         raise InputError(f"{unknown.iloc[0]!r:.40} is not a group; they are G0 to G15")
-    twice = rows.duplicated([*PLAYER, "layout", "group", "repeat"])
-    changed = rows.groupby([*PLAYER, "layout"])["position"].transform("nunique") > 1
-    if "rules" in rows:
-        changed |= rows.groupby(PLAYER)["rules"].transform("nunique") > 1
-    if (twice | changed).any():
-        row = rows[twice | changed].iloc[0]
+    mixed = rows.duplicated([*PLAYER, "layout", "group", "phase", "repeat"])
+    mixed |= rows.groupby([*PLAYER, "layout"])["position"].transform("nunique") > 1
+    mixed |= rows.groupby(PLAYER)["rules"].transform("nunique") > 1
+    if mixed.any():
+        row = rows[mixed].iloc[0]
         raise InputError(
             f"{row['model']} has rows from two runs under one variant (see {row['layout']}). "
             "Give each run its own variant, or use curling.compare_runs."
@@ -148,44 +147,53 @@ def first_attempts(results: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Entry:
-    """What a row of a table is about: one player, or the mean of several. `members` are their numbers."""
+    """What a row of a table is about: a player or the mean of several, with its counts of cases."""
 
     model: str
     variant: str
-    members: list[int]
+    differences: str
+    chances: bool
+    answered: int
+    planned: int
+    members: tuple[int, ...] = ()
 
-    def pool(self, values: Array) -> Array:
-        """From an array of players by layouts, one value per layout, whose mean is the mean of the members'.
+    @property
+    def baseline(self) -> bool:
+        """Whether this is one script."""
+        return self.model.startswith(BASELINE_PREFIX)
 
-        Each member counts alike, however many layouts it has. A member with none is left out.
-        """
-        own = values[self.members]
-        if len(own) == 1:
-            return own[0]
+    def pool(self, values: Array, weights: Array | None = None) -> Array:
+        """The members' mean in each layout, from players by layouts or, with `weights`, from cells."""
+        own = values[list(self.members)]
+        if weights is not None:
+            own = layout_values(own, weights)
         own = own[~np.isnan(own).all(axis=1)]
-        return layout_values(own.T, np.ones(len(own)) / max(len(own), 1))
+        return layout_values(own.T, np.ones(len(own)) / len(own))
 
-    def mean(self, values: Array) -> float:
-        """The mean of `pool`, in points."""
-        return round(100 * float(known_mean(self.pool(values))), 10) + 0.0
+    def rate(self, values: Array, weights: Array | None = None) -> Estimate:
+        """The `rate_of` the pooled values."""
+        return rate_of(self.pool(values, weights), self.chances)
+
+    def change(self, values: Array, bound: float = 1) -> Estimate:
+        """The `change_of` the pooled values."""
+        return change_of(self.pool(values), self.chances, bound=bound)
 
     def having(self, values: Array) -> "Entry":
         """The same entry without the members that have no value."""
-        members = [member for member in self.members if not np.isnan(values[member]).all()]
-        return Entry(self.model, self.variant, members)
+        return replace(self, members=tuple(n for n in self.members if not np.isnan(values[n]).all()))
 
 
 class Grid:
     """The first attempts of a results table, as arrays of players by layouts by groups.
 
     Attributes:
-        rows: The rows of `first_attempts`.
-        players: Each player's model and variant, sorted.
+        rows: The rows of `first_attempts`, each with the flat number of its `cell`.
+        players: An entry per player, sorted by name.
+        models: The players that are corrected, ranked and averaged: no baseline, unless all are baselines.
         positions: What identifies each layout: its stones if the table has them, and otherwise its id.
         rate: The mean value of each cell, or NaN if nothing in it was answered.
-        answered: How many of a cell's repeats have a result.
-        planned: How many should have. A case with no row counts too, so that leaving rows out cannot hide a
-            gap: any case in a group that the player ran, on a layout that anybody ran from the same set.
+        answered: How many of a cell's rows have a result.
+        planned: How many should have.
         least: The rate if every missing case were lost, or NaN if none was planned.
         most: The rate if every missing case were won.
     """
@@ -193,136 +201,151 @@ class Grid:
     def __init__(self, results: pd.DataFrame) -> None:
         self.rows = rows = first_attempts(results)
         self.player_of = rows.groupby(PLAYER, observed=True, dropna=False).ngroup().to_numpy()
-        self._first_rows = rows.iloc[np.unique(self.player_of, return_index=True)[1]]
-        self.players: list[Player] = list(self._first_rows[PLAYER].itertuples(False, None))
         self.layout_of, self.positions = pd.factorize(rows["position"], sort=True)
-        self._shape = len(self.players), len(self.positions), len(GROUPS)
-        group_of = pd.Index(GROUPS).get_indexer(rows["group"])
-        self._cell_of = np.ravel_multi_index((self.player_of, self.layout_of, group_of), self._shape)
+        self.group_of = pd.Index(GROUPS).get_indexer(rows["group"])
+        self.first_rows = rows.iloc[np.unique(self.player_of, return_index=True)[1]]
+        self._shape = len(self.first_rows), len(self.positions), len(GROUPS)
+        rows["cell"] = np.ravel_multi_index((self.player_of, self.layout_of, self.group_of), self._shape)
         self.value = rows["value"].to_numpy()
         self.rate, self.answered = self.means(self.value), self.totals(~np.isnan(self.value))
         self.planned = self._planned()
         with np.errstate(invalid="ignore"):
             self.least = self.totals(self.value) / self.planned
             self.most = self.least + 1 - self.answered / self.planned
+        self._exact = self.totals(~rows["uncertain"])
+        names = self.first_rows[[*PLAYER, "differences"]].itertuples(index=False)
+        self.players = [self._entry(*name, [number]) for number, name in enumerate(names)]
+        self.models = [player for player in self.players if not player.baseline] or self.players
 
-    def totals(self, values: ArrayLike) -> Array:
-        """Sum a value per row within each cell. NaN counts as 0."""
-        weights = np.nan_to_num(np.asarray(values, dtype=float))
-        sums = np.bincount(self._cell_of, weights, int(np.prod(self._shape)))
-        return sums.astype(float, copy=False).reshape(self._shape)
+    def totals(self, values: ArrayLike, rows: pd.DataFrame | None = None) -> Array:
+        """Sum a value per row within each cell, with NaN as 0. Other `rows` can stand in for the grid's."""
+        cells = (self.rows if rows is None else rows)["cell"]
+        sums = np.bincount(cells, np.nan_to_num(np.asarray(values, dtype=float)), int(np.prod(self._shape)))
+        return sums.astype(float).reshape(self._shape)
 
-    def means(self, values: Array) -> Array:
+    def means(self, values: ArrayLike, rows: pd.DataFrame | None = None) -> Array:
         """Average a value per row within each cell, over the answered rows where it is not NaN."""
-        known = ~np.isnan(values) & ~np.isnan(self.value)
+        known = pd.notna(values) & (self.rows if rows is None else rows)["value"].notna()
         with np.errstate(invalid="ignore"):
-            return self.totals(np.where(known, values, 0)) / self.totals(known)
+            return self.totals(np.where(known, values, 0), rows) / self.totals(known, rows)
 
-    def by_layout(self, column: str) -> list[Any]:
-        """A column's first value for each layout, or None if it has none."""
-        first = self.rows.reindex(columns=[column])[column].groupby(self.layout_of).first()
-        return [None if pd.isna(value) else value for value in first]
+    def best(self) -> Array:
+        """The best known chance in each answered cell. A player has none if one of its rows lacks it."""
+        best = numbers(self.rows, "best_chance")
+        lacking = self.totals(np.isnan(best) & ~np.isnan(self.value)).any(axis=(1, 2), keepdims=True)
+        return np.where(lacking, np.nan, self.means(best))
+
+    def by_layout(self, column: str) -> pd.Series:
+        """A column's first value for each layout."""
+        return self.rows[column].groupby(self.layout_of).first()
 
     def answered_rows(self, entry: Entry) -> pd.DataFrame:
         """The rows of the entry's members that have a result."""
         return self.rows[np.isin(self.player_of, entry.members) & ~np.isnan(self.value)]
 
-    def entries(self, mean: bool = False) -> list[Entry]:
-        """An entry per player and, with `mean`, one for each set of players that were asked the same.
+    def overall(self, entry: Entry, cells: Mask = ALL) -> tuple[Entry, Mask]:
+        """Who enters the entry's overall figure (those with a score, if any), and over which groups."""
+        run = (self.answered * cells).any(axis=1)
+        members = [n for n in entry.members if run[n].all()] or [n for n in entry.members if run[n].any()]
+        return replace(entry, members=tuple(members)), run[members or list(entry.members)].all(axis=0)
 
-        Players were asked the same if their layout set, rules and prompt are. Baselines enter a mean only if
-        the table holds no model.
-        """
-        entries = [Entry(*player, [number]) for number, player in enumerate(self.players)]
-        if not mean:
-            return entries
-        models = [entry for entry in entries if not entry.model.startswith(BASELINE_PREFIX)] or entries
-        sets, rules, tasks = self._sets(), self.rules(), dict[str, list[int]]()
-        for entry in models:
-            (number,) = entry.members
-            parts = [part for part in entry.variant.split(", ") if part.startswith(_PROMPT_PARTS)]
-            parts += [f"{name}={value}" for name, value in rules[number].items()]
-            parts += [f"layouts={name}" for name in sets[number] if name not in ("", "standard")]
-            tasks.setdefault(", ".join(parts) or "default", []).append(number)
-        return entries + [Entry(MEAN, variant, members) for variant, members in sorted(tasks.items())]
+    def tasks(self) -> list[Entry]:
+        """The mean of the models for each task: one prompt, under the same rules, on the same layout set."""
+        tasks: dict[tuple[str, ...], list[int]] = {}
+        for player in self.models:
+            row = self.first_rows.iloc[player.members[0]]
+            task = {
+                k: v for k, v in json.loads(player.differences).items() if k.removeprefix("told_") in _TASK
+            }
+            # The prompt of imported throws is unknown, so only their own variant stands for their task.
+            label = variant_of(task, row["layout_set"]) if pd.notna(row["prompt_spec"]) else player.variant
+            tasks.setdefault((label, json.dumps(task), row["rules"], row["layout_set"]), []).extend(
+                player.members
+            )
+        return [self._entry(MEAN, *task[:2], members) for task, members in sorted(tasks.items())]
 
-    def rules(self) -> list[dict[str, Any]]:
-        """For each player, the rules that differ from the defaults."""
-        texts = self._first_rows.reindex(columns=["rules"])["rules"]
-        return [json.loads(text) if isinstance(text, str) else {} for text in texts]
+    def entries(self, mean: bool) -> list[Entry]:
+        """The players, followed with `mean` by the `tasks`."""
+        return self.players + self.tasks() if mean else self.players
 
-    def head(self, entry: Entry) -> dict[str, Any]:
-        """The columns that name an entry and say whether its run is whole."""
-        return {"model": entry.model, "variant": entry.variant, **flag([self.counts(entry)])}
-
-    def counts(self, entry: Entry) -> tuple[int, int]:
-        """How many of the entry's cases were answered, and how many planned."""
-        return int(self.answered[entry.members].sum()), int(self.planned[entry.members].sum())
-
-    def _sets(self) -> list[list[str]]:
-        return [sorted(names) for names in self.rows["layout_set"].groupby(self.player_of).unique()]
+    def _entry(self, model: str, variant: str, differences: str, members: list[int]) -> Entry:
+        answered, planned = int(self.answered[members].sum()), int(self.planned[members].sum())
+        return Entry(
+            model, variant, differences, not self._exact[members].any(), answered, planned, (*members,)
+        )
 
     def _planned(self) -> Array:
+        # Leaving rows out must not hide a gap. So a player owes a case in each group that it ran, on its own
+        # layouts and on those that a model ran from the same set.
         asked = self.totals(np.ones(len(self.rows)))
-        places = self.rows[["layout_set", "layout"]].assign(number=self.layout_of).drop_duplicates()
-        triples, ids = list(places.itertuples(False, None)), self.by_layout("layout")
-        for cells, sets in zip(asked, self._sets(), strict=True):
-            expected = {layout: number for name, layout, number in triples if name in sets}
-            expected |= {ids[number]: number for number in np.flatnonzero(cells.any(axis=1))}
-            chosen = list(expected.values())
-            cells[chosen] = np.maximum(cells[chosen], cells.any(axis=0))
+        places = self.rows[["model", "layout_set", "layout"]].assign(
+            player=self.player_of, number=self.layout_of
+        )
+        places = places.drop_duplicates()
+        scripted = places["model"].str.startswith(BASELINE_PREFIX)
+        common = (places if scripted.all() else places[~scripted]).drop_duplicates(["layout_set", "number"])
+        for player, own in places.groupby("player"):
+            others = common[common["layout_set"].isin(own["layout_set"])].drop_duplicates("layout")
+            owed = [*own["number"], *others["number"][~others["layout"].isin(own["layout"])]]
+            asked[player, owed] = np.maximum(asked[player, owed], asked[player].any(axis=0))
         return asked
 
 
-def flag(counts: Sequence[tuple[int, int]]) -> dict[str, Any]:
-    """The columns `missing` and `incomplete`, from the answered and planned cases of each run in a row."""
-    missing = sum(planned - answered for answered, planned in counts)
-    said = " and ".join(f"{answered:,} of {planned:,}" for answered, planned in counts)
-    return {"missing": missing, "incomplete": f"{said} cases" if missing else ""}
+def variant_of(differences: Mapping[str, Any], layout_set: str) -> str:
+    """The label of a variant with these differences from the defaults."""
+    parts = [f"{name}={value}" for name, value in differences.items() if name != "endpoint"]
+    if layout_set not in ("", "standard"):
+        parts.append(f"layouts={layout_set}")
+    return ", ".join(parts) or "default"
 
 
-Row = dict[str, Any]
+def head(*entries: Entry) -> Row:
+    """The columns that name the first entry, and say whether the runs of all the entries are whole."""
+    first, missing = entries[0], sum(entry.planned - entry.answered for entry in entries)
+    counts = " and ".join(f"{entry.answered:,} of {entry.planned:,}" for entry in entries)
+    return {
+        "model": first.model,
+        "variant": first.variant,
+        "differences": first.differences,
+        "chances": all(entry.chances for entry in entries),
+        "missing": missing,
+        "incomplete": f"{counts} cases" if missing else "",
+        "corrected_with": "baselines" if any(entry.baseline for entry in entries) else first.model == MEAN,
+    }
 
 
-def points(estimate: Sequence[float] | Array, name: str) -> Row:
-    """An estimate as the columns `name`, low and high. This is for the main figure of a table."""
-    value, low, high = (round(100 * float(number), 10) + 0.0 for number in estimate[:3])
-    return {name: value, "low": low, "high": high}
+def bounds(figure: Estimate, least: Estimate, most: Estimate) -> Row:
+    """`if_lost` and `if_won`. They also span the figure, which leaves out the half-answered pairs."""
+    return {"if_lost": min(least.value, figure.value), "if_won": max(most.value, figure.value)}
 
 
-def named(estimate: Sequence[float] | Array, name: str) -> Row:
-    """An estimate as the columns `name`, `name_low` and `name_high`."""
-    return dict(zip(with_interval(name).split(), points(estimate, name).values(), strict=True))
+def table(rows: Iterable[Row], columns: str | Sequence[str]) -> pd.DataFrame:
+    """Build a table with these columns and those of `head`, even when there is no row.
 
-
-def with_interval(*names: str) -> str:
-    """The columns that `named` gives for each name."""
-    return " ".join(f"{name} {name}_low {name}_high" for name in names)
-
-
-def tested(values: Array, name: str, *, bound: float = 1) -> Row:
-    """The columns `name`, low, high, p and layouts, from one paired difference per layout."""
-    estimate = mean_interval(values, bound=bound)
-    return {**points(estimate, name), "p": estimate.p, "layouts": estimate.n}
-
-
-def table(rows: Iterable[Mapping[str, Any]], columns: str, in_points: str = "") -> pd.DataFrame:
-    """Build a table that has its columns even when it has no rows.
-
-    Args:
-        rows: The rows. Keys that are not columns are ignored.
-        columns: The names of the columns, between spaces. `missing` and `incomplete` are added if they are
-            not named. A column such as `p_holm` is computed from the one that it is named after.
-        in_points: The columns that are exported to one decimal.
-
-    Returns:
-        The table, with `in_points` in `attrs["points"]`.
+    A name that ends in * stands for three columns: NAME, NAME_low and NAME_high. An `Estimate` fills those
+    and NAME_p, or else is the row's main figure and fills NAME, low, high, p and layouts.
     """
-    frame = pd.DataFrame(list(rows), columns=list(dict.fromkeys([*columns.split(), "missing", "incomplete"])))
-    for name in frame.columns[frame.columns.str.endswith("p_holm")]:
-        frame[name] = holm(frame[name.removesuffix("_holm")])
-    frame.attrs["points"] = in_points.split()
+    names = []
+    for name in columns.split() if isinstance(columns, str) else columns:
+        stem = name.removesuffix("*")
+        names += [name] if name == stem else [stem, f"{stem}_low", f"{stem}_high"]
+    names = list(dict.fromkeys([*names, "missing", "incomplete", "chances", "differences"]))
+    frame = pd.DataFrame([_spread(row, names) for row in rows], columns=[*names, "corrected_with"])
+    # Adding a baseline or a mean must not change what is said of a model, so each kind is corrected apart.
+    kinds = frame.pop("corrected_with").astype(str)
+    for name in names:
+        if name.endswith("p_holm"):
+            frame[name] = frame[name.removesuffix("_holm")].astype(float).groupby(kinds).transform(holm)
     return frame
 
 
-FLIP = 0.05  # Under a release error, a pair counts as lost or gained if its chance changes by this much.
+def _spread(row: Row, names: list[str]) -> Row:
+    cells: Row = {}
+    for name, cell in row.items():
+        if not isinstance(cell, Estimate):
+            cells[name] = cell
+        elif f"{name}_low" in names:
+            cells.update(zip((name, f"{name}_low", f"{name}_high", f"{name}_p"), cell, strict=False))
+        else:
+            cells.update(zip((name, "low", "high", "p", "layouts"), cell, strict=True))
+    return cells

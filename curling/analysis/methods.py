@@ -1,6 +1,6 @@
 """The sentences with which a paper can describe each analysis."""
 
-from curling.analysis.effects import PHASE_DRAWS, PHASES, SAMPLES, SWITCH_DRAWS
+from curling.analysis.diagnosis import PHASE_DRAWS, PHASES, SAMPLES, SWITCH_DRAWS
 from curling.analysis.grid import FLIP
 from curling.game.physics import DRAWS
 from curling.solver import NUDGE

@@ -1,44 +1,40 @@
 """The leaderboard and its parts, in points out of 100, with 95% intervals over layouts."""
 
+import json
 import math
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from curling.analysis.effects import switch_change
 from curling.analysis.grid import (
+    ALL,
     FLIP,
     MEAN,
     PARTS,
-    SCORE,
-    SLICES,
     TIERS,
     Array,
+    Entry,
     Grid,
-    Row,
-    flag,
+    Mask,
+    change_of,
+    head,
     known_mean,
     layout_values,
-    named,
+    measure,
     numbers,
-    paired_groups,
-    points,
-    restricted,
-    switch_change,
+    rate_of,
     table,
-    with_interval,
+    variant_of,
+    weights,
 )
-from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES
-from curling.harness.results import PLAYED
-from labkit.errors import InputError
-from labkit.models import BASELINE_PREFIX
-from labkit.stats import LEVEL, Estimate, Z, holm, mean_interval, rank_correlation, rate_interval
+from curling.game.rules import DEFAULT_RULES, SWITCHES
+from labkit.errors import InputError, checked
+from labkit.stats import Estimate, rank_correlation
 
 SPENDING = ("cost", "reasoning_tokens", "output_tokens", "seconds")
 BEATEN_BY = 0.01  # A chance of winning is known to about this, so a smaller lead over the best is no lead.
-_NUMERIC_RULES = {name: value for name, value in DEFAULT_RULES if isinstance(value, float)}
 
 
 def leaderboard(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
@@ -53,7 +49,7 @@ def leaderboard(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
     Returns:
         A row per model and variant, best first, with these columns:
 
-        - `score`, `low`, `high`: the score and its interval, or NaN if a whole group has no result.
+        - `score`, `low`, `high`: the score and its interval, or NaN unless all 16 groups have a result.
         - `T0` to `T3`: the rate in each tier.
         - `layouts`, `groups`, `cases`: how many have a result.
         - `missing`, `incomplete`: how many cases have none, and a note such as "65 of 480 cases" if any.
@@ -61,139 +57,180 @@ def leaderboard(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
         - `no_throw`: the number of replies with no legal throw, which are losses.
         - `cost`, `served_by`, `baseline`: the price of these replies, the versions that gave them, and
           whether the model is a script.
-        - `ceiling`: the score of the best known throws, or NaN if one is unknown.
+        - `rate`, `rate_low`, `rate_high`: the score or, where there is none, the plain mean over the groups
+          that have a result. `measure` says which.
+        - `ceiling`: that measure of the best known throws, or NaN if one is unknown.
         - `beat_best`: the number of throws in `beaten_certificates`.
+        - `chances`: whether the cases are worth their chance of winning, and not 1 or 0.
+        - `differences`: as in the results.
 
     Example:
         >>> leaderboard(load_results("runs/first"), mean=True)[["model", "score", "low", "high"]]
     """
-    grid = Grid(results)
-    score = layout_values(grid.rate, SCORE)
-    parts = {name: layout_values(grid.rate, weights) for name, weights in TIERS.items()}
-    parts |= {"if_lost": layout_values(grid.least, SCORE), "if_won": layout_values(grid.most, SCORE)}
-    parts["ceiling"] = layout_values(best_cells(grid), SCORE)
-    rows = []
+    grid, rows = Grid(results), []
+    best = grid.best()
     for entry in grid.entries(mean):
-        own, answered = grid.answered_rows(entry), grid.answered[entry.members].sum(axis=0)
-        facts = own.reindex(columns=["status", "served_by"])
-        scored = entry.having(score)  # The tiers of a mean are those of the models in its score.
+        own, (scored, groups) = grid.answered_rows(entry), grid.overall(entry)
+        versions = own.reindex(columns=["served_by"])["served_by"].dropna()
         rows.append(
             {
-                **grid.head(entry),
-                **points(rate_interval(entry.pool(score)), "score"),
-                **{name: (scored if scored.members else entry).mean(part) for name, part in parts.items()},
-                "layouts": int(answered.any(axis=1).sum()),
-                "groups": int(answered.any(axis=0).sum()),
+                **head(entry),
+                "score": scored.rate(grid.rate, weights(ALL)),
+                **{name: scored.rate(grid.rate, weights(tier)).value for name, tier in TIERS.items()},
+                "layouts": own["position"].nunique(),
+                "groups": own["group"].nunique(),
                 "cases": len(own),
-                "no_throw": int((~facts["status"].dropna().isin(PLAYED)).sum()),
+                "if_lost": (scored if groups.all() else entry).rate(grid.least, weights(ALL)).value,
+                "if_won": (scored if groups.all() else entry).rate(grid.most, weights(ALL)).value,
+                "no_throw": int((~own["thrown"]).sum()),
                 "cost": numbers(own, "cost").sum() / len(entry.members),
-                "served_by": ""
-                if entry.model == MEAN
-                else " + ".join(sorted({*facts["served_by"].dropna()})),
-                "baseline": all(grid.players[n][0].startswith(BASELINE_PREFIX) for n in entry.members),
+                "served_by": "" if entry.model == MEAN else " + ".join(sorted(set(versions))),
+                "baseline": all(grid.players[number].baseline for number in entry.members),
+                "ceiling": scored.rate(best, weights(groups)).value,
                 "beat_best": int(_beats_best(own).sum()),
+                "rate": scored.rate(grid.rate, weights(groups)),
+                "measure": measure(groups),
                 "models": len(scored.members),
             }
         )
-    players = len(grid.players)
-    rows[:players] = sorted(rows[:players], key=lambda row: -np.nan_to_num(row["score"], nan=-1))
     columns = "model variant score low high T0 T1 T2 T3 layouts groups cases missing if_lost if_won no_throw"
-    columns += " cost served_by baseline ceiling beat_best" + " models" * mean
-    return table(rows, columns, "score low high T0 T1 T2 T3 if_lost if_won ceiling")
+    columns += " cost served_by baseline ceiling beat_best rate* measure"
+    board, players = table(rows, f"{columns} models" if mean else columns), len(grid.players)
+    ranked = board[:players].sort_values(["score", "rate"], ascending=False)
+    return board.loc[[*ranked.index, *board.index[players:]]].reset_index(drop=True)
 
 
-def breakdown(results: pd.DataFrame, by: str, *, mean: bool = False) -> pd.DataFrame:
+@checked
+def breakdown(
+    results: pd.DataFrame, by: Literal["group", "tier", "slice", "family"], *, mean: bool = False
+) -> pd.DataFrame:
     """Give each model's win rate in each part of the benchmark.
 
     Args:
         results: The table from `run` or `load_results`.
         by: "group", "tier", "slice" or "family". A tier or slice that lacks one of its groups has no rate.
-            A family's rate is the score on its layouts, over the groups that the model ran.
+            A family's rate is the score on its layouts or, with fewer than 16 groups, their plain mean.
         mean: Whether to add rows for the "mean of models", as in `leaderboard`.
 
     Returns:
         The columns model, variant, the name given as `by`, rate, low, high, layouts, missing (the cases of
-        this part that have no result) and incomplete.
+        this part that have no result), measure and incomplete.
 
     Example:
         >>> breakdown(results, "tier", mean=True)
     """
-    if by not in (*PARTS, "family"):
-        raise InputError(f"by must be 'group', 'tier', 'slice' or 'family', not {by!r}")
-    grid = Grid(results)
-    unanswered = grid.planned - grid.answered
-    parts = (
-        list(_families(grid))
-        if by == "family"
-        else [(name, layout_values(grid.rate, weights), weights > 0) for name, weights in PARTS[by].items()]
-    )
-    rows = []
+    grid, rows = Grid(results), []
+    families = grid.by_layout("family").fillna("no family").to_numpy(str)
+    parts = PARTS.get(by) or {name: (families == name)[:, None] for name in sorted(set(families.tolist()))}
     for entry in grid.entries(mean):
-        head = grid.head(entry)
-        for name, values, cells in parts:
-            if by == "family" and not (grid.planned[entry.members] * cells).any():
-                continue
-            estimate = rate_interval(entry.pool(values))
-            counts = {
-                "layouts": estimate.n,
-                "missing": int((unanswered[entry.members] * cells).sum()),
-                "models": len(entry.having(values).members),
-            }
-            rows.append({**head, by: name, **points(estimate, "rate"), **counts})
-    return table(
-        rows, f"model variant {by} rate low high layouts missing" + " models" * mean, "rate low high"
-    )
+        members = list(entry.members)
+        for name, cells in parts.items():
+            rates = np.where(cells, grid.rate, np.nan)
+            scored, groups = grid.overall(entry, cells) if by == "family" else (entry, cells)
+            if by != "family" or (grid.planned[members] * cells).any():
+                rows.append(
+                    {
+                        **head(entry),
+                        by: name,
+                        "rate": scored.rate(rates, weights(groups)),
+                        "missing": int(((grid.planned - grid.answered)[members] * cells).sum()),
+                        "measure": measure(groups),
+                        "models": len(scored.having(layout_values(rates, weights(groups))).members),
+                    }
+                )
+    columns = f"model variant {by} rate low high layouts missing measure"
+    return table(rows, f"{columns} models" if mean else columns)
 
 
 def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:
-    """Set each score beside what it cost, or beside a rule that was changed between runs.
+    """Set each score beside what it cost, or beside something that was changed between runs.
 
     Args:
         results: The table from `run` or `load_results`, usually with several models or variants.
         x: "cost", "reasoning_tokens", "output_tokens" or "seconds", for the mean per answered case that
-            reports it. Or a numeric field of `Rules`, such as "wall_period" or "friction".
+            reports it. Or a rule such as "wall_period", a told rule such as "told_friction", or a setting
+            such as "temperature".
 
     Returns:
-        The columns model, variant, series, the name given as `x`, score, low, high, layouts, groups, missing
-        and incomplete. `series` is the variant without the rule `x`, so the rows of one model and series form
-        a curve. Scores are over the groups that every model ran, with the score's weights scaled to them.
+        A row per model and variant, with these columns:
+
+        - `series`, and the name given as `x`: the variant without `x`, and the value of `x`. The rows of one
+          model and series form a curve.
+        - `score`, `low`, `high`: the figure over the groups that every model ran. `measure` says what it is:
+          the score if those are all 16, and otherwise their plain mean.
+        - `slope`, `slope_low`, `slope_high`: the curve's slope in points per unit of `x`, fitted within each
+          layout. It is NaN unless the curve has two numbers or more.
+        - `layouts`, `groups`, `missing`, `incomplete`: as in `leaderboard`.
 
     Example:
         >>> for period in (3, 5, 8):
-        ...     run("baseline/blind", "runs/period", groups="G6", rules=Rules(wall_period=period))
+        ...     run("baseline/blind", "runs/period", groups="G6", phases=8, rules=Rules(wall_period=period))
         >>> score_against(load_results("runs/period"), "wall_period")
     """
-    if x not in (*SPENDING, *_NUMERIC_RULES):
-        raise InputError(f"x must be {', '.join(SPENDING)} or a numeric field of Rules, not {x!r:.40}")
     grid = Grid(results)
-    shared = grid.planned.max(axis=1).min(axis=0) > 0
+    shared = grid.planned[[model.members[0] for model in grid.models]].any(axis=1).all(axis=0)
     if not shared.any():
         raise InputError("no group was run by every model and variant, so their scores cannot be compared")
-    score, rows = layout_values(grid.rate, restricted(SCORE, shared)), []
-    for entry, rules in zip(grid.entries(), grid.rules(), strict=True):
-        if x in SPENDING:
-            own = grid.answered_rows(entry)
-            place = float(known_mean(numbers(own, x)))
-        else:
-            place = rules.get(x, _NUMERIC_RULES[x])
-        series = ", ".join(part for part in entry.variant.split(", ") if not part.startswith(f"{x}="))
-        estimate = rate_interval(entry.pool(score))
-        about = {"series": series or "default", x: place, "layouts": estimate.n, "groups": int(shared.sum())}
-        rows.append({**grid.head(entry), **points(estimate, "score"), **about})
-    frame = table(rows, f"model variant series {x} score low high layouts groups", "score low high")
+    places, curves = _places(grid, x), dict[tuple[str, str, str], list[Entry]]()
+    for player, layout_set in zip(grid.players, grid.first_rows["layout_set"], strict=True):
+        others = {name: value for name, value in json.loads(player.differences).items() if name != x}
+        series = player.variant if x in SPENDING else variant_of(others, layout_set)
+        curves.setdefault((player.model, series, json.dumps(others, sort_keys=True)), []).append(player)
+    scores, rows = layout_values(grid.rate, weights(shared)), []
+    for (_, series, _), players in curves.items():
+        members = [player.members[0] for player in players]
+        slope = _slope(places.iloc[members], scores[members], players[0].chances)
+        for player, place in zip(players, places.iloc[members], strict=True):
+            about = {"series": series, x: place, "groups": int(shared.sum()), "measure": measure(shared)}
+            rows.append({**head(player), **about, "score": player.rate(scores), "slope": slope})
+    frame = table(
+        rows,
+        [
+            "model",
+            "variant",
+            "series",
+            x,
+            *["score", "low", "high", "layouts", "groups", "slope*", "measure"],
+        ],
+    )
     return frame.sort_values(
         [x] if x in SPENDING else ["model", "series", x], kind="stable", ignore_index=True
     )
 
 
-def swept_rules(results: pd.DataFrame) -> list[str]:
-    """The numeric fields of `Rules` that have more than one value in the table."""
-    changed = Grid(results).rules()
-    return [name for name, usual in _NUMERIC_RULES.items() if len({c.get(name, usual) for c in changed}) > 1]
+def factors(results: pd.DataFrame) -> list[str]:
+    """The rules, told rules and settings that are numbers, and differ between the variants of one model."""
+    grid = Grid(results)
+    names = dict.fromkeys(name for player in grid.players for name in json.loads(player.differences))
+    varied = grid.first_rows.filter(list(names)).select_dtypes("number").groupby(grid.first_rows["model"])
+    return [name for name, count in varied.nunique().max().items() if count > 1]
+
+
+def _places(grid: Grid, x: str) -> pd.Series:
+    """Each player's value of `x`."""
+    if x in SPENDING:
+        return pd.Series([known_mean(numbers(grid.answered_rows(player), x)) for player in grid.players])
+    if x in grid.rows and grid.rows[x].groupby(grid.player_of).nunique().max() <= 1:
+        return grid.first_rows[x]
+    usual = dict(DEFAULT_RULES)
+    if (rule := x.removeprefix("told_")) in usual:  # No variant changed it, so it has no column.
+        return pd.Series([json.loads(rules).get(rule, usual[rule]) for rules in grid.first_rows["rules"]])
+    raise InputError(f"x must be {', '.join(SPENDING)}, a rule, a told rule or a setting, not {x!r:.40}")
+
+
+def _slope(places: pd.Series, scores: Array, chances: bool) -> Estimate:
+    """The least-squares slope of the scores, which is a weighted difference within each layout."""
+    x = pd.to_numeric(places, errors="coerce").to_numpy(float, na_value=np.nan)
+    known = ~np.isnan(x) & ~np.isnan(scores).all(axis=1)
+    x, scores = x[known], scores[known]
+    if len(x) < 2 or len(set(x)) < len(x):
+        return Estimate(math.nan)
+    contrast = (x - x.mean()) / np.sum((x - x.mean()) ** 2)
+    return change_of(contrast @ scores, chances, bound=contrast[contrast > 0].sum())
 
 
 def layout_difficulty(results: pd.DataFrame) -> pd.DataFrame:
-    """Give each model's win rate on each layout, over the groups that it answered.
+    """Give each model's plain mean on each layout, over the groups that it answered.
 
     Args:
         results: The table from `run` or `load_results`.
@@ -201,17 +238,13 @@ def layout_difficulty(results: pd.DataFrame) -> pd.DataFrame:
     Returns:
         The columns model, variant, layout_set, layout, rate, groups, missing and incomplete.
     """
-    grid = Grid(results)
-    heads, rates = [grid.head(entry) for entry in grid.entries()], 100 * known_mean(grid.rate)
-    places = grid.rows[["layout_set", "layout"]].assign(player=grid.player_of, number=grid.layout_of)
-    places = places.drop_duplicates(["player", "number"]).sort_values("player", kind="stable")
-    rows = (
-        heads[player]
-        | {"layout_set": name, "layout": layout, "rate": rates[player, number]}
-        | {"groups": np.count_nonzero(grid.answered[player, number])}
-        for name, layout, player, number in places.itertuples(False, None)
-    )
-    return table(rows, "model variant layout_set layout rate groups", "rate")
+    grid, rows = Grid(results), []
+    rates, groups = 100 * known_mean(grid.rate), np.count_nonzero(grid.answered, axis=-1)
+    places = grid.rows[["layout_set", "layout"]].groupby([grid.player_of, grid.layout_of]).first()
+    for place, layout_set, layout in places.itertuples():
+        row = {"layout_set": layout_set, "layout": layout, "rate": rates[place], "groups": groups[place]}
+        rows.append(head(grid.players[place[0]]) | row)
+    return table(rows, "model variant layout_set layout rate groups")
 
 
 def beaten_certificates(results: pd.DataFrame) -> pd.DataFrame:
@@ -222,258 +255,24 @@ def beaten_certificates(results: pd.DataFrame) -> pd.DataFrame:
 
     Returns:
         The columns model, variant, layout, group, repeat, x, vx, vz, chance and best_chance (both in points),
-        missing and incomplete. Usually there is no row.
+        phase, missing and incomplete. Usually there is no row.
     """
     grid = Grid(results)
-    heads, beats = [grid.head(entry) for entry in grid.entries()], _beats_best(grid.rows)
-    found = grid.rows[beats].to_dict("records")
+    beats = _beats_best(grid.rows)
     rows = (
-        {**row, **heads[player], "chance": 100 * row["value"], "best_chance": 100 * row["best_chance"]}
-        for row, player in zip(found, grid.player_of[beats], strict=True)
+        {
+            **row,
+            **head(grid.players[player]),
+            "chance": 100 * row["value"],
+            "best_chance": 100 * row["best_chance"],
+        }
+        for row, player in zip(grid.rows[beats].to_dict("records"), grid.player_of[beats], strict=True)
     )
-    return table(rows, "model variant layout group repeat x vx vz chance best_chance", "chance best_chance")
+    return table(rows, "model variant layout group repeat x vx vz chance best_chance phase")
 
 
-def best_cells(grid: Grid) -> Array:
-    """The best known chance in each answered cell. A player has none at all if one of its cells lacks it."""
-    best = grid.means(numbers(grid.rows, "best_chance"))
-    best[(np.isnan(best) & (grid.answered > 0)).any(axis=(1, 2))] = np.nan
-    return best
-
-
-def _beats_best(rows: pd.DataFrame) -> np.ndarray:
+def _beats_best(rows: pd.DataFrame) -> Mask:
     return numbers(rows, "value") > numbers(rows, "best_chance") + BEATEN_BY
-
-
-def _families(grid: Grid) -> Iterator[tuple[str, Array, np.ndarray]]:
-    """Each family's name, each player's score on each of its layouts, and which cells are its own."""
-    families = np.array([family or "no family" for family in grid.by_layout("family")])
-    weights = [restricted(SCORE, planned.any(axis=0)) for planned in grid.planned]
-    for name in sorted(set(families.tolist())):
-        cells = (families == name)[:, None]
-        rates = np.where(cells, grid.rate, np.nan)
-        yield name, np.array([layout_values(*own) for own in zip(rates, weights, strict=True)]), cells
-
-
-_COLUMNS = "difference low high p p_holm layouts groups if_lost if_won"
-_POINTS = "difference low high if_lost if_won"
-
-
-def model_differences(results: pd.DataFrame) -> pd.DataFrame:
-    """Compare every two models or variants that answered a case in common.
-
-    Args:
-        results: The table from `run` or `load_results`.
-
-    Returns:
-        A row per two models, with the one that is ahead as `model` and `variant`, the one behind as `other`
-        and `other_variant`, and these columns:
-
-        - `difference`: the lead on the cases that both answered. Groups have the score's weights, scaled to
-          those that both ran, so in a whole run this is the gap in score.
-        - `if_lost`: the lead if `model` lost its missing cases and `other` won its own. `if_won` is the
-          reverse.
-        - `low`, `high`, `p`, `p_holm`: an interval and a test that hold at both of these bounds.
-        - `layouts`, `groups`: how many both answered.
-        - `missing`, `incomplete`: as in `leaderboard`, for the two together.
-
-    Example:
-        >>> model_differences(results).query("p_holm < 0.05")
-    """
-    return table(_differences(Grid(results)), f"model variant other other_variant {_COLUMNS}", _POINTS)
-
-
-def rank_ranges(results: pd.DataFrame) -> pd.DataFrame:
-    """Give the ranks that the data leave open for each model.
-
-    One model is above another only if their difference stands at 5% after Holm's correction, whatever the
-    missing cases were. A model with no score has no rank, and does not affect the ranks of the others.
-
-    Args:
-        results: The table from `run` or `load_results`.
-
-    Returns:
-        The columns model, variant, best_rank, worst_rank, missing and incomplete.
-    """
-    grid = Grid(results)
-    scores = known_mean(layout_values(grid.rate, SCORE))
-    ranked = {player for player, score in zip(grid.players, scores, strict=True) if not np.isnan(score)}
-    pairs = [row for row in _differences(grid) if {row["ahead"], row["behind"]} <= ranked]
-    clear = [row for row, p in zip(pairs, holm([row["p"] for row in pairs]), strict=True) if p < 1 - LEVEL]
-    rows = [grid.head(entry) for entry in grid.entries()]
-    for row, player in zip(rows, grid.players, strict=True):
-        if player in ranked:
-            row["best_rank"] = 1 + sum(pair["behind"] == player for pair in clear)
-            row["worst_rank"] = len(ranked) - sum(pair["ahead"] == player for pair in clear)
-    ranks = table(rows, "model variant best_rank worst_rank")
-    ranks = ranks.astype({"best_rank": "Int64", "worst_rank": "Int64"})
-    return ranks.sort_values(["best_rank", "worst_rank"], kind="stable", ignore_index=True)
-
-
-def compare_runs(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
-    """Measure what changed between two runs of the same models, overall and in each slice.
-
-    Only the layouts and groups that are in both runs count, and two layouts match only if their stones do.
-
-    Args:
-        before: The results of one run.
-        after: The results of another. If each run holds just one model, their names may differ.
-
-    Returns:
-        The columns model, variant_before, variant_after and part, then those of `model_differences` from
-        `difference` on. The difference is `after` minus `before`.
-    """
-    old, new = Grid(before), Grid(after)
-    shared = old.positions.intersection(new.positions)
-    old_layouts, new_layouts = old.positions.get_indexer(shared), new.positions.get_indexer(shared)
-    rows = []
-    for a, was in enumerate(old.entries()):
-        for b, now in enumerate(new.entries()):
-            if was.model != now.model and len(old.players) + len(new.players) > 2:
-                continue
-            head = {
-                "model": was.model if was.model == now.model else f"{was.model} to {now.model}",
-                "variant_before": was.variant,
-                "variant_after": now.variant,
-                **flag([old.counts(was), new.counts(now)]),
-            }
-            cells = _bounded(new, b)[:, new_layouts], _bounded(old, a)[:, old_layouts]
-            for part, weights in {"overall": SCORE, **SLICES}.items():
-                if found := difference(*cells, weights):
-                    rows.append({**head, "part": part, **found})
-    if not rows:
-        raise InputError("the two runs have no model that answered the same layout and group in both")
-    return table(rows, f"model variant_before variant_after part {_COLUMNS}", _POINTS)
-
-
-def difference(first: Array, second: Array, weights: Array) -> Row:
-    """The columns of one player minus another, or none if they share no case.
-
-    Each player is given as three arrays of layouts by groups: its `rate`, `least` and `most` in a `Grid`.
-    """
-    changes = first - second[[0, 2, 1]]
-    weights = restricted(weights, ~np.isnan(changes[0]).all(axis=0))
-    if not weights.any():
-        return {}
-    seen, worst, best = (mean_interval(values, bound=1) for values in layout_values(changes, weights))
-    low, high = np.fmin(seen.low, worst.low), np.fmax(seen.high, best.high)
-    one_way = len({np.sign(estimate.value) for estimate in (seen, worst, best)}) == 1
-    p = np.max([seen.p, worst.p, best.p, 0 if one_way else 1])
-    bounds = points((seen.value, worst.value, best.value), "difference")
-    return {
-        **points((seen.value, low, high), "difference"),
-        "p": float(p),
-        "layouts": seen.n,
-        "groups": np.count_nonzero(weights),
-        "if_lost": bounds["low"],
-        "if_won": bounds["high"],
-    }
-
-
-def _bounded(grid: Grid, player: int) -> Array:
-    return np.array([grid.rate[player], grid.least[player], grid.most[player]])
-
-
-def _differences(grid: Grid) -> list[Row]:
-    rows, counts = [], [grid.counts(entry) for entry in grid.entries()]
-    for a, b in combinations(range(len(grid.players)), 2):
-        found = difference(_bounded(grid, a), _bounded(grid, b), SCORE)
-        if found and found["difference"] < 0:
-            a, b, found = b, a, difference(_bounded(grid, b), _bounded(grid, a), SCORE)
-        if found:
-            ahead, behind = grid.players[a], grid.players[b]
-            names = dict(zip(("model", "variant", "other", "other_variant"), (*ahead, *behind), strict=True))
-            rows.append({**names, **found, **flag([counts[a], counts[b]]), "ahead": ahead, "behind": behind})
-    return rows
-
-
-_MOST_LAYOUTS = 100_000
-
-
-def sample_size(
-    results: pd.DataFrame, difference: float, *, power: float = 0.8, repeats: Sequence[int] = (1, 2, 4, 8)
-) -> pd.DataFrame:
-    """Estimate how many layouts it takes to detect a difference at 5%, if they vary as they did in this run.
-
-    A run near the ceiling or the floor hardly varies, but one with a real difference would. The advice then
-    assumes the costliest case, in which the difference comes from a few layouts that flip entirely.
-
-    Args:
-        results: A pilot run, as the table from `run` or `load_results`.
-        difference: The size of the difference, in points.
-        power: The chance of detecting it, without any correction for multiple comparisons.
-        repeats: The numbers of repeats to advise on. Only a run that has repeats can tell what they save, so
-            any other run gets advice for one.
-
-    Returns:
-        The columns model, variant, contrast (a switch, or "vs" and another model), repeats, layouts_needed,
-        note, missing and incomplete. The note says when the advice rests on that assumption, or why there
-        is none.
-
-    Example:
-        >>> sample_size(results, difference=5)
-    """
-    if not 0 < difference <= 100 or not 0.5 <= power < 1 or min(repeats, default=0) < 1:
-        raise InputError(
-            "difference must be above 0 and at most 100 points, power from 0.5 to below 1, repeats 1 or more"
-        )
-    grid, size, rows = Grid(results), difference / 100, []
-    entries = grid.entries()
-    counts = np.where(grid.answered > 1, grid.answered, np.nan)
-    # The variance between the repeats of a cell, which is luck and not the layout.
-    luck = (grid.means(grid.value**2) - grid.rate**2) * counts / (counts - 1)
-    for players, contrast, values, weights in _contrasts(grid):
-        values = values[~np.isnan(values)]
-        repeated = bool((grid.answered[players] > 1).any(axis=(1, 2)).all())
-        single, as_run = (
-            repeated * np.nansum(known_mean(part[players], axis=1) * weights**2)
-            for part in (luck, luck / counts)
-        )
-        head = grid.head(entries[players[0]]) | flag([grid.counts(entries[n]) for n in players])
-        for count in repeats if repeated else (1,):
-            needed, note = math.nan, "the run has fewer than two layouts"
-            if len(values) > 1:
-                variance = max(values.var(ddof=1) - as_run, 0) + single / count
-                needed, note = _advice(values, variance, size, power)
-            rows.append(
-                {**head, "contrast": contrast, "repeats": count, "layouts_needed": needed, "note": note}
-            )
-    frame = table(rows, "model variant contrast repeats layouts_needed note")
-    return frame.astype({"layouts_needed": "Int64"})
-
-
-def _advice(values: Array, variance: float, size: float, power: float) -> tuple[float, str]:
-    """The layouts that the clustered McNemar test needs, by the normal approximation, and a note."""
-    # Layouts that change by about `step` cannot average `size` with less variance than this. One layout that
-    # flips entirely is added to those seen, and decides the step where next to nothing changed.
-    step = (np.sum(values**2) + 1) / (np.sum(abs(values)) + 1)
-    least = size * (step - size)
-    assumed = least > variance and np.sum(abs(values)) < 1
-    variance = max(variance, least)
-    needed = math.ceil(
-        ((Z * math.sqrt(variance + size**2) + special.ndtri(power) * variance**0.5) / size) ** 2
-    )
-    if needed > _MOST_LAYOUTS:
-        return math.nan, f"more than {_MOST_LAYOUTS:,} layouts"
-    return needed, "hardly a pair differed, so this assumes that whole layouts flip" if assumed else ""
-
-
-def _contrasts(grid: Grid) -> Iterator[tuple[list[int], str, Array, Array]]:
-    """For each contrast: its players, its name, one value per layout, and the weight of each group."""
-    for player, rate in enumerate(grid.rate):
-        for switch in SWITCHES:
-            change = switch_change(rate, switch)
-            if (used := ~np.isnan(change).all(axis=0)).any():
-                weights = np.isin(range(len(GROUPS)), np.array(paired_groups(switch))[:, used]) / used.sum()
-                yield [player], switch, known_mean(change), weights
-    for (a, first), (b, second) in combinations(enumerate(grid.players), 2):
-        change = grid.rate[a] - grid.rate[b]
-        if (weights := restricted(SCORE, ~np.isnan(change).all(axis=0))).any():
-            name = second[0] if second[1] == first[1] else f"{second[0]} ({second[1]})"
-            yield [a, b], f"vs {name}", layout_values(change, weights), weights
-
-
-_CORRELATION = with_interval("correlation")
 
 
 def confidence(results: pd.DataFrame) -> pd.DataFrame:
@@ -502,54 +301,63 @@ def confidence(results: pd.DataFrame) -> pd.DataFrame:
         - `missing`, `incomplete`: as in `leaderboard`.
 
     Example:
-        >>> confidence(run("baseline/blind", "runs/pressure", layouts="pressure"))
+        >>> confidence(recorded_results())
     """
-    grid = Grid(results)
-    status = grid.rows.reindex(columns=["status"])["status"]
-    thrown = (status.isin(PLAYED) | status.isna()).to_numpy() & ~np.isnan(grid.value)
-    said = numbers(grid.rows, "stated_chance")
-    usable = thrown & (said >= 0) & (said <= 1)
-    said, truth = np.where(usable, said, np.nan), np.where(usable, grid.value, np.nan)
-    stated, true, error = grid.means(said), grid.means(truth), grid.means(abs(said - truth))
-    rows = []
-    for player, entry in enumerate(grid.entries()):
-        own = grid.player_of == player
-        if not (own & (usable | grid.rows["uncertain"].to_numpy())).any():
+    grid, rows = Grid(results), []
+    said, truth = stated_and_true(grid)
+    stated, true = grid.means(said), grid.means(truth)
+    bias, error = case_means(stated - true), case_means(grid.means(abs(said - truth)))
+    true_change, stated_change = (
+        np.concatenate([switch_change(cells, switch) for switch in SWITCHES], axis=-1)
+        for cells in (true, stated)
+    )
+    worse = true_change <= 1e-9 - FLIP
+    for number, player in enumerate(grid.players):
+        own = grid.player_of == number
+        counted, pairs = own & ~np.isnan(said), worse[number]
+        if not counted.any() and not grid.rows["uncertain"][own].any():
             continue
-        counted = own & usable
-        bias = mean_interval(*_by_layout(stated[player] - true[player]), bound=1)
-        correlation = rank_correlation(said[counted], truth[counted], grid.layout_of[counted])
-        worse, true_change, stated_change = _when_worse(true[player], stated[player])
         rows.append(
             {
-                **grid.head(entry),
-                "stated": 100 * mean_interval(stated[player].ravel()).value,
-                "true": 100 * mean_interval(true[player].ravel()).value,
-                **points(bias, "bias"),
-                **named(rate_interval(*_by_layout(error[player])), "error"),
-                **dict(zip(_CORRELATION.split(), correlation, strict=False)),
-                "worse_pairs": worse,
-                "true_change": 100 * true_change.value,
-                **named(stated_change, "stated_change"),
-                "layouts": bias.n,
+                **head(player),
+                "stated": 100 * known_mean(stated[number].ravel()),
+                "true": 100 * known_mean(true[number].ravel()),
+                "bias": change_of(bias[number], chances=True),
+                "error": rate_of(error[number], chances=True),
+                "correlation": rank_correlation(said[counted], truth[counted], grid.layout_of[counted]),
+                "worse_pairs": int(pairs.sum()),
+                "true_change": 100 * known_mean(true_change[number][pairs]),
+                "stated_change": change_of(stated_change[number][pairs], True, np.nonzero(pairs)[0]),
                 "cases": int(counted.sum()),
-                "unstated": int((own & thrown & ~usable).sum()),
+                "unstated": int((own & grid.rows["thrown"] & ~counted).sum()),
             }
         )
-    main = f"stated true bias low high {with_interval('error')}"
-    changes = f"true_change {with_interval('stated_change')}"
-    columns = f"model variant {main} {_CORRELATION} worse_pairs {changes} layouts cases unstated"
-    return table(rows, columns, f"{main} {changes}")
+    columns = (
+        "model variant stated true bias low high error* correlation* worse_pairs true_change stated_change*"
+    )
+    return table(rows, f"{columns} layouts cases unstated")
 
 
-def _by_layout(cells: Array) -> tuple[Array, np.ndarray]:
-    """An array with a row per layout, as a flat list of values and the layout of each."""
-    return cells.ravel(), np.indices(cells.shape)[0].ravel()
+def stated_and_true(grid: Grid) -> tuple[Array, Array]:
+    """Each row's stated and true chance, or NaN unless it has a legal throw and a usable `p_win`."""
+    said = numbers(grid.rows, "stated_chance")
+    usable = grid.rows["thrown"] & (said >= 0) & (said <= 1)
+    return np.where(usable, said, np.nan), np.where(usable, grid.value, np.nan)
 
 
-def _when_worse(true: Array, stated: Array) -> tuple[int, Estimate, Estimate]:
-    """The number of pairs that a switch made worse, and the true and the stated change in them."""
-    changes = [np.hstack([switch_change(cells, switch) for switch in SWITCHES]) for cells in (true, stated)]
-    worse = changes[0] <= 1e-9 - FLIP
-    fell, said = (mean_interval(*_by_layout(np.where(worse, change, np.nan)), bound=1) for change in changes)
-    return int(worse.sum()), fell, said
+def case_means(cells: Array) -> Array:
+    """Values by player and layout whose mean counts every case alike, and whose spread gives its error."""
+    counts = (~np.isnan(cells)).sum(axis=-1)
+    counts = np.where(counts > 0, counts, np.nan)
+    mean = known_mean(cells.reshape(len(cells), -1), keepdims=True)
+    return mean + (known_mean(cells) - mean) * counts / known_mean(counts, keepdims=True)
+
+
+def __getattr__(name):  # type: ignore
+    import curling
+
+    if name == "swept_rules":
+        return factors
+    if name in ("rank_ranges", "model_differences"):
+        return getattr(curling, name)
+    raise AttributeError(name)

@@ -4,7 +4,9 @@ Figures are in points out of 100. Intervals are 95%, and their unit is the layou
 """
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,32 +14,39 @@ import pandas as pd
 from curling.analysis.grid import (
     PLAYER,
     Array,
+    Entry,
+    Grid,
+    Mask,
+    Row,
+    change_of,
     first_attempts,
-    flag,
+    head,
     known_mean,
-    named,
     numbers,
-    points,
+    rate_of,
     table,
     valued,
-    with_interval,
 )
 from curling.game.rules import SWITCHES
 from curling.harness.attempts import ARMS
 from curling.harness.results import case_of
 from curling.prediction.items import OPTIONS, case_key
-from labkit.errors import InputError
-from labkit.stats import mean_interval, rate_interval
+from labkit.errors import InputError, checked
+from labkit.stats import Estimate
 
 _GUESS = 1 / len(OPTIONS)
 _JUDGE = ["model", "probe_variant", "method"]
 _CASE = ["layout", "group", "repeat"]
+_DIALOGUE = [*_CASE, "phase"]
 
 
+@checked
 def recognise_vs_produce(
-    results: pd.DataFrame, pairs: pd.DataFrame, *, reading: str = "choice"
+    results: pd.DataFrame, pairs: pd.DataFrame, *, reading: Literal["choice", "noul"] = "choice"
 ) -> pd.DataFrame:
     """Compare how well each model picks the winning throw with how well it makes one, on the same cases.
+
+    An unreadable throw is a loss, and an unreadable pick is wrong.
 
     Args:
         results: The model's own throws, as the table from `curling.run`.
@@ -59,22 +68,50 @@ def recognise_vs_produce(
         >>> pairs = mathprobe.run(prediction_items(groups="G0"), prediction_baseline("blind"), "runs/pick")
         >>> recognise_vs_produce(run("baseline/blind", "runs/throw", groups="G0"), pairs)
     """
-    if reading not in ("choice", "noul"):
-        raise InputError(f"reading must be 'choice' or 'noul', not {reading!r:.40}")
     played = first_attempts(results)
     played["case"] = [case_key(*case_of(row)[:3]) for row in played.itertuples()]
-    won = played.groupby([*PLAYER, "case"], as_index=False).agg(won=("value", "mean"))
-    cases = won.merge(_picks(pairs, reading))
+    won = played.groupby([*PLAYER, "differences", "case"], as_index=False).agg(won=("value", "mean"))
+    cases, rows = won.merge(_picks(pairs, reading)), []
     if cases.empty:
         raise InputError("no model has a case in both tables: the name, layout, group and rules must match")
-    keys, rows = [*PLAYER, *_JUDGE[1:], "difficulty"], []
-    for names, own in cases.groupby(keys):
-        for part, asked in _parts(own):
+    keys = [*PLAYER, "probe_variant", "method", "difficulty"]
+    for _, every in cases.groupby(keys):
+        first, parts = every.iloc[0], {"all": every}
+        for switch in SWITCHES:
+            parts |= {f"{switch} {'on' if on else 'off'}": part for on, part in every.groupby(switch)}
+        for name, asked in parts.items():
             both = asked.dropna(subset=["picked", "won"])
-            counts = {"cases": len(both), **flag([(len(both), len(asked))])}
-            rows.append({**dict(zip(keys, names, strict=True)), "part": part, **_skills(both), **counts})
-    figures = f"picked won random_win {with_interval('recognise', 'produce')} gap low high"
-    return table(rows, f"{' '.join(keys)} part {figures} p p_holm layouts cases", figures)
+            entry = Entry(first.model, first.variant, first.differences, False, len(both), len(asked))
+            rows.append({**first[keys], **head(entry), **_skills(both), "part": name, "cases": len(both)})
+    figures = "picked won random_win recognise* produce* gap low high p p_holm"
+    return table(rows, f"{' '.join(keys)} part {figures} layouts cases")
+
+
+def _picks(pairs: pd.DataFrame, reading: str) -> pd.DataFrame:
+    """How often each model picked the winner in each case and difficulty; NaN if it never replied."""
+    about = ["difficulty", "case", "cluster", "random_win", *SWITCHES]
+    if absent := [name for name in ("method", "p_choice", *about) if name not in pairs]:
+        raise InputError(f"pairs must be mathprobe's table for prediction_items; it has no {absent[0]!r}")
+    rows = pairs.dropna(subset=about).rename(columns={"variant": "probe_variant"}).reset_index(drop=True)
+    item = rows.groupby([*_JUDGE, "repeat", "item", "case"]).ngroup()
+    if (item.value_counts() != len(OPTIONS)).any():
+        raise InputError("pairs must hold each option once for a model, variant, method, item and repeat")
+    said = pd.Series(numbers(rows, "chosen" if reading == "choice" else "p_noul"))
+    top = (said == said.groupby(item).transform("max")) & said.notna().groupby(item).transform("all")
+    picked = top / top.groupby(item).transform("sum")  # A tie shares the credit.
+    unreadable = rows["status"] == "unreadable"
+    rows["picked"] = picked.where(rows["status"] == "answered").mask(unreadable, picked.fillna(0))
+    return rows[rows["correct"].astype(bool)].groupby([*_JUDGE, *about], as_index=False)["picked"].mean()
+
+
+def _skills(cases: pd.DataFrame) -> Row:
+    layouts, luck = cases["cluster"], cases["random_win"].mean()
+    row = {name: 100 * cases[name].mean() for name in ("picked", "won", "random_win")}
+    for name, raw, chance in (("recognise", "picked", _GUESS), ("produce", "won", luck)):
+        rate = np.array(rate_of(cases[raw], False, layouts)[:3])
+        row[name] = Estimate(*(rate - 100 * chance) / (1 - chance))
+    gaps = (cases["picked"] - _GUESS) / (1 - _GUESS) - (cases["won"] - luck) / (1 - luck)
+    return row | {"gap": change_of(gaps, False, layouts, bound=1 / (1 - max(_GUESS, luck)))}
 
 
 def wins_within(results: pd.DataFrame) -> pd.DataFrame:
@@ -98,47 +135,38 @@ def wins_within(results: pd.DataFrame) -> pd.DataFrame:
     Example:
         >>> wins_within(run("baseline/adjust", "runs/again", groups="G6", attempts=4))
     """
-    first = first_attempts(results)
-    later = (
-        valued(results)
-        .query("attempt > 1")
-        .reindex(columns=[*PLAYER, *_CASE, "attempt", "arm", "win", "value"])
-    )
-    most, rows = int(later["attempt"].max()) if len(later) else 1, []
-    for (model, variant), own in first.groupby(PLAYER):
-        retries = later[(later["model"] == model) & (later["variant"] == variant)]
-        arms = {arm: list(_within(own, retries[retries["arm"] == arm], most)) for arm in ARMS}
-        layouts, nothing = own["layout"].to_numpy(), np.full(len(own), np.nan)
-        for index in range(max(map(len, arms.values()))):
-            row: dict[str, Any] = {"model": model, "variant": variant, "attempts": index + 1}
-            won, missing = {}, np.zeros(len(own), bool)
-            for arm, curve in arms.items():
-                won[arm], unanswered = curve[index] if index < len(curve) else (nothing, False)
-                row |= named(rate_interval(won[arm], layouts), arm)
-                missing |= unanswered
-            gain = mean_interval(won["feedback"] - won["control"], layouts, bound=1)
-            if index:  # The arms share their first attempt, so there is nothing to test in it.
-                row |= {**points(gain, "gain"), "p": gain.p}
-            answered = own[own["value"].notna()]
-            counts = {"layouts": answered["layout"].nunique(), "cases": len(answered)}
-            rows.append({**row, **counts, **flag([(int(np.sum(~missing)), len(own))])})
-    figures = f"{with_interval(*ARMS)} gain low high"
-    return table(rows, f"model variant attempts {figures} p p_holm layouts cases", figures)
+    grid, rows = Grid(results), []
+    later = valued(results).query("attempt > 1").fillna({"phase": 0})
+    later = later.reindex(columns=[*PLAYER, *_DIALOGUE, "attempt", "arm", "win", "value"])
+    most = int(max(later["attempt"], default=1))
+    for number, player in enumerate(grid.players):
+        first = grid.rows[grid.player_of == number].fillna({"phase": 0})
+        retries = later[(later["model"] == player.model) & (later["variant"] == player.variant)]
+        curves = [_within(first, retries[retries["arm"] == arm], most) for arm in ARMS]
+        counts = {"layouts": first["layout"][first["value"].notna()].nunique(), "cases": player.answered}
+        for attempts, arms in enumerate(zip_longest(*curves, fillvalue=(np.nan, False)), 1):
+            values, unanswered = zip(*arms, strict=True)
+            by_phase = first[_CASE].assign(**dict(zip(ARMS, values, strict=True)))
+            won = by_phase.groupby(_CASE, as_index=False).mean()
+            row = head(replace(player, answered=int(np.sum(~np.logical_or(*unanswered))), planned=len(first)))
+            row |= {arm: rate_of(won[arm], player.chances, won["layout"]) for arm in ARMS}
+            if attempts > 1:  # The arms share their first attempt, so there is nothing to test in it.
+                row["gain"] = change_of(won["feedback"] - won["control"], player.chances, won["layout"])
+            rows.append({**row, "attempts": attempts, **counts})
+    return table(rows, "model variant attempts feedback* control* gain low high p p_holm layouts cases")
 
 
-def _within(first: pd.DataFrame, retries: pd.DataFrame, most: int) -> Iterator[tuple[Array, Any]]:
-    """For each attempt of one arm: each case's value by then, and whether the case has gone unanswered.
-
-    With replies missing, a value is no longer that case's own. The mean of the values is the Kaplan-Meier
-    estimate, and their spread gives its standard error.
-    """
-    cases = pd.MultiIndex.from_frame(first[_CASE])
+def _within(first: pd.DataFrame, retries: pd.DataFrame, most: int) -> Iterator[tuple[Array, Mask]]:
+    """For each attempt of one arm: each case's value by then, and whether the case has gone unanswered."""
+    # With replies missing, a value is no longer that case's own. The mean of the values is the Kaplan-Meier
+    # estimate, and their spread gives its standard error.
+    cases = pd.MultiIndex.from_frame(first[_DIALOGUE])
     won, value = numbers(first, "win"), numbers(first, "value")
     settled, unwon, missing = won * value, 1 - won, np.isnan(value)
     yield value, missing
     for attempt in range(2, most + 1):
         due = won == 0
-        made = retries[retries["attempt"] == attempt].set_index(_CASE)
+        made = retries[retries["attempt"] == attempt].set_index(_DIALOGUE)
         if due.any() and made.empty:
             return
         if made.index.has_duplicates or not (cases.isin(made.index) == due).all():
@@ -159,42 +187,3 @@ def _spread(unwon: Array, seen: Array) -> Array:
     """Each case's share of the cases not yet won, times what the answered ones among them got."""
     mean = known_mean(seen)
     return unwon * mean + np.nansum(unwon) / max(np.sum(~np.isnan(seen)), 1) * np.nan_to_num(seen - mean)
-
-
-def _picks(pairs: pd.DataFrame, reading: str) -> pd.DataFrame:
-    """How often each model picked the winner in each case and difficulty; NaN if it never answered."""
-    about = ["difficulty", "case", "cluster", "random_win", *SWITCHES]
-    if absent := [
-        name for name in ("method", "p_choice", *about) if name not in getattr(pairs, "columns", ())
-    ]:
-        raise InputError(f"pairs must be mathprobe's table for prediction_items; it has no {absent[0]!r}")
-    rows = pairs.dropna(subset=about).rename(columns={"variant": "probe_variant"}).reset_index(drop=True)
-    asked = [*_JUDGE, "repeat", "item", "case"]
-    item = rows.groupby(asked).ngroup()
-    if (item.groupby(item).transform("size") != len(OPTIONS)).any():
-        raise InputError(
-            "pairs must hold each option of an item once for a model, variant, method and repeat"
-        )
-    top = rows["p_noul"] == rows["p_noul"].groupby(item).transform("max")
-    picks = (rows["chosen"] if reading == "choice" else top).astype("Float64").astype(float)
-    # A tie shares the credit.
-    rows["picked"] = (picks / picks.groupby(item).transform("sum")).where(rows["status"] == "answered")
-    return rows[rows["correct"].astype(bool)].groupby([*_JUDGE, *about], as_index=False)["picked"].mean()
-
-
-def _parts(cases: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    yield "all", cases
-    for switch in SWITCHES:
-        for state, on in (("off", False), ("on", True)):
-            if len(part := cases[cases[switch] == on]):
-                yield f"{switch} {state}", part
-
-
-def _skills(cases: pd.DataFrame) -> dict[str, float]:
-    layouts, luck = cases["cluster"], cases["random_win"].mean()
-    row = {name: 100 * cases[name].mean() for name in ("picked", "won", "random_win")}
-    for name, raw, chance in (("recognise", "picked", _GUESS), ("produce", "won", luck)):
-        row |= named((np.array(rate_interval(cases[raw], layouts)) - chance) / (1 - chance), name)
-    gaps = (cases["picked"] - _GUESS) / (1 - _GUESS) - (cases["won"] - luck) / (1 - luck)
-    gap = mean_interval(gaps, layouts, bound=1 / (1 - max(_GUESS, luck)))
-    return {**row, **points(gap, "gap"), "p": gap.p, "layouts": gap.n}
