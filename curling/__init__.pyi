@@ -21,6 +21,8 @@ from .analysis.scores import confidence as confidence
 from .analysis.scores import layout_difficulty as layout_difficulty
 from .analysis.scores import leaderboard as leaderboard
 from .analysis.scores import score_against as score_against
+from .families import generate_layouts as generate_layouts
+from .game.layouts import InputError as InputError
 from .game.layouts import Layout as Layout
 from .game.layouts import Stone as Stone
 from .game.layouts import load_layouts as load_layouts
@@ -32,11 +34,8 @@ from .game.physics import sweep as sweep
 from .game.physics import win_chance as win_chance
 from .game.rules import GROUPS as GROUPS
 from .game.rules import Config as Config
-from .game.rules import InputError as InputError
 from .game.rules import Rules as Rules
 from .game.rules import Shot as Shot
-from .generator import certify_layouts as certify_layouts
-from .generator import generate_layouts as generate_layouts
 from .harness.attempts import Turn as Turn
 from .harness.imports import load_results as load_results
 from .harness.imports import recorded_results as recorded_results
@@ -57,6 +56,7 @@ from .selection import generate_set as generate_set
 from .solver import Certificate as Certificate
 from .solver import Solution as Solution
 from .solver import certify as certify
+from .solver import certify_layouts as certify_layouts
 from .solver import solve as solve
 from .widgets.browser import browse as browse
 from .widgets.playground import playground as playground

@@ -52,11 +52,8 @@ def mean_interval(
     clusters: ArrayLike | None = None,
     *,
     within: tuple[float, float] = (-math.inf, math.inf),
-    bound: float | None = None,
 ) -> Estimate:
     """The t interval of a mean, kept `within` what is possible. Clusters that are all alike give none."""
-    if bound is not None:
-        return paired_interval(values, clusters, bound=bound)
     return _interval(values, clusters, within, added=())
 
 

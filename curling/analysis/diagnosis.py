@@ -32,9 +32,9 @@ from curling.analysis.grid import (
 )
 from curling.game.layouts import Layout
 from curling.game.physics import DRAWS, EndlessError, Outcome, simulate, sweep, win_chance
-from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot
-from curling.harness.results import case_of
-from curling.solver import NUDGE, QUICK, best_alike, best_known, best_throw, first_win, legal, shipped_set
+from curling.game.rules import GROUPS, SWITCHES, Config, Rules, Shot
+from curling.harness.results import case_of, is_shipped
+from curling.solver import NUDGE, QUICK, best_alike, best_known, best_throw, first_win, legal
 from labkit.console import track
 from labkit.errors import Count, InputError, Number, checked
 from labkit.stats import Estimate
@@ -489,8 +489,7 @@ def _repairs(layout: Layout, config: Config, rules: Rules, shots: Array) -> Arra
     by_weight = search.scan(2, shots / shots[:, 2:] * (0, 1, 1))
     by_line = search.scan(1, np.broadcast_to((0.0, 1.0, 0.0), shots.shape))
     # A shipped case has its best throw on file. Solving any other would take longer than all the rest.
-    shipped = rules == DEFAULT_RULES and shipped_set(layout)
-    known = (best_throw if shipped else first_win)(layout, config, rules)
+    known = (best_throw if is_shipped(layout, rules) else first_win)(layout, config, rules)
     if known:  # Wins often begin on the way to it.
         way = np.linspace(0, 1, 20, endpoint=False)[:, None]
         search.try_nearer(tuple(known) + (shots[:, None] - tuple(known)) * way)

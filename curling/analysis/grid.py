@@ -5,7 +5,7 @@ analysis reduces the cells to one value per layout, so a layout counts once howe
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from curling.game.rules import GROUPS, SWITCHES, TIER_WEIGHTS, Rules
-from curling.harness.results import PLAYED
+from curling.game.rules import GROUP_WEIGHTS, GROUPS, SWITCHES
+from curling.harness.results import PLAYED, changes_task
 from labkit.errors import InputError
-from labkit.models import BASELINE_PREFIX
+from labkit.models import BASELINE_PREFIX, variant_label
 from labkit.stats import Estimate, holm, mean_interval, paired_interval, rate_interval
 from labkit.tables import counted
 
@@ -32,16 +32,14 @@ FLIP = 0.05  # Under a release error, a pair counts as lost or gained if its cha
 # Each part of the benchmark is a mask over the 16 groups.
 _CONFIGS = pd.DataFrame([{**vars(config), "tier": config.tier} for config in GROUPS.values()])
 ALL = np.ones(len(GROUPS), bool)
-TIERS = {f"T{tier}": np.array(_CONFIGS["tier"] == tier) for tier in range(len(TIER_WEIGHTS))}
+TIERS = {f"T{tier}": np.array(_CONFIGS["tier"] == tier) for tier in _CONFIGS["tier"].unique()}
 SWITCHED_ON = {name: np.array(_CONFIGS[name]) for name in SWITCHES}
 SLICES = {"basic planning": TIERS["T0"]} | {SWITCHES[name].slice: on for name, on in SWITCHED_ON.items()}
 PARTS = {"group": dict(zip(GROUPS, np.diag(ALL), strict=True)), "tier": TIERS, "slice": SLICES}
-_SCORE = np.array(TIER_WEIGHTS) @ np.array([tier / tier.sum() for tier in TIERS.values()])
+_SCORE = np.array(list(GROUP_WEIGHTS.values()))
 
 _OPTIONAL = {"variant": "default", "repeat": 1, "attempt": 1, "layout_set": "", "phase": np.nan}
 _OPTIONAL |= {"rules": "{}", "differences": "{}"}
-# The differences from the defaults that change the task. The others are a player's own settings.
-_TASK = {"template", "wording", "inputs", "system", "withhold", *Rules.model_fields}
 
 
 def weights(groups: Mask) -> Array:
@@ -251,18 +249,14 @@ class Grid:
 
     def tasks(self) -> list[Entry]:
         """The mean of the models for each task: one prompt, under the same rules, on the same layout set."""
-        tasks: dict[tuple[str, ...], list[int]] = {}
+        tasks: dict[tuple[str, str], list[int]] = {}
         for player in self.models:
-            row = self.first_rows.iloc[player.members[0]]
-            task = {
-                k: v for k, v in json.loads(player.differences).items() if k.removeprefix("told_") in _TASK
-            }
+            task = {key: value for key, value in json.loads(player.differences).items() if changes_task(key)}
             # The prompt of imported throws is unknown, so only their own variant stands for their task.
-            label = variant_of(task, row["layout_set"]) if pd.notna(row["prompt_spec"]) else player.variant
-            tasks.setdefault((label, json.dumps(task), row["rules"], row["layout_set"]), []).extend(
-                player.members
-            )
-        return [self._entry(MEAN, *task[:2], members) for task, members in sorted(tasks.items())]
+            known = self.first_rows["prompt_spec"].notna().iloc[player.members[0]]
+            label = variant_label(task) if known else player.variant
+            tasks.setdefault((label, json.dumps(task)), []).extend(player.members)
+        return [self._entry(MEAN, *task, members) for task, members in sorted(tasks.items())]
 
     def entries(self, mean: bool) -> list[Entry]:
         """The players, followed with `mean` by the `tasks`."""
@@ -291,14 +285,6 @@ class Grid:
         return asked
 
 
-def variant_of(differences: Mapping[str, Any], layout_set: str) -> str:
-    """The label of a variant with these differences from the defaults."""
-    parts = [f"{name}={value}" for name, value in differences.items() if name != "endpoint"]
-    if layout_set not in ("", "standard"):
-        parts.append(f"layouts={layout_set}")
-    return ", ".join(parts) or "default"
-
-
 def head(*entries: Entry) -> Row:
     """The columns that name the first entry, and say whether the runs of all the entries are whole."""
     first, missing = entries[0], sum(entry.planned - entry.answered for entry in entries)
@@ -319,14 +305,14 @@ def bounds(figure: Estimate, least: Estimate, most: Estimate) -> Row:
     return {"if_lost": min(least.value, figure.value), "if_won": max(most.value, figure.value)}
 
 
-def table(rows: Iterable[Row], columns: str | Sequence[str]) -> pd.DataFrame:
+def table(rows: Iterable[Row], columns: str) -> pd.DataFrame:
     """Build a table with these columns and those of `head`, even when there is no row.
 
     A name that ends in * stands for three columns: NAME, NAME_low and NAME_high. An `Estimate` fills those
     and NAME_p, or else is the row's main figure and fills NAME, low, high, p and layouts.
     """
     names = []
-    for name in columns.split() if isinstance(columns, str) else columns:
+    for name in columns.split():
         stem = name.removesuffix("*")
         names += [name] if name == stem else [stem, f"{stem}_low", f"{stem}_high"]
     names = list(dict.fromkeys([*names, "missing", "incomplete", "chances", "differences"]))

@@ -15,7 +15,6 @@ from curling.analysis.grid import (
     PARTS,
     TIERS,
     Array,
-    Entry,
     Grid,
     Mask,
     change_of,
@@ -26,11 +25,12 @@ from curling.analysis.grid import (
     numbers,
     rate_of,
     table,
-    variant_of,
     weights,
 )
 from curling.game.rules import DEFAULT_RULES, SWITCHES
+from curling.harness.results import COLUMNS
 from labkit.errors import InputError, checked
+from labkit.models import variant_labels
 from labkit.stats import Estimate, rank_correlation
 
 SPENDING = ("cost", "reasoning_tokens", "output_tokens", "seconds")
@@ -171,31 +171,19 @@ def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:
     shared = grid.planned[[model.members[0] for model in grid.models]].any(axis=1).all(axis=0)
     if not shared.any():
         raise InputError("no group was run by every model and variant, so their scores cannot be compared")
-    places, curves = _places(grid, x), dict[tuple[str, str, str], list[Entry]]()
-    for player, layout_set in zip(grid.players, grid.first_rows["layout_set"], strict=True):
-        others = {name: value for name, value in json.loads(player.differences).items() if name != x}
-        series = player.variant if x in SPENDING else variant_of(others, layout_set)
-        curves.setdefault((player.model, series, json.dumps(others, sort_keys=True)), []).append(player)
+    others = [{k: v for k, v in json.loads(player.differences).items() if k != x} for player in grid.players]
+    points = grid.first_rows[["model"]].reset_index(drop=True).assign(place=_places(grid, x).to_numpy())
+    labels = variant_labels(list(zip(points["model"], others, strict=True)))
+    points["series"] = [player.variant for player in grid.players] if x in SPENDING else labels
     scores, rows = layout_values(grid.rate, weights(shared)), []
-    for (_, series, _), players in curves.items():
-        members = [player.members[0] for player in players]
-        slope = _slope(places.iloc[members], scores[members], players[0].chances)
-        for player, place in zip(players, places.iloc[members], strict=True):
+    for _, curve in points.groupby(["model", "series"]):
+        slope = _slope(curve["place"], scores[curve.index], grid.players[curve.index[0]].chances)
+        for number, _, place, series in curve.itertuples():
+            player = grid.players[number]
             about = {"series": series, x: place, "groups": int(shared.sum()), "measure": measure(shared)}
             rows.append({**head(player), **about, "score": player.rate(scores), "slope": slope})
-    frame = table(
-        rows,
-        [
-            "model",
-            "variant",
-            "series",
-            x,
-            *["score", "low", "high", "layouts", "groups", "slope*", "measure"],
-        ],
-    )
-    return frame.sort_values(
-        [x] if x in SPENDING else ["model", "series", x], kind="stable", ignore_index=True
-    )
+    frame = table(rows, f"model variant series {x} score low high layouts groups slope* measure")
+    return frame.sort_values([x] if x in SPENDING else ["model", "series", x], ignore_index=True)
 
 
 def factors(results: pd.DataFrame) -> list[str]:
@@ -210,7 +198,7 @@ def _places(grid: Grid, x: str) -> pd.Series:
     """Each player's value of `x`."""
     if x in SPENDING:
         return pd.Series([known_mean(numbers(grid.answered_rows(player), x)) for player in grid.players])
-    if x in grid.rows and grid.rows[x].groupby(grid.player_of).nunique().max() <= 1:
+    if x in grid.rows and x not in COLUMNS and grid.rows[x].groupby(grid.player_of).nunique().max() <= 1:
         return grid.first_rows[x]
     usual = dict(DEFAULT_RULES)
     if (rule := x.removeprefix("told_")) in usual:  # No variant changed it, so it has no column.
