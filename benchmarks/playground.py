@@ -36,7 +36,7 @@ play
 INTERACT = """
 import matplotlib.pyplot as plt
 from ipywidgets import interact
-from curling.drawing.sheet import draw_house, draw_sheet
+from curling.drawing import draw_house, draw_sheet
 
 @interact(vz=(1.5, 4.5, 0.001))
 def redraw(vz=2.109):

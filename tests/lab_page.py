@@ -54,6 +54,11 @@ class Lab:
         self.open(name)
         self.command("notebook:run-all-cells")
 
+    def reload(self):
+        """Press F5."""
+        self.page.reload()
+        self.settle()
+
     def open(self, name):
         self.page.goto(f"{self.url}lab/tree/{name}.ipynb?reset&token={self.token}")
         self.settle()

@@ -1,5 +1,7 @@
 """The win map: which aims and weights win from one release position, and how often."""
 
+import io
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -7,145 +9,176 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.image import imsave
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from curling.game.layouts import Layout, has_error
+from curling.game.layouts import Layout
 from curling.game.physics import DRAWS, win_chance
 from curling.game.rules import Config, Rules, Shot
-from curling.widgets.controls import SWITCH_LABELS
-from curling.widgets.grids import Grid, cells
-from curling.widgets.throws import flip
+from curling.harness.prompts import data_url
+from curling.widgets.page import MARKUP
+from curling.widgets.sheet import flip, switch_state
 
 MISS, ILLEGAL = (247, 251, 255), (215, 220, 226)
 COLOURS = {"kept": (0, 90, 70), "gained": (86, 180, 233), "lost": (240, 150, 20)}
+CLOSE_AIM, CLOSE_WEIGHT = 0.1, 0.08  # How far a close-up reaches to each side, in m and m/s.
 # Under a release error, the cells share a budget of throws, but each gets at least `LEAST_DRAWS` errors. On a
 # large grid, only the cells that win under one of the first few errors take part, with their neighbours.
 FIRST_DRAWS, LEAST_DRAWS, THROW_BUDGET = 8, 64, 300_000
 
-Chances = NDArray[np.float64]
+Array = NDArray[Any]
+Ticks = list[tuple[float, str]]  # Shares of an axis, with their labels.
 
 
 @dataclass(frozen=True)
 class WinMap:
-    """A grid of throws from `x`. `flipped` names a switch to compare across."""
+    """Throws from `x`: every aim across and every weight up, or a close-up around the throw `centre`.
+
+    An aim is the x at which a throw's line would cross the tee line. `flipped` is a switch to compare across.
+    """
 
     layout: Layout
     config: Config
-    grid: Grid
+    rules: Rules
     x: float
-    flipped: str | None = None
+    centre: Shot | None
+    flipped: str | None
 
     @property
-    def case(self) -> tuple[Layout, Config, Rules]:
-        """The layout, the switches and the rules."""
-        return self.layout, self.config, self.grid.rules
+    def aims(self) -> tuple[float, float]:
+        if self.centre:
+            return self._aim(self.centre) - CLOSE_AIM, self._aim(self.centre) + CLOSE_AIM
+        return -self.rules.side_line, self.rules.side_line
 
-    def chances(self) -> tuple[Chances, Chances]:
-        """Return each cell's chance of winning now, and its chance before the switch was flipped."""
-        configs = (self.config, flip(self.config, self.flipped)) if self.flipped else (self.config,)
-        chances = _chances(self.layout, configs, self.grid, self.x)
-        return chances[0], chances[-1]
+    @property
+    def weights(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Some weights and their heights, as shares of the axis. It is linear between them."""
+        rules, (low, high) = self.rules, self.rules.bounds[2]
+        if self.centre:
+            return (max(self.centre.vz - CLOSE_WEIGHT, low), min(self.centre.vz + CLOSE_WEIGHT, high)), (0, 1)
+        stops = rules.hog_line, 4 * rules.house_radius
+        light, heavy = (math.sqrt(2 * rules.deceleration * (stop - rules.release_line)) for stop in stops)
+        # Draw weights are a sliver of the legal range and hold most of the detail, so they get half the axis.
+        if low < light < heavy < high:
+            return (low, light, heavy, high), (0, 0.06, 0.52, 1)
+        return (low, high), (0, 1)
 
-    def pixels(self) -> NDArray[np.uint8]:
-        """Return each cell's colour, with the lightest row first."""
-        legal = cells(self.grid, self.x).legal
-        return np.where(legal[..., None], _mix(self._shares()), ILLEGAL).astype(np.uint8)
+    def place(self, shot: Shot) -> tuple[float, float] | None:
+        """Where a throw lies, as shares of the width and the height, or None if it is off the map."""
+        left, right = self.aims
+        across = (self._aim(shot) - left) / (right - left)
+        up = float(np.interp(shot.vz, *self.weights, left=-1, right=2))
+        return (across, up) if 0 <= across <= 1 and 0 <= up <= 1 else None
+
+    def cells(self) -> tuple[Array, Array, Array]:
+        """Each cell's aim, its throw on the sliders' notches, and its legality, from light to heavy."""
+        rows, columns = (41, 51) if self.centre else (200, 161)  # One column is on the centre line.
+        weights, heights = self.weights
+        up = np.interp((np.arange(rows) + 0.5) / rows, heights, weights).round(3).clip(*self.rules.bounds[2])
+        aims, vz = np.meshgrid(np.interp((np.arange(columns) + 0.5) / columns, (0, 1), self.aims), up)
+        vx = ((aims - self.x) / -self.rules.release_line * vz).round(4) + 0.0  # This turns -0.0 into 0.0.
+        return aims, np.stack([np.full_like(vx, self.x), vx, vz], axis=-1), np.abs(vx) <= self.rules.vx_max
+
+    def shot_at(self, across: float, up: float) -> Shot:
+        """The very throw of the cell at these shares of the width and the height."""
+        _, shots, legal = self.cells()
+        row, column = (np.clip((up, across), 0, 1 - 1e-9) * legal.shape).astype(int)
+        return Shot(*shots[row, column])
 
     def table(self) -> pd.DataFrame:
-        """Return one row per legal throw, with its aim, x, vx and vz.
-
-        `win` says whether the throw wins if it is made exactly, and `win_chance` how often it wins under the
-        release error. `won_before` and `chance_before` say the same of the time before the last flip.
-        """
-        aims, shots, legal = cells(self.grid, self.x)
-        win, won = replace(self, layout=replace(self.layout, release_error=None)).chances()
-        now, before = self.chances()
-        columns: dict[str, NDArray[Any]] = {
-            "aim": aims,
-            "x": shots[..., 0],
-            "vx": shots[..., 1],
-            "vz": shots[..., 2],
-        }
+        """One row per legal throw."""
+        aims, shots, legal = self.cells()
+        win, won = _chances(replace(self, layout=replace(self.layout, release_error=None)))
+        now, before = _chances(self)
+        columns = {"aim": aims, "x": shots[..., 0], "vx": shots[..., 1], "vz": shots[..., 2]}
         columns |= {"win": win > 0, "won_before": won > 0, "win_chance": now, "chance_before": before}
         return pd.DataFrame({name: values[legal] for name, values in columns.items()})
 
-    def shot_at(self, across: float, up: float) -> Shot | None:
-        """Return the very throw of the cell at these shares of the width and the height, if it is legal."""
-        _, shots, legal = cells(self.grid, self.x)
-        rows, columns = legal.shape
-        cell = int(np.clip(up * rows, 0, rows - 1)), int(np.clip(across * columns, 0, columns - 1))
-        return Shot(*shots[cell]) if legal[cell] else None
-
-    def legend(self) -> list[tuple[tuple[int, ...], str]]:
-        """Return colours with their labels: a scale of chances, or else shares of the legal cells."""
-        legal = cells(self.grid, self.x).legal
-        means = self._shares().sum(axis=(0, 1)) / max(legal.sum(), 1)
-        entries: list[tuple[tuple[int, ...], str]]
-        if self.flipped:
-            kinds = zip(COLOURS.items(), means, strict=True)
-            entries = [(colour, f"{name} {mean:.1%}") for (name, colour), mean in kinds]
-        elif has_error(self.layout):
-            scale = 0.1, 0.25, 0.5, 1
-            entries = [(tuple(_mix(np.array([chance, 0, 0])).tolist()), f"{chance:.0%}") for chance in scale]
-        else:
-            entries = [(COLOURS["kept"], f"wins {means[0]:.1%}")]
-        return entries if legal.all() else [*entries, (ILLEGAL, "illegal")]
-
-    def title(self) -> str:
-        """Return a title that says where the throws start and what was flipped."""
-        title = f"{'Chance of winning' if has_error(self.layout) else 'Wins'} from x = {self.x:g}"
-        if not self.flipped:
-            return title
-        state = "on" if getattr(self.config, self.flipped) else "off"
-        return f"{title}, {SWITCH_LABELS[self.flipped]} {state}"
+    def html(self) -> str:
+        """The map for the page."""
+        pixels, legend = self._paint()
+        imsave(file := io.BytesIO(), pixels, origin="lower", format="png")
+        return MARKUP.map(self._title(), data_url(file.getvalue()), *self._ticks(), legend)
 
     def draw(self, ax: Axes, shot: Shot) -> None:
         """Draw the map with matplotlib, with a ring on `shot`."""
-        ax.imshow(self.pixels(), origin="lower", extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
-        ax.plot(*self.grid.place(shot), marker="o", mfc="none", color="#b91c2c", scalex=False, scaley=False)
-        aims, weights = self.grid.ticks()
-        ax.set_xticks([at for at, _ in aims], [text for _, text in aims])
-        ax.set_yticks([at for at, _ in weights], [text for _, text in weights])
+        pixels, legend = self._paint()
+        ax.imshow(pixels, origin="lower", extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
+        if place := self.place(shot):
+            ax.plot(*place, marker="o", mfc="none", color="#b91c2c", scalex=False, scaley=False)
+        for axis, ticks in zip((ax.xaxis, ax.yaxis), self._ticks(), strict=True):
+            axis.set_ticks([at for at, _ in ticks], [text for _, text in ticks])
         ax.set(xlabel="aim: x at the tee line (m)", ylabel="weight: vz (m/s)")
-        ax.set_title(self.title(), fontsize=10)
+        ax.set_title(self._title(), fontsize=10)
         ax.grid(False)
-        keys = [Patch(color=f"#{bytes(colour).hex()}", label=text) for colour, text in self.legend()]
+        keys = [Patch(color=colour, label=text) for text, colour in legend.items()]
         ax.legend(handles=keys, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
-    def _shares(self) -> Chances:
-        """The parts of each cell's chance that were kept, gained and lost, along a last axis."""
-        now, before = self.chances()
+    def _aim(self, shot: Shot) -> float:
+        return shot.x - self.rules.release_line * shot.vx / shot.vz
+
+    def _title(self) -> str:
+        title = f"{'Chance of winning' if self.layout.release_error else 'Wins'} from x = {self.x:g}"
+        return f"{title}, {switch_state(self.config, self.flipped)}" if self.flipped else title
+
+    def _ticks(self) -> tuple[Ticks, Ticks]:
+        (left, right), (weights, heights) = self.aims, self.weights
+        across = [((aim - left) / (right - left), f"{aim:g}") for aim in _round_numbers(left, right, 5)]
+        up: Ticks = []
+        for most in (6, 30) if len(weights) > 2 else (5,):  # A stretched part has room for more.
+            for weight in _round_numbers(weights[0], weights[-1], most):
+                at = float(np.interp(weight, weights, heights))
+                if all(abs(at - other) > 0.06 for other, _ in up):
+                    up.append((at, str(weight)))
+        return across, up
+
+    def _paint(self) -> tuple[Array, dict[str, str]]:
+        """Each cell's colour, and a legend: a scale of chances, or else shares of the legal cells."""
+        legal, (now, before) = self.cells()[2], _chances(self)
         kept = np.minimum(now, before)
-        return np.stack([kept, now - kept, before - kept], axis=-1)
+        shares = np.stack([kept, now - kept, before - kept], axis=-1)
+        means = shares.sum(axis=(0, 1)) / max(legal.sum(), 1)
+        legend: dict[str, Any] = {f"wins {means[0]:.1%}": COLOURS["kept"]}
+        if self.flipped:
+            legend = {f"{name} {mean:.1%}": COLOURS[name] for name, mean in zip(COLOURS, means, strict=True)}
+        elif self.layout.release_error:
+            legend = {f"{chance:.0%}": _mix(np.array([chance, 0, 0])) for chance in (0.1, 0.25, 0.5, 1)}
+        if not legal.all():
+            legend["illegal"] = ILLEGAL
+        pixels = np.where(legal[..., None], _mix(shares), ILLEGAL).astype(np.uint8)
+        return pixels, {text: f"#{bytes(colour).hex()}" for text, colour in legend.items()}
 
 
-def _mix(shares: Chances) -> NDArray[np.int64]:
+def _mix(shares: Array) -> Array:
     """Blend the colours by their shares. The depth is the root of their sum, so that small chances show."""
-    depth = np.sqrt(shares.sum(axis=-1, keepdims=True))
-    return (
-        (MISS + shares / np.maximum(depth, 1e-9) @ np.subtract([*COLOURS.values()], MISS)).round().astype(int)
-    )
+    depth = np.maximum(np.sqrt(shares.sum(axis=-1, keepdims=True)), 1e-9)
+    return (MISS + shares / depth @ np.subtract([*COLOURS.values()], MISS)).round().astype(np.uint8)
+
+
+def _round_numbers(low: float, high: float, most: int) -> list[float]:
+    numbers = MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [number for each in numbers if low <= (number := round(float(each), 9) + 0.0) <= high]
 
 
 @lru_cache(maxsize=32)
-def _chances(layout: Layout, configs: tuple[Config, ...], grid: Grid, x: float) -> Chances:
-    """One map per config. All use the same errors, so they differ only where the switch makes them differ."""
-    _, shots, legal = cells(grid, x)
+def _chances(win_map: WinMap) -> tuple[Array, Array]:
+    """Each cell's chance now and before the flip. Both use the same errors, so only the switch parts them."""
+    layout, rules, (_, shots, legal) = win_map.layout, win_map.rules, win_map.cells()
+    configs = [win_map.config, flip(win_map.config, win_map.flipped)] if win_map.flipped else [win_map.config]
     chances = np.zeros((len(configs), *legal.shape))
 
-    def fill(chosen: NDArray[np.bool_], draws: int) -> None:
+    def fill(chosen: Array, draws: int) -> None:
         for layer, config in zip(chances, configs, strict=True):
             # One thread leaves the other cores to the sliders and the browser.
-            layer[chosen] = win_chance(
-                layout, config, shots[chosen], rules=grid.rules, threads=1, draws=draws
-            )
+            layer[chosen] = win_chance(layout, config, shots[chosen], rules=rules, threads=1, draws=draws)
 
     near = legal
-    if legal.sum() * LEAST_DRAWS > THROW_BUDGET or not has_error(layout):
+    if legal.sum() * LEAST_DRAWS > THROW_BUDGET or not layout.release_error:
         fill(legal, FIRST_DRAWS)
         near = sliding_window_view(np.pad(chances.any(axis=0), 1), (3, 3)).any(axis=(2, 3)) & legal
-    if has_error(layout) and near.any():
+    if layout.release_error and near.any():
         fill(near, int(np.clip(THROW_BUDGET // near.sum(), LEAST_DRAWS, DRAWS)))
-    return chances
+    return chances[0], chances[-1]
