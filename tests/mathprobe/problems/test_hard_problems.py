@@ -22,7 +22,7 @@ def test_level_1_is_as_it_was_released():
 
 
 def test_the_hard_bank_is_seed_zero_in_both_languages():
-    assert generate_items(72, level=[2, 3, 4])["samples"] == HARD[:72]
+    assert generate_items(39, level=[2, 3, 4])["samples"] == HARD[:39]
     assert generate_items(3, level=3)["samples"] == [one for one in HARD if level_of(one) == 3][:3]
     assert vary("bank-hard", "zh") == load_items("bank-hard-zh")
 

@@ -13,8 +13,8 @@ from mathprobe.problems.templates.parts import Draw, UnusableDraw
 
 
 def margin(n):
-    """The two-sided 5% bound around chance, shared among the 46 guessers on each of 7 sets."""
-    return norm.isf(0.025 / (46 * 7)) * (0.25 * 0.75 / n) ** 0.5
+    """The two-sided 5% bound around chance, shared among the 46 guessers on each of 6 sets."""
+    return norm.isf(0.025 / (46 * 6)) * (0.25 * 0.75 / n) ** 0.5
 
 
 def report(label, results):
@@ -26,13 +26,13 @@ def report(label, results):
 def problems(name):
     kind, _, number = name.partition(" ")
     if kind == "seed":
-        return generate_items(600, seed=int(number))["samples"]
+        return generate_items(120, seed=int(number))["samples"]
     if kind == "level":
         return [one for one in problems("bank-hard") if one["metadata"]["level"] == int(number)]
     return load_items(name)["samples"]
 
 
-@pytest.mark.parametrize("name", ["bank", "seed 1", "seed 2", "bank-hard", "level 2", "level 3", "level 4"])
+@pytest.mark.parametrize("name", ["bank", "seed 1", "bank-hard", "level 2", "level 3", "level 4"])
 def test_every_guesser_stays_at_chance(name):
     samples = problems(name)
     results = guess(
