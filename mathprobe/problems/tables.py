@@ -75,6 +75,8 @@ _SEPARATOR = re.compile(r"[;|\n；，、]|,(?!\d{3}\b)| / ")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # What a spreadsheet leaves of 1/2 or -e + 1 when the column is not formatted as text.
 _MANGLED = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d|\d\d?月\d\d?日|#(name\?|value!|ref!|div/0!)", re.I)
+# LaTeX with single backslashes, where a list's escapes would take the f from \frac.
+_TYPED_LATEX = re.compile(r"(?<!\\)\\([abfv][a-z]|times|theta|tan|text|rho|right|neq)")
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 # A point that touches a digit is a decimal point, unless nothing else ends the prefix, as in "A.25".
 _BRACKETED = re.compile(r"[(（\[]?([A-Za-z])\s?[)）\]](?::|\.(?!\d|\.\.))?\s*")
@@ -224,9 +226,8 @@ def _sheet(path: Path, opens: Callable[[list[Any]], bool]) -> files.Grid:
     found = [name for name, rows in sheets.items() if any(map(opens, rows[: files.TITLE_ROWS]))]
     if len(found) > 1:
         raise InputError(f"{path}: the sheets {found[0]!r} and {found[1]!r} both hold problems. Keep one.")
-    return {
-        line: cells for name in found for line, cells in enumerate(sheets[name], 1) if any(map(_text, cells))
-    }
+    rows = sheets[found[0]] if found else []
+    return {line: cells for line, cells in enumerate(rows, 1) if any(map(_text, cells))}
 
 
 def _check_extent(book: zipfile.ZipFile) -> None:
@@ -293,29 +294,23 @@ def _shape(rows: list[Row], named: Shape) -> Shape:
     """Complete what the user named from a preset, and then from the usual names."""
     names = list(dict.fromkeys(name for row in rows for name in row.cells))
     filled = {name for row in rows for name, value in row.cells.items() if _text(value)}
-    taken = [name for role, given in named.items() if role != "reading" for name in given]
-    free = [name for name in names if name not in taken]
+    free = [name for name in names if name not in _columns(named)]
     listing = f"The columns are {', '.join(names):.300}."
-    if absent := [name for name in taken if name not in names]:
+    if absent := [name for name in _columns(named) if name not in names]:
         raise InputError(f"columns names {absent[0]!r}, which is not there. {listing}")
     if reserved := [name for name in _RESERVED if name in names]:
         raise InputError(f"the column name {reserved[0]!r} is reserved. Rename the column.")
 
-    shape = {role: [name for name in usual if name in free] for role, usual in USUAL.items()}
+    shape = {role: [name for name in usual if name in free][:1] for role, usual in USUAL.items()}
     keyed = {} if "options" in free or "options" in named else _option_columns(free)
-    shape["options"] = [] if "wrong" in named else list(keyed.values()) or shape["options"][:1]
-    shape["wrong"] = [] if named.get("options", shape["options"]) else list(filter(_WRONG.fullmatch, free))
-    shape["answer"].sort(
-        key=lambda name: (name not in filled, not (shape["wrong"] and name == "correct_answer"))
-    )
-    shape["keys"] = list(keyed)
+    options = named.get("options", [] if "wrong" in named else list(keyed.values()) or shape["options"])
+    wrong = [] if options else list(filter(_WRONG.fullmatch, free))
+    usual = ["correct_answer", *USUAL["answer"]] if wrong or "wrong" in named else USUAL["answer"]
+    answers = named.get("answer", [name for name in usual if name in free and name in filled])
+    shape |= {"options": options, "keys": list(keyed), "wrong": wrong, "answer": answers[:1] or shape["answer"]}
     for preset in map(as_shape, PRESETS.values()):
-        options = named.get("options", shape["options"])
-        wanted = {name for role, given in preset.items() if role != "reading" for name in given}
-        same_answer = (
-            named.get("answer", preset["answer"]) == preset["answer"] and preset["answer"][0] in filled
-        )
-        if wanted <= set(names) and same_answer and preset.get("options", options) == options:
+        fits = preset.get("options", options) == options and preset["answer"][0] in answers
+        if fits and set(_columns(preset)) <= set(names):
             shape |= preset
             break
     numbered = names == list(map(str, range(len(names)))) and not named.keys() & {"problem", "options"}
@@ -328,9 +323,11 @@ def _shape(rows: list[Row], named: Shape) -> Shape:
             "a table needs the column 'problem', and options in one column 'options' or in A, B, C… without "
             f"a gap. {listing} Name yours with columns=, or read a CSV that has no header with header=None."
         )
-    return {
-        role: given if role in ("options", "wrong", "keys") else given[:1] for role, given in shape.items()
-    }
+    return shape
+
+
+def _columns(shape: Shape) -> list[str]:
+    return [name for role in ROLES for name in shape.get(role, [])]
 
 
 def _option_columns(names: list[str]) -> dict[str, str]:
@@ -350,10 +347,7 @@ def _keys(count: int) -> list[str]:
 def _check_option_columns(rows: list[Row], shape: Shape) -> None:
     """Refuse wrong answers that are joined in one cell, and point out options that pandas may have lost."""
     if len(shape["wrong"]) == 1:
-        [column] = shape["wrong"]
-        joined = [
-            row for row in rows if _is_joined(row.cells.get(column), _cell(row, shape, "answer"), column)
-        ]
+        [column], joined = shape["wrong"], [row for row in rows if _is_joined(row, shape)]
         if len(joined) > (0 if column.endswith("s") else len(rows) / 2):
             raise InputError(
                 f"the column {column!r} seems to join several options in one cell, first in "
@@ -369,11 +363,11 @@ def _check_option_columns(rows: list[Row], shape: Shape) -> None:
         )
 
 
-def _is_joined(wrong: Any, right: Any, column: str) -> bool:
-    """Whether a cell has a separator that the right answer lacks, or has one more often."""
-    if not isinstance(wrong, str) or (wrong.startswith("[") and isinstance(_parsed(wrong), list)):
+def _is_joined(row: Row, shape: Shape) -> bool:
+    """Whether the text of the wrong answers has more separators than the right answer."""
+    if not isinstance(wrong := _parsed(_cell(row, shape, "wrong")), str):
         return False
-    return bool(Counter(_SEPARATOR.findall(wrong)) - Counter(_SEPARATOR.findall(_text(right))))
+    return len(_SEPARATOR.findall(wrong)) > len(_SEPARATOR.findall(_text(_cell(row, shape, "answer"))))
 
 
 def _is_nan(value: Any) -> bool:
@@ -387,9 +381,8 @@ def _flatten(row: Row) -> None:
     """Give a row lower-case names, and a name such as `question.stem` to each field of a nested object."""
     if not isinstance(row.cells, dict):
         raise row.cells if isinstance(row.cells, InputError) else InputError("a row needs named fields")
-    nested = [
-        (name, value) for name, value in files.check_depth(row.cells).items() if isinstance(value, dict)
-    ]
+    files.check_depth(row.cells)
+    nested = [(name, value) for name, value in row.cells.items() if isinstance(value, dict)]
     inner = {f"{name}.{part}": cell for name, value in nested for part, cell in value.items()}
     cells = files.unique_keys(list(zip(column_names(row.cells), row.cells.values(), strict=True)))
     cells = dict(zip(column_names(inner), inner.values(), strict=True)) | cells
@@ -426,8 +419,7 @@ def _answer(value: Any) -> str:
 
 def _parsed(cell: Any) -> Any:
     """The list or dict that was saved in one cell of a CSV, as JSON or as Python or numpy prints it."""
-    # One backslash before such a letter is LaTeX that was typed, and '\frac' would lose its f.
-    if not isinstance(cell, str) or re.search(r"(?<!\\)\\[abfrtv][a-z]", cell):
+    if not isinstance(cell, str) or _TYPED_LATEX.search(cell):
         return cell
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(cell)
@@ -461,11 +453,8 @@ def _read_options(row: Row, shape: Shape) -> None:
         raise InputError(f"the {len(values)} options need a different key each, not {', '.join(keys):.80}")
     for key, value in zip(keys, values, strict=True):
         text = row.given[key] = _single(value, "an option")
-        if (
-            not listed
-            and text
-            and (isinstance(value, datetime.date | datetime.time) or _MANGLED.fullmatch(text))
-        ):
+        mangled = isinstance(value, datetime.date | datetime.time) or _MANGLED.fullmatch(text)
+        if text and mangled and not listed:
             raise InputError(
                 f"option {key} is {text!r}, which looks like a spreadsheet's reading of a fraction or a "
                 "formula. Format the column as text and type it again."
