@@ -1,61 +1,51 @@
-"""The benchmark as an Inspect task, and the reader of its logs. It needs the extra `inspect`."""
+"""The benchmark as an Inspect task. It needs the extra `inspect`."""
 
 import json
 import math
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from curling.adapters.training import case_table, read_case
+from curling.adapters.training import case_table
 from curling.game.layouts import Layouts
-from curling.game.rules import DEFAULT_RULES, GROUPS, TIER_WEIGHTS, Rules
+from curling.game.rules import DEFAULT_RULES, GROUP_WEIGHTS, Rules
+from curling.harness.imports import read_case
+from curling.harness.inspect_logs import reply_of
 from curling.harness.prompts import Inputs, Prompt
 from curling.harness.replies import read_reply
 from curling.harness.results import position_json, rules_json, score_reading
-from labkit.errors import InputError
-from labkit.models import Model, variant_label
-from labkit.replies import Json, Reply
+from labkit.errors import check
+from labkit.replies import Json
 
 try:
     from inspect_ai import Task, task
     from inspect_ai.dataset import Sample
-    from inspect_ai.log import EvalLog, EvalSample, read_eval_log
-    from inspect_ai.model import ChatMessageUser, ContentImage, ContentReasoning, ContentText, ModelOutput
+    from inspect_ai.model import ChatMessageSystem, ChatMessageUser, ContentImage, ContentText
     from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, mean, metric, scorer, stderr
     from inspect_ai.solver import TaskState, generate
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"{error}. In the checkout, run: pip install '.[inspect]'") from None
-
-_FINISH_REASONS = {"max_tokens": "length", "model_length": "length", "content_filter": "content_filter"}
-# Inspect's settings that change how a request travels, and not what the model says.
-_TRANSPORT = {
-    "max_connections",
-    "adaptive_connections",
-    "max_retries",
-    "timeout",
-    "attempt_timeout",
-    "batch",
-    "cache",
-}
 
 
 @task
 def curling_task(
     layouts: Layouts = "standard",
     groups: str | Iterable[str] | None = None,
-    inputs: Inputs = "both",
+    inputs: Inputs | None = None,
     *,
     rules: Rules | Mapping[str, Any] = DEFAULT_RULES,
+    prompt: Prompt | Mapping[str, Any] | None = None,
 ) -> Task:
     """Build an Inspect task that sends the messages of `curling.run` and gives its verdicts.
 
     Args:
         layouts: The name of a shipped set, a file, or one or more layouts.
         groups: The groups, such as "G0,G6". By default, all 16.
-        inputs: "both", "text" or "pictures".
+        inputs: "both", "text" or "pictures", in place of the prompt's own.
         rules: The physics and the bounds, or the fields that differ from the defaults.
+        prompt: How a case is put: a `Prompt`, or its arguments. The default is `Prompt()`.
 
     Returns:
         The task. A sample's score is the win, or the chance of winning on a pressure end.
@@ -63,14 +53,15 @@ def curling_task(
     Example:
         $ inspect eval curling/curling_task --model openai/gpt-5.5 -T groups=G0,G6
     """
-    table = case_table(layouts, groups, prompt=Prompt(inputs=inputs), rules=Rules.model_validate(rules))
+    asked = prompt if isinstance(prompt, Prompt) else Prompt.from_dict(prompt or {})
+    asked = replace(asked, inputs=inputs or asked.inputs)
     samples = [
         Sample(
             id=f"{row.layout}-{row.group}",
-            input=[ChatMessageUser(content=_content(row.prompt[-1]["content"]))],
-            metadata={"layout": row.layout, "group": row.group, "case": row.case, "inputs": inputs},
+            input=[_message(**message) for message in row.prompt],
+            metadata={"layout": row.layout, "group": row.group, "case": row.case},
         )
-        for row in table.itertuples()
+        for row in case_table(layouts, groups, prompt=asked, rules=check(Rules, rules, "rules")).itertuples()
     ]
     # With this, a log that was cut short still says which cases are missing.
     planned = {"cases": {sample.id: sample.metadata for sample in samples}}
@@ -81,16 +72,24 @@ def curling_task(
 task(name="curling/curling_task")(curling_task.__wrapped__)  # type: ignore[attr-defined]
 
 
+def _message(role: str, content: str | list[Json]) -> Any:
+    kind = ChatMessageSystem if role == "system" else ChatMessageUser
+    if isinstance(content, str):
+        return kind(content=content)
+    pictures = [ContentImage(image=part["image_url"]["url"]) for part in content[:-1]]
+    return kind(
+        content=[*pictures, ContentText(text=content[-1]["text"])] if pictures else content[0]["text"]
+    )
+
+
 @metric
 def tier_weighted() -> Metric:
-    """The benchmark's score as a share of 1. Inspect's mean weights all cases alike, and this does not."""
+    """The benchmark's score as a share of 1. It needs all 16 groups."""
 
     def compute(scores: list[SampleScore]) -> float:
         groups = [(sample.sample_metadata or {})["group"] for sample in scores]
         by_group = pd.Series([sample.score.as_float() for sample in scores]).groupby(groups).mean()
-        if len(by_group) < len(GROUPS):
-            return math.nan
-        return float(by_group.groupby(lambda group: GROUPS[group].tier).mean() @ TIER_WEIGHTS)
+        return float(sum(weight * by_group.get(group, math.nan) for group, weight in GROUP_WEIGHTS.items()))
 
     return compute
 
@@ -100,10 +99,12 @@ def curling_scorer() -> Scorer:
     """Read the last output as `curling.run` reads a reply, and play its throw."""
 
     async def score(state: TaskState, target: Target) -> Score:
-        layout, config, rules = read_case(state.metadata["case"])
-        reading = read_reply(_reply(state.output), rules)
+        case = read_case(state.metadata["case"])
+        reading = read_reply(reply_of(state.output, str(state.model)), case.rules)
         # Any best chance will do here, and giving one spares the search for it.
-        row = score_reading(position_json(layout), config, rules_json(rules), reading, best=math.nan)
+        row = score_reading(
+            position_json(case.layout), case.config, rules_json(case.rules), reading, math.nan
+        )
         facts = {name: row.get(name) for name in ("status", "red", "yellow", "stated_chance")}
         if row["win"] is None:
             return Score.unscored(explanation=row["error"], metadata=facts)
@@ -112,99 +113,3 @@ def curling_scorer() -> Scorer:
         return Score(value=row["win_chance"], answer=answer, explanation=explanation, metadata=facts)
 
     return score
-
-
-def read_log(path: Path) -> list[Json]:
-    """A record for each planned sample of an Inspect log, in the shape of a file of raw replies."""
-    try:
-        log = read_eval_log(str(path), resolve_attachments="core", exclude_fields={"events", "messages"})
-    except Exception as error:  # Its readers of zip files and of JSON each raise their own kinds.
-        cause = error.strerror if isinstance(error, OSError) else "it is no Inspect log, or a damaged one"
-        raise InputError(f"{path}: {cause}. Replies made elsewhere go in a .csv or .jsonl file.") from None
-    samples = {(sample.id, sample.epoch): sample for sample in log.samples or []}
-    cases = (log.eval.metadata or {}).get("cases", {}) | {s.id: s.metadata for s in samples.values()}
-    epochs = range(1, (log.eval.config.epochs or 1) + 1)
-    planned = [
-        (name, epoch) for name in log.eval.dataset.sample_ids or [] if name in cases for epoch in epochs
-    ]
-    settings, records = _settings(log), []
-    for name, epoch in dict.fromkeys([*planned, *samples]):
-        if "case" not in (facts := cases[name]):
-            raise InputError(f"{path}, sample {name}: it does not come from curling_task")
-        layout, config, rules = read_case(facts["case"])
-        inputs = None if facts["inputs"] == "both" else facts["inputs"]
-        variant = variant_label(Model(log.eval.model).identity, **settings, inputs=inputs)
-        records.append(
-            {"model": log.eval.model, "variant": variant, "layout": layout.id, "group": config.group}
-            | {"repeat": epoch, "position": layout.to_dict(), "rules": rules_json(rules)}
-            | _answer(samples.get((name, epoch)))
-        )
-    return records
-
-
-def _content(content: str | list[Json]) -> Any:
-    if isinstance(content, str):
-        return content
-    return [
-        ContentText(text=part["text"]) if "text" in part else ContentImage(image=part["image_url"]["url"])
-        for part in content
-    ]
-
-
-def _reply(output: ModelOutput) -> Reply:
-    """An output as a run would have logged it. `completion` is where an agent puts the answer it submits."""
-    message: Json = {"content": output.completion}
-    if output.choices:
-        parts = output.message.content_list
-        thoughts = [part for part in parts if isinstance(part, ContentReasoning)]
-        message["reasoning_content"] = "".join(
-            (part.summary or "") if part.redacted else part.reasoning for part in thoughts
-        )
-        calls = output.message.tool_calls or []
-        message["tool_calls"] = [{"function": {"name": c.function, "arguments": c.arguments}} for c in calls]
-    stop = output.stop_reason if output.choices else None
-    reply = Reply({"choices": [{"message": message, "finish_reason": _FINISH_REASONS.get(stop or "")}]})
-    # Inspect turns a provider's fault, such as "network_error", into "unknown", and keeps no other trace.
-    if stop == "unknown" and read_reply(reply, DEFAULT_RULES).shot is None:
-        return Reply(reply.body, error=output.error or "the reply ended for an unknown reason, with no throw")
-    return reply
-
-
-def _answer(sample: EvalSample | None) -> Json:
-    if sample is None:
-        return {"status": "provider_error", "error": "not asked yet"}
-    reply, usage = _reply(sample.output), list(sample.model_usage.values())
-
-    def total(*names: str) -> float | None:
-        known = [value for used in usage for name in names if (value := getattr(used, name)) is not None]
-        return sum(known) if known else None
-
-    error = sample.error.message if sample.error else reply.error
-    return {
-        "reply": reply.choice["message"],
-        "finish_reason": reply.choice["finish_reason"],
-        **({"status": "provider_error", "error": Model("any").redact(error)[:500]} if error else {}),
-        "served_by": sample.output.model if usage else None,
-        "time": sample.completed_at,
-        "seconds": sample.working_time,
-        "input_tokens": total("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write"),
-        "output_tokens": total("output_tokens"),
-        "reasoning_tokens": total("reasoning_tokens"),
-        "cost": total("total_cost"),
-    }
-
-
-def _settings(log: EvalLog) -> Json:
-    """What sets this run apart from another of the same model, so that the two are never pooled."""
-    config = log.eval.model_generate_config.merge(log.plan.config)
-    settings = config.model_dump(mode="json", exclude_none=True, exclude=_TRANSPORT)
-    steps = [
-        f"{step.solver}({json.dumps(step.params_passed, sort_keys=True)})".replace("({})", "")
-        for step in log.plan.steps
-    ]
-    settings |= log.eval.model_args | {"solver": None if steps == ["generate"] else " + ".join(steps)}
-    settings |= {
-        name: getattr(log.eval.config, name) for name in ("message_limit", "token_limit", "time_limit")
-    }
-    # A model's identity leaves out every credential.
-    return Model("any", settings={"inspect": settings}).identity["settings"]["inspect"]

@@ -2,22 +2,20 @@
 
 import json
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import pandas as pd
 
-from curling.game.layouts import Layout, Layouts, as_layouts
+from curling.game.layouts import Layouts, as_layouts
 from curling.game.physics import EndlessError, win_chance
-from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules
+from curling.game.rules import DEFAULT_RULES, Rules, as_configs
+from curling.harness.imports import read_case
 from curling.harness.prompts import Case, Prompt
 from curling.harness.replies import read_reply
-from curling.harness.results import rules_json, rules_of
-from curling.harness.run import as_configs
+from curling.harness.results import rules_json
 from labkit.errors import InputError
 from labkit.replies import Reply
 
-CASE_VERSION = 1
 _TEXT_ONLY = Prompt(inputs="text")
 
 
@@ -36,7 +34,8 @@ def case_table(
     Args:
         layouts: The name of a shipped set, a file, or one or more layouts.
         groups: The groups, such as "G0,G6". By default, all 16.
-        prompt: How a case is put. By default it is text with no pictures.
+        prompt: How a case is put. By default it is text with no pictures. Whatever it misstates or
+            withholds, replies are scored under the true rules.
         rules: The physics and the bounds.
         chat: Whether a prompt is the list of messages that `run` sends. If False it is plain text, for a
             model with no chat template.
@@ -52,11 +51,12 @@ def case_table(
         raise InputError("plain text has no place for pictures or a system message; use chat=True")
     configs, rows = as_configs(groups), []
     for layout in as_layouts(layouts, rules):
-        facts = {"schema_version": CASE_VERSION, "layout": layout.to_dict(), "rules": rules_json(rules)}
+        facts = {"layout": layout.to_dict(), "rules": rules_json(rules), "prompt": prompt.to_dict()}
         for config in configs:
             case = Case(layout, config, rules, prompt)
             sent = _of_one_type(case.messages) if chat else case.text
-            rows.append((layout.id, config.group, sent, json.dumps(facts | {"group": config.group})))
+            cell = json.dumps({"schema_version": 1, **facts, "group": config.group})
+            rows.append((layout.id, config.group, sent, cell))
     return pd.DataFrame(rows, columns=["layout", "group", "prompt", "case"])
 
 
@@ -81,38 +81,21 @@ def reward(completions: Iterable[Any], case: Iterable[str], **ignored: Any) -> l
     completions, cases = list(completions), list(case)
     if len(completions) != len(cases):
         raise InputError(f"there are {len(completions)} completions for {len(cases)} cases")
-    return [_value(said, *read_case(text)) for said, text in zip(completions, cases, strict=True)]
+    return [_value(said, read_case(text)) for said, text in zip(completions, cases, strict=True)]
 
 
-@lru_cache(maxsize=2**16)
-def read_case(text: str) -> tuple[Layout, Config, Rules]:
-    """The layout, the switches and the rules in a `case` cell."""
-    try:
-        facts = json.loads(text)
-        if facts["schema_version"] != CASE_VERSION:
-            raise InputError(f"its schema_version is {facts['schema_version']}; upgrade to read it")
-        rules = rules_of(facts["rules"])
-        return Layout.from_dict(facts["layout"], rules=rules), GROUPS[facts["group"]], rules
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise InputError(f"{text!r:.40} is not a `case` cell from case_table: {error}") from None
-
-
-def _value(completion: Any, layout: Layout, config: Config, rules: Rules) -> float:
+def _value(completion: Any, case: Case) -> float:
     if not isinstance(completion, str):
-        messages = (
-            completion
-            if isinstance(completion, Iterable) and not isinstance(completion, dict)
-            else [completion]
-        )
-        own = [m for m in messages if isinstance(m, dict) and m.get("role", "assistant") == "assistant"]
+        is_list = isinstance(completion, Iterable) and not isinstance(completion, dict)
+        messages = [
+            message for message in (completion if is_list else [completion]) if isinstance(message, dict)
+        ]
+        own = [message for message in messages if message.get("role", "assistant") == "assistant"]
         completion = Reply({"choices": [{"message": own[-1] if own else {}}]}, time=None)
-    reading = read_reply(completion, rules)
+    if (reading := read_reply(completion, case.rules)).status:
+        return 0.0
     try:
-        return (
-            0.0
-            if reading.status
-            else float(win_chance(layout, config, [reading.shot], rules=rules, threads=1)[0])
-        )
+        return float(win_chance(case.layout, case.config, [reading.shot], rules=case.rules, threads=1)[0])
     except EndlessError:
         return 0.0
 

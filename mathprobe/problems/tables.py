@@ -307,7 +307,12 @@ def _shape(rows: list[Row], named: Shape) -> Shape:
     wrong = [] if options else list(filter(_WRONG.fullmatch, free))
     usual = ["correct_answer", *USUAL["answer"]] if wrong or "wrong" in named else USUAL["answer"]
     answers = named.get("answer", [name for name in usual if name in free and name in filled])
-    shape |= {"options": options, "keys": list(keyed), "wrong": wrong, "answer": answers[:1] or shape["answer"]}
+    shape |= {
+        "options": options,
+        "keys": list(keyed),
+        "wrong": wrong,
+        "answer": answers[:1] or shape["answer"],
+    }
     for preset in map(as_shape, PRESETS.values()):
         fits = preset.get("options", options) == options and preset["answer"][0] in answers
         if fits and set(_columns(preset)) <= set(names):
@@ -511,13 +516,11 @@ def _read_problem(row: Row, shape: Shape, prefixed: bool) -> None:
     row.text, row.options = text, _without_prefixes(row.given, prefixed)
     roles = ("problem", "passage", "options", "wrong", "answer")
     used = {name.removesuffix(".text") for role in roles for name in shape[role]} | {*shape["problem"]}
-    cells = {
-        name: cell for name, cell in row.cells.items() if used.isdisjoint({name, name.rpartition(".")[0]})
-    }
+    cells = {name: row.cells[name] for name in row.cells if used.isdisjoint({name, name.rpartition(".")[0]})}
     cells |= {note: _cell(row, shape, note) for note in NOTES if shape.get(note)}
-    row.notes = {
-        name: _text(cell) for name, cell in cells.items() if _text(cell) and not isinstance(cell, dict)
-    }
+    for name, cell in cells.items():
+        if not isinstance(cell, dict) and (note := _text(cell)):
+            row.notes[name] = note
     if passage := _single(_cell(row, shape, "passage"), "the passage"):
         row.text = f"{passage}\n\n{text}"
         # Problems about one passage are not independent.
@@ -547,9 +550,8 @@ def _shuffle(row: Row, seed: int) -> None:
     moved = dict(zip(order, keys, strict=True))
     slips = {f"slip_{old.lower()}": f"slip_{new.lower()}" for old, new in moved.items()}
     row.options, row.key = {new: row.options[old] for old, new in moved.items()}, moved.get(row.key or "")
-    row.notes = {slips.get(name, name): note for name, note in row.notes.items()} | {
-        "shuffle_seed": str(seed)
-    }
+    row.notes = {slips.get(name, name): note for name, note in row.notes.items()}
+    row.notes["shuffle_seed"] = str(seed)
 
 
 # Answers
@@ -558,12 +560,8 @@ def _shuffle(row: Row, seed: int) -> None:
 def _read_answers(rows: list[Row], shape: Shape, named: Shape, prefixed: bool) -> list[Row]:
     """Give each row its right key, and refuse a table that seems to have answers if none was read."""
     column = next(iter(shape["answer"]), "")
-    others = list(dict.fromkeys(name for row in rows for name in row.notes))
-    others = [
-        name
-        for name in others
-        if not any(name in shape.get(note, ()) for note in NOTES) and name not in NOTES
-    ]
+    noted = dict.fromkeys(name for row in rows for name in row.notes)
+    others = [name for name in noted if name not in (*NOTES, *_columns(shape))]
     if shape["wrong"]:
         for row in rows:
             row.key = next(iter(row.options))

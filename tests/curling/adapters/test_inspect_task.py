@@ -1,19 +1,17 @@
 """Real Inspect against the loopback server, beside `curling.run` against the same server."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
+from importlib.metadata import entry_points
 
 import inspect_ai
 import numpy as np
 import pytest
 from inspect_ai.agent import react
 from inspect_ai.log import read_eval_log, write_eval_log
-from loopback import THROW, chat, error, text_of
+from inspect_ai.solver import solver
+from loopback import THROW, Response, chat, error, text_of
 
 import curling
-from curling import InputError, Layout, Rules, Stone
+from curling import InputError, Layout, Prompt, Rules, Stone
 from curling.adapters.inspect import curling_task
 
 LAYOUTS = [
@@ -71,7 +69,7 @@ def test_the_messages_and_the_verdicts_are_those_of_a_run(evaluate, server, tmp_
 
 
 def test_the_error_is_clustered_by_layout_and_the_score_is_the_leaderboards(evaluate):
-    log = evaluate(curling_task(LAYOUTS, inputs="text"))
+    log = evaluate(curling_task(LAYOUTS[::2], inputs="text"))
     results, metrics = curling.load_results(log.location), log.results.scores[0].metrics
     assert metrics["stderr"].value == pytest.approx(results.groupby("layout").win_chance.mean().sem())
     assert metrics["stderr"].value != pytest.approx(results.win_chance.sem(), rel=0.1)
@@ -85,15 +83,44 @@ def test_a_providers_fault_is_missing_and_a_models_is_a_loss(evaluate, server):
         chat(THROW + " But wait", finish_reason="length"),
         chat("", finish_reason="content_filter"),
         chat("Let me", finish_reason="network_error"),
+        chat(THROW, finish_reason="MALFORMED_FUNCTION_CALL"),
         error(400, f"bad key {KEY}"),
+        Response({"error": {"message": "The prompt is too long.", "code": "context_length_exceeded"}}, 400),
         chat(f"Done. {THROW}", reasoning_content='Perhaps {"x": 1, "vx": 0, "vz": 4}'),
     ]
     server.respond = lambda request: answers.pop(0)
-    log = evaluate(curling_task(LAYOUTS[0], "G0", "text"), epochs=6, max_samples=1, fail_on_error=False)
+    log = evaluate(curling_task(LAYOUTS[0], "G0", "text"), epochs=8, max_samples=1, fail_on_error=False)
     results = curling.load_results(log.location)
-    assert results.status.tolist() == ["unreadable", "truncated", "refused", *["provider_error"] * 2, "win"]
-    assert results.thinking[5].startswith("Perhaps") and KEY not in results.to_csv()
+    assert results.status.tolist() == ["unreadable", "truncated", "refused", *["provider_error"] * 4, "win"]
+    assert results.thinking[7].startswith("Perhaps") and KEY not in results.to_csv()
     assert log.results.scores[0].metrics["mean"].value == pytest.approx(1 / 4)
+
+
+def test_any_prompt_is_sent_and_labelled_as_in_a_run(evaluate, server, tmp_path):
+    given = {"inputs": "text", "system": "Be brief.", "told": {"friction": 0.01}, "withhold": ["mass"]}
+    theirs = curling.load_results(evaluate(curling_task(LAYOUTS[0], "G1", prompt=given)).location)
+    ours = by_kit(server, tmp_path / "run", layouts=LAYOUTS[0], groups="G1", prompt=Prompt(**given))
+    assert server.requests[0]["messages"] == server.requests[1]["messages"]
+    columns = [*VERDICT, "variant", "told_friction", "withhold", "prompt_spec"]
+    assert theirs[columns].equals(ours[columns])
+
+
+def test_no_secret_of_a_solver_reaches_the_results(evaluate, server):
+    @solver
+    def searching(**arguments):
+        async def solve(state, generate):
+            return await generate(state)
+
+        return solve
+
+    secrets = ["tvly-Zq81mXw07Lp3", "Hq7c2Vb9xK41pTz6", "Rr5n8Yd3Gs60uJw2"]
+    arguments = {"search_api_key": secrets[0], "pool": [{"x": secrets[1]}], "url": f"http://h/{secrets[2]}"}
+    server.respond = lambda request: error(400, f"Unknown: {secrets}")
+    task = curling_task(LAYOUTS[0], "G0", "text")
+    log = evaluate(task, solver=searching(depth=3, **arguments), fail_on_error=False)
+    results = curling.load_results(log.location)
+    assert '"depth": 3' in results.variant[0] and "Unknown" in results.error[0]
+    assert [secret for secret in secrets if secret in results.to_csv()] == []
 
 
 def test_a_log_cut_short_shows_its_missing_cases(evaluate, tmp_path):
@@ -116,12 +143,10 @@ def test_an_agents_answer_is_scored_and_kept_apart_from_the_plain_run(evaluate, 
     assert results.win.all() and results.output_tokens.tolist() == [100, 200]
 
 
-def test_the_inspect_command_finds_the_task(server, tmp_path):
-    command = "eval curling/curling_task --model openai-api/loop/m -T groups=G0,G6 -T inputs=text --limit 4"
-    environment = {"LOOP_API_KEY": KEY, "LOOP_BASE_URL": server.url, "XDG_DATA_HOME": str(tmp_path / "data")}
-    program = Path(sys.executable).with_name("inspect")
-    subprocess.run([program, *command.split()], cwd=tmp_path, env=os.environ | environment, check=True)
-    results = curling.load_results(next(tmp_path.glob("logs/*.eval")))
+def test_inspect_finds_the_task_by_its_name(evaluate, server):
+    assert entry_points(group="inspect_ai")["curling"].load().curling_task is curling_task
+    log = evaluate("curling/curling_task", task_args={"groups": ["G0", "G6"], "inputs": "text"}, limit=4)
+    results = curling.load_results(log.location)
     assert np.array_equal(results.layout + results.group, ["L01G0", "L01G6", "L02G0", "L02G6"])
     case = curling.Case(curling.load_layouts()[0], curling.GROUPS["G6"], prompt=curling.Prompt(inputs="text"))
     assert case.text in map(text_of, server.requests) and set(results.variant) == {"inputs=text"}

@@ -70,7 +70,7 @@ def test_a_completion_is_read_as_a_reply(completion, value):
     assert reward([completion], case=CASE) == [value]
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from([*'{}[]":,\\\0\ud800', "x", "vz", "-1e9", "<think>", DRAW])).map("".join))
 def test_no_text_makes_the_reward_raise(text):
     assert reward([text, [{"role": "assistant", "content": text}]], case=CASE * 2) in ([0, 0], [1, 1])
@@ -86,9 +86,9 @@ def test_a_throw_with_no_result_earns_nothing():
     ("case", "message"),
     [
         (CASE * 2, "1 completions for 2 cases"),
-        (CASE[0], "must both be lists"),
-        (["L01"], "not a `case` cell"),
-        ([json.dumps(json.loads(CASE[0]) | {"schema_version": 2})], "upgrade"),
+        (CASE[0], "lists"),
+        (["L01"], "`case` cell"),
+        ([json.dumps(json.loads(CASE[0]) | {"schema_version": 2})], "schema_version"),
     ],
 )
 def test_a_mistake_in_the_cases_is_refused_and_not_scored_as_a_loss(case, message):

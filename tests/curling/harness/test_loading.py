@@ -8,9 +8,7 @@ from loopback import THROW, chat, error
 from made_up import DRAW, OPEN
 
 import curling
-from curling import Layout, Prompt, Stone
-from labkit.errors import InputError
-from labkit.report import to_csv
+from curling import InputError, Layout, Prompt, Stone
 
 A, B, C = (replace(OPEN, id=name) for name in "abc")
 JAM = Layout("jam", [Stone("yellow", 0, z, mass) for z, mass in ((1.97, 1000), (1.68, 1), (1.39, 1000))])
@@ -26,7 +24,7 @@ def run(server, tmp_path):
 
 
 def saved(results, path):
-    path.write_text(to_csv(results), "utf-8")
+    results.to_csv(path, index=False)
     return path
 
 
@@ -176,9 +174,12 @@ def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path):
     [
         ("r.csv", {"answer": THROW}, "needs x, vx and vz, or else reply"),
         ("r.jsonl", {"answer": THROW}, "line 1: there is no reply"),
-        ("r.jsonl", {"reply": THROW, "group": None}, "line 1: the group is blank"),
-        ("r.csv", {"reply": THROW, "position": "[" * 100_000}, "line 2: position: it is nested too deeply"),
+        ("r.jsonl", {"reply": THROW, "group": None}, "line 1: group"),
+        ("r.csv", {"reply": THROW, "position": "[" * 100_000}, "line 2: position: .*recursion"),
         ("r.csv", {"reply": THROW, "rules": "[" * 100_000}, "line 2: .*recursion"),
+        ("r.csv", {"reply": THROW, "prompt_spec": '{"tolld": 1}'}, "line 2: prompt_spec: tolld"),
+        ("r.csv", {"reply": THROW, "input_tokens": "1,000"}, "line 2: input_tokens"),
+        ("r.csv", {"x": 0, "vx": None, "vz": 2}, "line 2: vx"),
         ("r.csv", {**vars(DRAW), "status": "provider_error"}, "the row has a throw"),
     ],
 )
@@ -210,10 +211,37 @@ def test_a_reply_may_be_as_a_batch_api_returns_it(tmp_path):
         curling.load_results(replies_file(tmp_path, {"reply": {"status_code": 200, "body": chat()}}))
 
 
+def test_replies_to_different_prompts_of_a_case_table_are_different_variants(tmp_path):
+    prompts = [Prompt(inputs="text"), Prompt(inputs="text", told={"friction": 0.01}, withhold="mass")]
+    table = pd.concat(curling.case_table(OPEN, "G0", prompt=prompt) for prompt in prompts)
+    results = curling.load_results(saved(table.assign(model="m", reply=THROW), tmp_path / "batch.csv"))
+    assert results.variant.nunique() == 2 and results.win.all()
+    assert results.told_friction.tolist() == [curling.Rules().friction, 0.01]
+
+
+def test_a_saved_table_keeps_its_phases_factors_and_prompts(run, tmp_path):
+    prompt = Prompt(inputs="text", system="Be brief, and aim well.", told={"friction": 0.01})
+    results = run(
+        "a",
+        curling.Model("openai/loop", settings={"temperature": 0.5}),
+        prompt=prompt,
+        groups="G0,G6",
+        phases=2,
+    )
+    assert results.phase.nunique() == 2 and set(results.temperature) == {0.5}
+    pd.testing.assert_frame_equal(curling.load_results(saved(results, tmp_path / "a.csv")), results)
+
+
+def test_the_phase_of_a_study_is_not_taken_for_the_walls(tmp_path):
+    records = [{"reply": THROW, "group": "G6", "phase": phase} for phase in ("pilot", 2, 2.5)]
+    results = curling.load_results(write(tmp_path / "r.csv", records), layouts=OPEN)
+    assert results.phase.tolist() == [OPEN.wall_phase, OPEN.wall_phase, 2.5]
+
+
 def test_a_saved_case_table_is_scored_on_the_layout_and_rules_that_were_sent(tmp_path):
     table = curling.case_table(OPEN, "G0", rules=curling.Rules(friction=0.02)).assign(model="m", reply=THROW)
     table.to_csv(tmp_path / "batch.csv")
     [row] = curling.load_results(tmp_path / "batch.csv").itertuples()
     assert (row.layout, row.rules, row.status) == (OPEN.id, '{"friction": 0.02}', "miss")
-    with pytest.raises(InputError, match="line 1: case: it is not a whole"):
+    with pytest.raises(InputError, match="line 1: case: "):
         curling.load_results(replies_file(tmp_path, {"reply": THROW, "case": table["case"][0][:50]}))

@@ -3,7 +3,7 @@ import pytest
 from made_up import DRAW, HOSTILE, OPEN
 
 import curling
-from labkit.errors import InputError
+from curling import InputError
 from labkit.report import to_csv
 
 HEAD = "model,layout,group,x,vx,vz"
@@ -50,12 +50,12 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path):
     [
         ("m,L99,G0,0,0,2", "no layout 'L99'"),
         ("m,L02,G77,0,0,2", "not a group"),
-        ("m,L02,G0,nan,0,2", "x: 'nan'"),
-        ("m,L02,G0,0,TRUE,2", "vx: 'TRUE'"),
-        ("m,L02,G0,0,0,=1+1", "vz: '=1"),
+        ("m,L02,G0,nan,0,2", "x: .*finite"),
+        ("m,L02,G0,0,TRUE,2", "vx: .*number"),
+        ("m,L02,G0,0,0,=1+1", "vz: .*number"),
         ("m,L02,G0,0,0,2,15", "7 cells"),
         ("m,L02,G0,,,", "column named status"),
-        (",L02,G0,0,0,2", "model is blank"),
+        (",L02,G0,0,0,2", "model: "),
         ("m,L01,G0,0,0,3", "as line 2"),
     ],
 )
@@ -64,8 +64,12 @@ def test_a_bad_row_is_named(tmp_path, row, message):
         load(tmp_path, f"{HEAD}\nm,L01,G0,0,0,2\n{row}\n")
 
 
+def test_an_apostrophe_in_a_users_file_stays(tmp_path):
+    assert load(tmp_path, f"{HEAD}\n'+'net,L01,G0,0,0,2\n").model[0] == "'+'net"
+
+
 def test_a_newer_csv_is_refused(tmp_path):
-    with pytest.raises(InputError, match="schema_version is 2"):
+    with pytest.raises(InputError, match="line 2: schema_version"):
         load(tmp_path, f"{HEAD},schema_version\nm,L01,G0,0,0,2,2\n")
 
 
