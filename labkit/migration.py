@@ -44,7 +44,6 @@ def heirs(players: Mapping[str, Json]) -> dict[str, Json]:
 def case(old: Json) -> Json:
     """A case without the digests of what it sent, and without the default template."""
     new = {name: value for name, value in old.items() if name not in ("prompts", "also_sees")}
-    new = dict(old)  # TEMP
     if "prompt" in old:
         new["prompt"] = {name: value for name, value in old["prompt"].items() if name != "text"}
         if digest(old["prompt"]["template"]) == _DEFAULT_TEMPLATE:

@@ -28,8 +28,7 @@ from mathprobe.analysis.grouping import (
     support,
     tally,
 )
-from mathprobe.harness.outcomes import REPLIED, STATUSES
-from mathprobe.harness.pairs import MODEL, PROBLEM, RUN, names_in
+from mathprobe.harness.pairs import MODEL, PROBLEM, REPLIED, RUN, STATUSES, names_in
 
 HANDFUL = 12  # A report on at most this many problems shows each of them.
 DIRECTIONS = ["pairs", "above", "equal", "below", "from_zero"]

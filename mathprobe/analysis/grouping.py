@@ -8,8 +8,7 @@ import pandas as pd
 
 from labkit.errors import InputError
 from labkit.stats import Estimate
-from mathprobe.harness.outcomes import REPLIED
-from mathprobe.harness.pairs import MODEL, PROBLEM, RUN
+from mathprobe.harness.pairs import MODEL, PROBLEM, REPLIED, RUN
 
 By = str | Sequence[str]
 Row = dict[str, Any]

@@ -1,32 +1,61 @@
-"""Pairs from wherever answers are kept: a run folder, result files, or the figures that ship with the kit."""
+"""Pairs from wherever answers are kept: run folders, result files, a report's CSV, or the kit's own data."""
 
+import json
 import os
 import re
 import shutil
 import tempfile
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from labkit.errors import InputError
-from labkit.files import StrPath, data_path, read_json
-from labkit.models import Json, digest
-from labkit.replies import warn_of_mixed_versions
-from labkit.runlog import RunLog
-from mathprobe.harness.asking import outcome
-from mathprobe.harness.experiment import STUDY, folder_pairs, job_pairs, jobs_by_item, who
-from mathprobe.harness.outcomes import Outcome, served_by
-from mathprobe.harness.pair_files import merged, read_pairs
-from mathprobe.harness.pairs import MODEL, pairs_table
-from mathprobe.harness.result_lines import line_outcome, log_folder, outcome_line, read_lines
-from mathprobe.problems.items import Source, load_items
-from mathprobe.problems.questions import CHOICE, make_sample, noul_name
+from labkit.errors import InputError, check
+from labkit.files import (
+    StrPath,
+    data_path,
+    parse_number,
+    read_json,
+    read_jsonl,
+    read_table,
+    read_text,
+    unguard,
+)
+from labkit.models import digest, variant_label, variant_labels
+from labkit.replies import Json, Reply, warn_of_mixed_versions
+from labkit.runlog import PlannedJob, RunLog
+from mathprobe.harness.ask import CHAT_METHODS, WHOLE, outcome, whole_outcome
+from mathprobe.harness.pairs import (
+    COLUMNS,
+    MODEL,
+    PUBLISHED,
+    REPLIED,
+    RUN,
+    STATUSES,
+    Outcome,
+    Result,
+    listed,
+    pairs_table,
+    spending,
+    typed,
+)
+from mathprobe.harness.run import STUDY, folder_pairs, results_of
+from mathprobe.problems.items import CHOICE, Sample, Source, load_items, make_sample, noul_name
 
-PUBLISHED = "published, original wording"
-RECORDED = "runs/smollm2-135m-instruct.zip"
+MAX_BYTES = 500_000_000
+_DATE = re.compile(r"[-@:_]20[0-9]{2}-?[01][0-9]-?[0-3][0-9]$")
+_SLOT = [*RUN, "item", "repeat"]
+_ANSWER = ["p_choice", "p_noul", "stated_score"]
+_NEVER_BLANK = [*_SLOT, "option", "status", "position", "cluster"]
+_Probability = Annotated[float, Field(ge=0, le=1)]
+# What a cell of a CSV may hold, by its column's name or else its type.
+_CELLS: dict[str, Any] = {"p_choice": _Probability, "p_noul": _Probability, "status": Literal[STATUSES]}
+_CELLS |= {"boolean": bool, "int64": Annotated[int, Field(ge=0, lt=10**9)], "float64": float}
 
 
 def load_results(
@@ -64,7 +93,8 @@ def load_results(
         raise InputError(
             f"{len(paths)} result files and {len(datasets)} data sets: give one for all, or one each"
         )
-    pairs = merged([_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)])
+    tables = [_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)]
+    pairs = _merged(tables) if len(tables) > 1 else tables[0]
     warn_of_mixed_versions(pairs, MODEL)
     return pairs
 
@@ -77,9 +107,8 @@ def published_results() -> pd.DataFrame:
     Returns:
         The pairs, as `load_results` describes them. `attrs["credit"]` names their source.
     """
-    published = read_json(data_path("published/jev.json"))
-    names = {"model": published["model"], "variant": PUBLISHED, "method": "decision", "repeat": 1}
-    results = []
+    published, results = read_json(data_path("published/jev.json")), []
+    who = {"model": published["model"], "variant": PUBLISHED, "method": "decision", "repeat": 1}
     for problem in published["problems"]:
         metadata = {
             "language": published["language"],
@@ -89,12 +118,9 @@ def published_results() -> pd.DataFrame:
         sample = make_sample(problem["id"], None, problem["options"], problem["answer"], metadata)
         answers = {CHOICE: {"probabilities": problem["choice"], "confidence": problem["confidence"]}}
         answers |= {noul_name(key): {"noul": p} for key, p in problem["noul"].items()}
-        usage = {name: problem[name] for name in ("input_tokens", "output_tokens")}
-        usage["cost"] = (
-            sum(usage[name] * price for name, price in published["dollars_a_million"].items()) / 1e6
-        )
-        response = {"model": published["served_by"], "answers": answers, "usage": usage}
-        results.append((names, sample, line_outcome(sample, {"response": response, "error": None})))
+        cost = sum(problem[name] * price for name, price in published["dollars_a_million"].items()) / 1e6
+        reply = Reply({"model": published["served_by"], "usage": problem}, cost=cost, time=None)
+        results.append(Result(who, sample, Outcome("answered", answers, {WHOLE: reply})))
     pairs = pairs_table(results).assign(wording="own")
     pairs.attrs["credit"] = published["credit"]
     return pairs
@@ -109,71 +135,283 @@ def recorded_results() -> pd.DataFrame:
         The pairs, as `load_results` describes them.
     """
     with tempfile.TemporaryDirectory() as folder:
-        shutil.unpack_archive(data_path(RECORDED), folder)
+        shutil.unpack_archive(data_path("runs/smollm2-135m-instruct.zip"), folder)
         return folder_pairs(folder)
 
 
 def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.is_dir():
-        if dataset is not None:
-            raise InputError(f"{path}: a run folder holds its own questions, and takes no data set")
-        return folder_pairs(path)
-    if path.suffix.lower() in (".csv", ".tsv"):
-        if dataset is not None:
-            raise InputError(f"{path}: a table of pairs holds its own answers, and takes no data set")
-        return read_pairs(path)
-    log = RunLog(log_folder(path), STUDY)
-    plans = log.plans(required=False)
-    planned = {job.case["id"]: job for job in plans[-1]} if plans else {}
-    if dataset is None:
-        if not planned:
-            raise InputError(
-                f"{path}: a result file needs the data set that it answers (dataset=, or --dataset)"
-            )
-        return job_pairs(log, planned.values())
-    samples, lines = {sample["id"]: sample for sample in load_items(dataset)["samples"]}, read_lines(path)
-    if not planned and not lines.keys() & samples.keys():
-        cause = (
-            "no id of its lines is in the data set. Is it the right data set?" if lines else "it has no lines"
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise InputError(f"{path}: this is a config. Give the result file that it names as its output.")
+    if not path.is_dir() and path.suffix.lower() not in (".csv", ".tsv"):
+        return ResultFile(path).pairs(dataset)
+    if dataset is not None:
+        raise InputError(
+            f"{path}: a run folder or a table of pairs holds its questions, and takes no data set"
         )
-        raise InputError(f"{path}: {cause}")
-    outcomes = {id: line_outcome(sample, lines.get(id)) for id, sample in samples.items()}
-    edited, history = [], jobs_by_item(plans)
-    for id in (id for id in samples if id in lines and id in planned):
-        logged = outcome(planned[id].case, log.replies(planned[id].id))
-        ours = outcome_line(id, logged) == lines[id]
-        # An old file put back, by git for one, holds answers from before the edit that the log has seen.
-        from_before = not ours and len(history[id]) > 1
-        if from_before or digest(planned[id].case["input"]) != digest(samples[id]["input"]):
-            edited.append(id)
-            outcomes[id] = Outcome("missing")
-        elif ours:
-            outcomes[id] = logged  # It knows the time and the cost as well.
-    invalid = [id for id, one in outcomes.items() if one.status == "invalid" and lines[id]["error"] is None]
-    for ids, fault in [
-        ([id for id in lines if id not in samples], "are not in the data set"),
-        (edited, "may be another model's, or answer a question that has since been edited"),
-        (invalid, "hold an invalid answer (the `error` column says why)"),
-    ]:
-        if ids:
-            warnings.warn(
-                f"{path}: left out {len(ids)} lines, such as {ids[0]!r}, that {fault}.", stacklevel=3
+    return folder_pairs(path) if path.is_dir() else _read_pairs(path)
+
+
+class ResultFile:
+    """The original experiment's file of lines `{id, response, error}`, and the run log beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.log = path, RunLog(path.with_suffix(".run"), STUDY)
+
+    def lines(self) -> dict[str, Json]:
+        """Each id's line. A success outranks a failure, and a last line that a crash cut is passed over."""
+        if not self.path.exists():
+            return {}
+        records, lines = read_jsonl(self.path, max_bytes=MAX_BYTES), dict[str, Json]()
+        end = read_text(self.path, max_bytes=MAX_BYTES).rpartition("\n")[2].strip()
+        for number, record in records.items():
+            where = f"{self.path}, line {number}"
+            if isinstance(record, InputError):
+                if number < max(records) or not end.startswith("{") or end.count("{") <= end.count("}"):
+                    raise InputError(f"{where}: {record}")
+                warnings.warn(f"{where} is cut short and was passed over.", stacklevel=2)
+                continue
+            line = {name: record.get(name) for name in ("id", "response", "error")}
+            if not isinstance(line["id"], str) or not ("response" in record or line["error"]):
+                raise InputError(f'{where}: a result line has "id" (a string), "response" and "error"')
+            earlier = lines.setdefault(line["id"], line)
+            if earlier["error"] is not None:
+                lines[line["id"]] = line
+            elif line["error"] is None and line != earlier:
+                raise InputError(
+                    f"{where}: a second answer to {line['id']!r}. Keep each repeat in its own file."
+                )
+        return lines
+
+    def history(self) -> dict[str, list[PlannedJob]]:
+        """The jobs that each id has ever stood for: several, once its question or the model has changed."""
+        found = defaultdict(list)
+        for job in self.log.jobs():
+            found[job.case["id"]].append(job)
+        return found
+
+    def is_logged(self, line: Json, jobs: Sequence[PlannedJob]) -> bool:
+        """Whether the log holds this line's answer, under one of these jobs."""
+        exports = (result_line(job, self.log) for job in jobs)
+        return any(ours and ours["response"] == line["response"] for ours in exports)
+
+    def strangers(self, lines: dict[str, Json], model: Json, also: str | None = None) -> str:
+        """Who wrote the answers that are neither in the log nor under this model's name, dated or not."""
+        history, own = self.history(), f"/{model['name']}".lower()
+        logs = (self.log.replies(job.id) for job in self.log.jobs() if job.model == model)
+        known = {also} | {
+            reply.served_by for replies in logs for reply in replies.values() if reply.served_by
+        }
+
+        def is_own(name: str) -> bool:
+            return name in known or any(
+                own.endswith(f"/{one}".lower()) for one in (name, _DATE.sub("", name))
             )
-    names = who(next(iter(planned.values()))) if planned else _who_wrote(path, lines)
-    return pairs_table((names, sample, outcomes[id]) for id, sample in samples.items())
+
+        answers = [(line, _author(line)) for line in lines.values() if _has_answers(line)]
+        others = [(line, name) for line, name in answers if not all(map(is_own, name.split(", ")))]
+        return listed(name for line, name in others if not self.is_logged(line, history[line["id"]]))
+
+    def pairs(self, dataset: Source | None) -> pd.DataFrame:
+        """The log's last run or, with a data set, the file's own lines checked against the log."""
+        last = [job for plan in self.log.plans(required=False)[-1:] for job in plan]
+        logged = {result.sample["id"]: result for result in results_of([(job, self.log) for job in last])}
+        if dataset is None:
+            if not last:
+                raise InputError(f"{self.path}: a result file needs its data set (dataset=, or --dataset)")
+            return pairs_table(logged.values())
+        samples, lines = {sample["id"]: sample for sample in load_items(dataset)["samples"]}, self.lines()
+        if last and self.strangers(lines, last[0].model):
+            last = []  # The file is another model's, so the log says nothing about it.
+        if not last and not lines.keys() & samples.keys():
+            raise InputError(
+                f"{self.path}: it has no lines whose id is in the data set. Is it the right one?"
+            )
+        outcomes = {id: line_outcome(samples[id], line) for id, line in lines.items() if id in samples}
+        history, edited = self.history(), []
+        for job in (job for job in last if job.case["id"] in outcomes):
+            id = job.case["id"]
+            ours = self.is_logged(lines[id], [job])
+            # An old file put back, by git for one, holds answers from before the edit that the log has seen.
+            if digest(job.case["input"]) != digest(samples[id]["input"]) or (
+                not ours and len(history[id]) > 1
+            ):
+                edited.append(id)
+                del outcomes[id]
+            elif ours:
+                outcomes[id] = logged[id].outcome  # It knows the time and the cost as well.
+        invalid = [id for id, one in outcomes.items() if one.status == "invalid" and not lines[id]["error"]]
+        for ids, fault in [
+            ([id for id in lines if id not in samples], "are not in the data set"),
+            (edited, "may be another model's, or answer a question that has since been edited"),
+            (invalid, "hold an invalid answer (the `error` column says why)"),
+        ]:
+            if ids:
+                message = f"{self.path}: left out {len(ids)} lines, such as {ids[0]!r}, that {fault}."
+                warnings.warn(message, stacklevel=4)
+        who = logged[last[0].case["id"]].who if last else self._who_wrote(lines)
+        return pairs_table(Result(who, samples[id], outcomes.get(id, Outcome("missing"))) for id in samples)
+
+    def _who_wrote(self, lines: dict[str, Json]) -> Json:
+        """With no log, the lines name the model, less its version's date, and the file's name the repeat."""
+        answered = [line for line in lines.values() if _has_answers(line)]
+        models = {_DATE.sub("", _author(line)) for line in answered} - {"unknown"}
+        methods = {str(line["response"].get("method", "decision")) for line in answered}
+        numbered = re.search(r"_([0-9]{1,3})$", self.path.stem)
+        who = {"model": " + ".join(sorted(models)) or "unknown", "variant": "default"}
+        who["method"] = " + ".join(sorted(methods)) or "decision"
+        return who | {"repeat": int(numbered[1]) if numbered else 1}
 
 
-def _who_wrote(path: Path, lines: dict[str, Json]) -> Json:
-    """With no log, the lines name the model, less the date of its version, and the file name the repeat."""
-    responses = [line["response"] for line in lines.values() if isinstance(line["response"], dict)]
-    models = {re.sub(r"-\d{8}$", "", name) for response in responses if (name := served_by(response))}
-    methods = {str(response.get("method", "decision")) for response in responses if "answers" in response}
-    numbered = re.search(r"_([0-9]{1,3})$", path.stem)
-    return {
-        "model": " + ".join(sorted(models)) or "unknown",
-        "variant": "default",
-        "method": " + ".join(sorted(methods)) or "decision",
-        "repeat": int(numbered[1]) if numbered else 1,
-    }
+def _body(line: Json) -> Json | None:
+    return line["response"] if isinstance(line["response"], dict) else None
+
+
+def _has_answers(line: Json) -> bool:
+    return bool((_body(line) or {}).get("answers"))
+
+
+def _author(line: Json) -> str:
+    return Reply(_body(line)).served_by or "unknown"
+
+
+def line_outcome(sample: Sample, line: Json) -> Outcome:
+    """What a result line comes to, checked as a fresh reply would be."""
+    body, error = _body(line), line["error"]
+    reply, chat = Reply(body or {}, time=None), (body or {}).get("method") in CHAT_METHODS
+    kind, message = (
+        (error.get("type"), error.get("message", error)) if isinstance(error, dict) else ("", error)
+    )
+    if error is not None and kind != "invalid_json":
+        return Outcome("provider_error", {}, {WHOLE: reply}, str(message))
+    found = whole_outcome({"method": "stated" if chat else "decision", "input": sample["input"]}, reply)
+    if chat:  # It names no choice. Its line has one added, which would settle every tie for the first.
+        found = found._replace(answers={name: one | {"choice": None} for name, one in found.answers.items()})
+    return found._replace(error=str(message)) if error and found.error else found
+
+
+def result_line(job: PlannedJob, log: RunLog) -> Json | None:
+    """A job's line, if it has been asked. The original's schema allows three types of error."""
+    status, answers, replies, message = outcome(job, log)
+    if status == "missing":
+        return None
+    response = replies[WHOLE].body if job.case["method"] == "decision" else None
+    if job.case["method"] in CHAT_METHODS:
+        usage = {
+            name: total for name, total in spending(replies.values()).items() if name != "reasoning_tokens"
+        }
+        answers = {name: {k: v for k, v in one.items() if k != "listed"} for name, one in answers.items()}
+        response = {
+            "model": listed(reply.served_by for reply in replies.values()),
+            "method": job.case["method"],
+        }
+        response |= {"answers": answers, "usage": usage}
+    # The original's reader refuses NaN, which an invalid answer may hold.
+    response = json.loads(json.dumps(response), parse_constant=lambda _: None)
+    for name in (name for name in answers if status == "answered" and answers[name]["type"] == "choice"):
+        shares = answers[name]["probabilities"]
+        response["answers"][name].setdefault("choice", max(shares, key=shares.__getitem__))
+    lost = re.search("timeout|connection", message or "", re.IGNORECASE)
+    error = {"type": "invalid_json" if status != "provider_error" else "network" if lost else "http"}
+    return {"id": job.case["id"], "response": response, "error": message and error | {"message": message}}
+
+
+def _read_pairs(path: Path) -> pd.DataFrame:
+    """The `pairs.csv` of a report, as it was written or as a spreadsheet saved it again."""
+    required = [*_NEVER_BLANK, "question", "text", "correct", "p_choice", "p_noul", "chosen"]
+    table = read_table(path, required, max_bytes=MAX_BYTES)
+    if table.empty:
+        raise InputError(f"{path}: there are no pairs")
+    for name in table.columns:
+        distinct = table[name].drop_duplicates().items()
+        values = {cell: _cell(name, unguard(cell), f"{path}, line {line}, {name}") for line, cell in distinct}
+        table[name] = table[name].map(values).infer_objects()
+    table = typed(table)
+    for rows, fault in [
+        (table.duplicated([*_SLOT, "question", "option"]), "the same option is on an earlier line"),
+        (table[_ANSWER].isna().all(axis=1) & (table["status"] == "answered"), "answered, but with no answer"),
+    ]:
+        if rows.any():
+            raise InputError(f"{path}, line {rows.idxmax()}: {fault}")
+    return table.fillna({"base": table["item"], "origin": table["option"], "text": ""}).reset_index(drop=True)
+
+
+def _cell(name: str, text: str, where: str) -> Any:
+    if not text and name in _NEVER_BLANK:
+        raise InputError(f"{where}: the cell is blank")
+    if not text or (kind := _CELLS.get(name) or _CELLS.get(COLUMNS.get(name, ""))) is None:
+        return text or None
+    if name == "status" or kind is bool:
+        return check(kind, text.lower().removesuffix(".0"), where)
+    if name.endswith("_tokens") and re.search(",[0-9]{3}$", text):
+        raise InputError(f"{where}: {text[:40]!r} has a thousands separator; save the numbers without one")
+    return check(kind, parse_number(text, where), where)
+
+
+def _merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables so that each reply counts once. It fills a gap, or else becomes a further repeat."""
+    table = _relabelled(pd.concat(tables, ignore_index=True))
+    source = np.repeat(range(len(tables)), [len(pairs) for pairs in tables])
+    entry = table.groupby([source, *(table[name] for name in _SLOT)], sort=False).ngroup()
+
+    def digests(part: pd.DataFrame) -> pd.Series:
+        hashes = pd.util.hash_pandas_object(part.astype(object).fillna("").astype(str), index=False)
+        return hashes.groupby(entry).transform("sum")
+
+    table = _with_distinct_ids(table, digests(table[["question", "option", "text"]]))
+    # A choice is compared scaled, since a CSV from an earlier release has it as it was stated.
+    scaled = table["p_choice"] / table["p_choice"].groupby(entry).transform("sum")
+    said = digests(table[_ANSWER].assign(p_choice=scaled).round(9).assign(time=table["time"]))
+    entries = table.assign(said=said).groupby(entry)[[*_SLOT, "status", "said"]].first()
+    entries = entries.assign(open=~entries["status"].isin(REPLIED), unasked=entries["status"] == "missing")
+    entries = entries.sort_values(["open", "unasked"], kind="stable")
+    needless = entries.duplicated([*_SLOT, "said"]) | (entries.duplicated(_SLOT) & entries["open"])
+    entries = entries[~needless].sort_index()
+    if (again := entries.duplicated(_SLOT)).any():
+        last = entries.groupby([*RUN, "item"])["repeat"].transform("max")
+        entries.loc[again, "repeat"] = last[again] + entries[again].groupby([*RUN, "item"]).cumcount() + 1
+        message = (
+            f"{again.sum()} items were answered in more than one source. The later answers count as repeats."
+        )
+        warnings.warn(message, stacklevel=3)
+    kept = table.assign(repeat=entry.map(entries["repeat"])).dropna(subset="repeat")
+    return typed(kept.reset_index(drop=True))
+
+
+def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
+    """Write the variants' labels again for the joined table. One that we did not write stays as it is."""
+    known = table[["model", "differences"]].dropna().drop_duplicates().itertuples(index=False, name=None)
+    players = {(model, text): json.loads(text) for model, text in known}
+    labels = variant_labels([(model, differing) for (model, _), differing in players.items()])
+    new = {}
+    for ((model, text), differing), label in zip(players.items(), labels, strict=True):
+        full, short = variant_label(differing), variant_label(differing | {"endpoint": None})
+        # A CSV from an earlier release has the full label and no differences.
+        new |= dict.fromkeys([(model, full, text), (model, short, text), (model, full, "")], (label, text))
+    rows = (
+        table[["model", "variant", "differences"]]
+        .astype(object)
+        .fillna("")
+        .itertuples(index=False, name=None)
+    )
+    variants, texts = zip(*(new.get(row, row[1:]) for row in rows), strict=True)
+    return table.assign(variant=variants, differences=[text or None for text in texts])
+
+
+def _with_distinct_ids(table: pd.DataFrame, asked: pd.Series) -> pd.DataFrame:
+    """Number the problems that share an id but not their options, as those of unrelated data sets may."""
+    problems = table[["language", "item"]].assign(asked=asked)
+    distinct = problems.drop_duplicates()
+    distinct = distinct.assign(number=distinct.groupby(["language", "item"]).cumcount() + 1)
+    number = problems.merge(distinct, how="left")["number"]
+    renamed, clashes = table["item"] + " (" + number.astype(str) + ")", number > 1
+    if clashes.any():
+        warnings.warn(
+            f"{renamed[clashes].nunique()} ids stand for problems with other options in an earlier source. "
+            f"They are kept apart under new ids, such as {renamed[clashes].iloc[0]!r}.",
+            stacklevel=4,
+        )
+    for name in ("cluster", "base", "item"):
+        table[name] = table[name].mask(clashes & (table[name] == table["item"]), renamed)
+    return table

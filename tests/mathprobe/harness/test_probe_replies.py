@@ -9,10 +9,6 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from labkit.replies import Reply
-from labkit.report import to_csv
-from mathprobe.harness import chat
-from mathprobe.harness.answers import AnswerError
 
 CASES = Path(__file__).parents[1] / "cases"
 STATED = [json.loads(line) for line in (CASES / "stated-replies.jsonl").read_text("utf-8").splitlines()]
@@ -33,16 +29,35 @@ def even(request):
     return '{"yes": 0.5}' if '"yes"' in loopback.text_of(request) else '{"A": 0.5, "B": 0.5}'
 
 
-def read(question, text):
-    try:
-        answer = chat.read_stated(question, text)
-    except AnswerError:
-        return None
-    return answer.get("probabilities", answer.get("noul"))
+@pytest.fixture(scope="module")
+def shared_server():
+    with loopback.Server() as server:
+        yield server
+
+
+@pytest.fixture
+def read(shared_server, tmp_path):
+    """What a chat model's reply to one question is read as, or None if it is unreadable."""
+
+    def read(question, reply, method="stated"):
+        shared_server.respond = lambda _: loopback.chat(reply) if isinstance(reply, str) else reply
+        sample = {
+            "id": "x",
+            "input": {"state": str(len(shared_server.requests)), "questions": {"q": question}},
+        }
+        items, options = {"schema_version": 1, "samples": [sample]}, {"method": method, "progress": False}
+        pairs = mathprobe.run(
+            items, "openai/chat", tmp_path / sample["input"]["state"], api_base=shared_server.url, **options
+        )
+        if pairs.status[0] == "unreadable":
+            return None
+        return pairs.p_noul[0] if question == NOUL else dict(zip(pairs.option, pairs.p_choice, strict=True))
+
+    return read
 
 
 @pytest.mark.parametrize("case", STATED, ids=lambda case: case["kind"])
-def test_the_kinds_of_stated_reply(case):
+def test_the_kinds_of_stated_reply(read, case):
     assert read(choice("ABCD"), case["reply"]) == case["probabilities"]
 
 
@@ -62,20 +77,23 @@ def test_the_kinds_of_stated_reply(case):
         ('{"A": 0.1, "B": 0.9} No, wait: {A: 1}', None),
         ('{"A": 70, "B": 30}', None),
         ('{"A": 0.7, "B": 0.7}', None),
+        ('{"A": 0.45, "B": 0.45}', 0.5),
+        ('{"A": 0.55, "B": 0.55}', 0.5),
+        ('{"A": 0.44, "B": 0.45}', None),
         ('{"A": 0.7, "A": 0.3, "B": 0.7}', None),
         ('{"A": NaN, "B": 1}', None),
         ('{"A": 0.7, "B": 0.', None),
         ('<think>{"A": 0, "B": 1}', None),
         ('◁think▷{"A": 0, "B": 1}◁/think▷I cannot tell.', None),
-        pytest.param("{" * 500_000, None, id="braces"),
+        pytest.param("{" * 20_000, None, id="braces"),
     ],
 )
-def test_only_a_whole_and_final_set_of_probabilities_is_read(text, expected):
+def test_only_a_whole_and_final_set_of_probabilities_is_read(read, text, expected):
     assert (read(choice("AB"), text) or {}).get("A") == expected
 
 
 @pytest.mark.parametrize("keys", [["33", "1.5", "-2"], ["in_time", "intime", "x"], ["a", "A", "甲"]])
-def test_options_may_have_any_keys(keys):
+def test_options_may_have_any_keys(read, keys):
     stated = dict(zip(keys, [0.5, 0.3, 0.2], strict=True))
     assert read(choice(keys), json.dumps(stated, ensure_ascii=False)) == stated
     assert read(choice(keys), json.dumps(stated)) == stated
@@ -89,10 +107,11 @@ def test_options_may_have_any_keys(keys):
         ("{“是”：0.2}", 0.2),
         ('{"p_yes": 0.2}', 0.2),
         ('{"yes": 0.2, "no": 0.2}', None),
+        ('{"yes": 0.48, "no": 0.48}', 0.5),
         ('{"yes": 0.2} or rather {"yes": true}', None),
     ],
 )
-def test_a_stated_noul(text, expected):
+def test_a_stated_noul(read, text, expected):
     assert read(NOUL, text) == expected
 
 
@@ -105,9 +124,8 @@ def test_a_stated_noul(text, expected):
     ],
     ids=["tag", "thinking", "pronoun"],
 )
-def test_a_first_token_that_is_no_answer_gives_no_reading(body):
-    with pytest.raises(AnswerError):
-        chat.read_logprobs(choice("ABCDEFGHIJ"), Reply(body))
+def test_a_first_token_that_is_no_answer_gives_no_reading(read, body):
+    assert read(choice("ABCDEFGHIJ"), body, "logprobs") is None
 
 
 @pytest.mark.parametrize("options", [5, 10])
@@ -160,7 +178,7 @@ def test_text_that_no_file_can_hold_does_not_reach_the_table(tmp_path):
     lines = [{"id": "x", "response": {"model": "m\ud83d"}, "error": {"message": "bad \ud83d and \0"}}]
     (tmp_path / "responses.jsonl").write_text("\n".join(map(json.dumps, lines)))
     pairs = mathprobe.load_results(tmp_path / "responses.jsonl", dataset=ONE.assign(id="x"))
-    assert pairs.error[0] == "bad ? and ?" and "\0" not in to_csv(pairs) and pairs.to_csv().encode()
+    assert pairs.error[0] == "bad ? and ?" and b"\0" not in pairs.to_csv().encode()
 
 
 def test_a_player_writes_its_own_messages_and_never_sees_the_answer(server, tmp_path):

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from mathprobe.harness.answers import AnswerError, checked_answers
 
 JEV = "openrouter/typesafe/jev-1.13"
 CHOICE = {"type": "choice", "instructions": "Which?", "criteria": {"A": "1", "B": "2"}}
@@ -64,10 +63,10 @@ def test_jev_gets_one_request_an_item_with_the_input_as_given(server, tmp_path, 
     ("name", "answer", "cause"),
     [
         ("is_A", None, "no answer"),
-        ("is_A", {"type": "noul", "noul": 1.7}, "1.7 is not a probability"),
-        ("is_A", {"noul": True}, "not a probability"),
-        ("is_A", {"noul": math.nan}, "not a probability"),
-        ("is_A", {"noul": "0.5"}, "not a probability"),
+        ("is_A", {"type": "noul", "noul": 1.7}, "less than or equal to 1"),
+        ("is_A", {"noul": True}, "valid number"),
+        ("is_A", {"noul": math.nan}, "noul"),
+        ("is_A", {"noul": "0.5"}, "valid number"),
         ("is_A", {"type": "score", "noul": 0.5}, "type"),
         ("answer", {"probabilities": {"A": 1}}, "no probability for the option 'B'"),
         ("answer", {"probabilities": {"A": 1, "B": 0, "Z": 0}}, "'Z' is not an option"),
@@ -75,12 +74,69 @@ def test_jev_gets_one_request_an_item_with_the_input_as_given(server, tmp_path, 
         ("answer", {"probabilities": {"A": 1, "B": 0}, "choice": "Z"}, "choice 'Z'"),
     ],
 )
-def test_an_invalid_answer_is_refused_by_cause(name, answer, cause):
+def test_a_functions_bad_answer_is_unreadable_by_cause_and_its_other_answer_stands(
+    tmp_path, name, answer, cause
+):
     good = {"answer": {"probabilities": {"B": 0.5, "A": 0.49}, "choice": "A"}, "is_A": {"noul": 0}}
-    questions = {"answer": CHOICE, "is_A": NOUL}
-    assert checked_answers(questions, {"answers": good}) == good
-    with pytest.raises(AnswerError, match=cause):
-        checked_answers(questions, {"answers": good | {name: answer}})
+    given = {"state": "", "questions": {"answer": CHOICE, "is_A": NOUL}}
+    items = {"schema_version": 1, "samples": [{"id": "x", "input": given}]}
+    row = mathprobe.run(items, lambda _: {"answers": good | {name: answer}}, tmp_path, progress=False).iloc[0]
+    assert row.status == "unreadable" and row.error.startswith(name) and cause in row.error
+    assert list(row[["p_choice", "p_noul"]].isna()) == [name == "answer", name == "is_A"]
+
+
+@pytest.mark.parametrize(("total", "accuracy", "sums"), [(0.95, 0.6, {0.95, 1}), (0.5, 0.4, {1})])
+def test_the_problems_on_which_a_player_is_unsure_are_not_dropped(tmp_path, total, accuracy, sums):
+    def player(sample):
+        options, number = mathprobe.options(sample), int(sample["id"][-1])
+        pick = next(option for option in options if option.correct == (number <= 3))
+        choice = {option.key: (1 if number <= 2 else total) * (option == pick) for option in options}
+        return {"answer": choice} | {option.noul: float(option.correct) for option in options}
+
+    pairs = mathprobe.run("five", player, tmp_path, progress=False)
+    table = mathprobe.accuracy(pairs)
+    assert list(table.value[:2]) == [accuracy, 1] and set(table.problems) == {5}
+    assert set(pairs.choice_sum.dropna()) == sums and set(pairs.p_choice.dropna()) == {0, 1}
+
+
+def test_a_function_that_answers_no_question_is_invalid(tmp_path):
+    assert set(mathprobe.run("five", lambda _: {"A": 1}, tmp_path, progress=False).status) == {"invalid"}
+
+
+@pytest.mark.parametrize(("model", "requests"), [("openai/chat", 3), ("hosted_vllm/decider", 1)])
+def test_an_inserted_row_is_all_that_is_paid_for(run, server, tmp_path, recwarn, model, requests):
+    def respond(request):
+        p = len(server.requests) / 100
+        body = loopback.decision(request) if "questions" in request else None
+        if body:
+            body["answers"]["is_A"]["noul"] = p
+        return body or loopback.chat(f'{{"A": 0.5, "B": 0.5, "yes": {p}}}')
+
+    server.respond = respond
+    rows = [
+        {"problem": f"{n} + 1?", "A": str(n + 1), "B": str(n + 2), "answer": "AB"[n % 2]} for n in range(4)
+    ]
+    before = run(rows[1:], model)
+    after = run(rows, model)
+    assert len(server.requests) == 4 * requests and list(after.p_noul[2:]) == list(before.p_noul)
+    assert list(mathprobe.load_results(tmp_path).p_noul) == list(after.p_noul)
+    assert not [warning for warning in recwarn if "left out" in str(warning.message)]
+    run(rows, model, repeats=2)
+    assert len(server.requests) == 8 * requests
+
+
+def test_settings_are_columns_and_a_label_shows_an_endpoint_only_where_it_must(server, tmp_path):
+    def run(folder, *settings, url=server.url):
+        models = [mathprobe.Model("hosted_vllm/d", settings=one, api_base=url) for one in settings]
+        return mathprobe.run("five", models, tmp_path / folder, progress=False)
+
+    pairs = run("a", {"temperature": 0}, {"temperature": 0.5, "topic": "a, b"})
+    assert list(pairs.variant.unique()) == ["temperature=0", "temperature=0.5, topic=a, b"]
+    assert list(mathprobe.noul_sums(pairs, by="temperature").temperature) == [0, 0.5]
+    assert set(pairs.setting_topic.dropna()) == {"a, b"} and "probability" in set(pairs.topic)
+    run("b", {"temperature": 0}, url=server.root + "/other")
+    variants = mathprobe.load_results([tmp_path / "a", tmp_path / "b"]).variant.unique()
+    assert ["endpoint" in variant for variant in variants] == [True, False, True]
 
 
 def test_an_invalid_answer_is_logged_left_out_and_asked_again(run, server, tmp_path):
@@ -91,7 +147,7 @@ def test_an_invalid_answer_is_logged_left_out_and_asked_again(run, server, tmp_p
 
     server.respond = once_invalid
     failed = run().query("status == 'invalid'")
-    assert len(failed) == 4 and failed.p_choice.isna().all() and "1.7" in failed.error.iloc[0]
+    assert len(failed) == 4 and failed.p_choice.isna().all() and "is_B" in failed.error.iloc[0]
     assert set(run().status) == {"answered"} and len(server.requests) == 6
     assert '"noul": 1.7' in (tmp_path / "replies.jsonl").read_text()
 
@@ -133,6 +189,7 @@ def test_logprobs_sum_spellings_and_record_the_mass_on_the_labels(run, server):
     pairs = run(models="openai/chat", method="logprobs")
     assert list(pairs.p_choice[:4]) == pytest.approx([0.6, 0.2, 0.2, 0])
     assert list(pairs.iloc[0][["p_noul", "choice_mass", "noul_mass"]]) == pytest.approx([0.75, 0.5, 0.04])
+    assert set(pairs.tokens_listed) == {5}
     assert set(pairs.method) == {"logprobs"} and len(server.requests) == 25 and pairs.input_tokens[0] == 5000
 
 
@@ -171,6 +228,7 @@ def test_stated_probabilities_are_the_default_for_chat_and_an_unreadable_reply_i
     pairs = run(models="openai/chat")
     assert set(pairs.method) == {"stated"} and "logprobs" not in server.requests[0]
     assert list(pairs.groupby("item").status.first()) == ["unreadable"] + ["answered"] * 4
+    assert list(mathprobe.per_problem(pairs).iloc[0][["choice_accuracy", "noul_accuracy"]]) == [0.5, 0]
     assert list(pairs.chosen[4:8]) == [True, True, False, False]
     assert run(models="openai/chat").equals(pairs) and len(server.requests) == 25
 
@@ -198,7 +256,7 @@ def test_a_function_is_a_model_and_scalar_metadata_becomes_columns(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"method": "guess"}, "method must be one of"),
+        ({"method": "guess"}, "method: .*stated"),
         ({"method": {"other": "stated"}}, "not among the models"),
         ({"repeats": 0}, "repeats"),
         ({"max_cost": 1}, "no known price"),

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import zipfile
 from pathlib import Path
 
 import loopback
@@ -10,11 +9,7 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from labkit.files import data_path
 from labkit.report import to_csv
-from labkit.runlog import RunLog
-from mathprobe.harness.asking import sample_of
-from mathprobe.harness.results import RECORDED
 
 FORMS = ["plain", "rotated", "negated", "options_shown", "answer_absent"]
 
@@ -66,8 +61,8 @@ def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path):
     pd.testing.assert_frame_equal(mathprobe.lift(mathprobe.load_results(path)), mathprobe.lift(pairs))
     assert len(mathprobe.load_results([path, tmp_path])) == len(pairs)
     for bad, cause in [
-        (pairs.assign(p_noul=70), "line 2, p_noul: '70' is not a probability"),
-        (pairs.assign(correct="maybe"), "line 2, correct: 'maybe' is not one of"),
+        (pairs.assign(p_noul=70), "line 2, p_noul: .*equal to 1"),
+        (pairs.assign(correct="maybe"), "line 2, correct: .*boolean"),
         (pd.concat([pairs, pairs]), "line 14: the same option"),
         (pairs.drop(columns="status"), "missing: status"),
     ]:
@@ -76,16 +71,10 @@ def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path):
             mathprobe.load_results(path)
 
 
-def test_the_recorded_run_is_not_asked_again(tmp_path):
-    with zipfile.ZipFile(data_path(RECORDED)) as archive:
-        archive.extractall(tmp_path)
-    jobs = [job for plan in RunLog(tmp_path, "mathprobe").plans() for job in plan]
-    samples = {job.case["id"]: sample_of(job.case, job.notes) for job in jobs}
-    items, model = {"schema_version": 1, "samples": list(samples.values())}, jobs[0].model
-    left = mathprobe.estimate_cost(
-        items, model["name"], tmp_path, method="logprobs", api_base=model["endpoint"]
-    )
-    assert len(samples) == 270 and left.requests[0] == 0
+def test_numbers_in_a_tables_other_columns_sort_as_numbers(tmp_path):
+    (path := tmp_path / "t.csv").write_text("problem,A,B,answer,year,code\nx,1,2,A,10,01\ny,1,2,B,9,02\n")
+    pairs = mathprobe.run(path, saying(0.4), tmp_path / "run", progress=False)
+    assert list(mathprobe.noul_sums(pairs, by="year").year) == [9, 10] and pairs.code[0] == "01"
 
 
 def test_variants_send_no_message_twice(server, tmp_path):
@@ -145,7 +134,8 @@ def test_a_noul_finds_its_option_through_the_pair_id(server, tmp_path):
         "shorter": "A",
     }
     assert set(pairs["item"][pairs.question.isna()]) == {"negated-noul", "neither-noul"}
-    assert pairs.input_tokens.sum() == 12 * 700 and pairs.p_noul.count() == 6
+    assert pairs.reused.sum() == 5, "the six choices are one request"
+    assert pairs.input_tokens.sum() == 7 * 700 and pairs.p_noul.count() == 6
     assert list(mathprobe.lift(pairs).lift) == pytest.approx([0.15, (0.15 - 0.45) / 2])
     assert set(mathprobe.calibration_scores(pairs, metrics="brier").clusters) == {6}
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -8,7 +9,7 @@ import pytest
 
 import mathprobe
 from mathprobe.cli import main
-from mathprobe.jev.config import load_config
+from mathprobe.jev import read_config
 
 IDS = [sample["id"] for sample in mathprobe.load_items("five")["samples"]]
 
@@ -100,7 +101,7 @@ def test_good_lines_are_adopted_once_and_failures_are_asked_again(experiment, se
     before = experiment.output.read_bytes()
     assert experiment.run("--estimate") == 0 and capsys.readouterr().out.splitlines()[1].split()[2] == "4"
     assert experiment.run() == experiment.run() == 0
-    assert len(server.requests) == 4 and capsys.readouterr().err.count("adopted 1 lines") == 1
+    assert len(server.requests) == 4 and capsys.readouterr().err.count("adopted 1 ") == 1
     lines = experiment.lines()
     assert [line["id"] for line in lines] == [*IDS, stranger["id"]] and lines[0] == old_line(0)
     [kept] = experiment.output.with_suffix(".run").glob("found/*")
@@ -168,10 +169,10 @@ def test_a_chat_model_writes_lines_of_the_same_shape(experiment, server):
     ],
 )
 def test_the_endpoint_settles_the_route(experiment, model, endpoint, expected):
-    config = load_config(experiment.config(model=model, endpoint=endpoint))
-    prefix, ending, method = expected.split()
-    assert (config.model.name, config.method) == (prefix + model, method)
-    assert config.model.api_base.endswith(ending)
+    _, [task] = read_config(experiment.config(model=model, endpoint=endpoint))
+    job, (prefix, ending, method) = task.jobs[0], expected.split()
+    assert (job.model.name, job.case["method"]) == (prefix + model, method)
+    assert job.model.api_base.endswith(ending)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +184,7 @@ def test_the_endpoint_settles_the_route(experiment, model, endpoint, expected):
         ({"model": ""}, "model: Field required"),
         ({"model": "a\nmodel: b"}, "'model' is given twice"),
         ({"model": "[a"}, "line 2"),
-        ({"endpoint": "openrouter.ai"}, "must start with http"),
+        ({"endpoint": "openrouter.ai"}, "endpoint: "),
         ({"output": "[a.jsonl, b.jsonl]"}, "data names 1 files and output 2"),
         ({"output": "data/dataset.json"}, "must end in .jsonl"),
         ({"data": "[a.json, b.json]", "output": "[a.jsonl, ./a.jsonl]"}, "named twice"),
@@ -196,11 +197,56 @@ def test_a_bad_config_is_refused_before_anything_is_asked(experiment, server, ca
 
 
 def test_a_config_reads_alike_however_it_was_typed(experiment):
-    clean = load_config(experiment.config(repeat=2))
+    clean = mathprobe.run_config(experiment.config(repeat=2))
     text = experiment.config(repeat='"2"', concurrency="").read_text()
     typed = text.replace(": ", ":\xa0").replace("result/", "result\\").replace("\n", "\r\n")
     experiment.path.write_text(typed, encoding="utf-8-sig")
-    assert load_config(experiment.path) == clean
+    assert mathprobe.run_config(experiment.path).equals(clean) and len(clean) == 40
+
+
+def test_report_says_that_it_takes_the_result_file_and_not_the_config(experiment, capsys):
+    assert main(["report", str(experiment.config())]) == 2 and "result file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("with_log", [True, False])
+def test_raising_or_lowering_repeat_pays_for_nothing_twice(experiment, server, with_log):
+    server.respond = lambda request: loopback.decision(request, model=request["model"])
+    mathprobe.run_config(experiment.config(price="[1, 0]"))
+    if not with_log:
+        shutil.rmtree(experiment.output.with_suffix(".run"))
+    assert set(mathprobe.run_config(experiment.config(repeat=2)).status) == {"answered"}
+    assert len(server.requests) == 10
+    experiment.edit()
+    mathprobe.run_config(experiment.config(repeat=2))
+    mathprobe.run_config(experiment.config())
+    assert len(server.requests) == 12
+
+
+def test_a_chat_model_keeps_its_first_repeat_too(experiment, server):
+    server.respond = even_odds
+    for repeat in (1, 2):
+        pairs = mathprobe.run_config(experiment.config(method="stated", repeat=repeat, price="[1, 0]"))
+    assert len(server.requests) == 50 and pairs.cost.sum() == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("model", ["typesafe/jev-1.1", "typesafe/jev-1.13-mini", "other/jev-1.13"])
+def test_another_models_file_stops_the_run_before_any_file_is_paid_for(experiment, server, model):
+    experiment.write(*map(old_line, range(3)))
+    before = experiment.output.read_bytes()
+    files = {"data": "[data/dataset.json, data/dataset.json]", "output": "[a.jsonl, result/responses.jsonl]"}
+    with pytest.warns(UserWarning, match=f"responses.jsonl.*jev-1.13-20260917.*{model}"):
+        pairs = mathprobe.run_config(experiment.config(model=model, **files))
+    assert set(pairs.status) == {"missing"} and not server.requests
+    assert experiment.output.read_bytes() == before and not list(experiment.path.parent.rglob("*.run"))
+    with pytest.warns(UserWarning, match="mix model versions"):
+        mathprobe.run_config(experiment.config(model=model, served_by="typesafe/jev-1.13-20260917"))
+    assert len(server.requests) == 2
+
+
+def test_another_models_file_beside_a_log_is_not_named_after_the_log(experiment):
+    mathprobe.run_config(experiment.config(model="mine"))
+    experiment.write(*map(old_line, range(5)))
+    assert set(experiment.load().model) == {"typesafe/jev-1.13"}
 
 
 def test_a_result_file_with_its_log_reads_as_the_run_did(experiment):
@@ -230,7 +276,7 @@ def test_a_torn_last_line_is_missing_and_a_damaged_line_is_refused(experiment, s
     with pytest.warns(UserWarning, match="line 2 is cut short"):
         assert list(experiment.load().status[3:5]) == ["answered", "missing"]
     experiment.output.write_text(f"{torn}\n{whole}\n")
-    with pytest.raises(mathprobe.InputError, match="line 1: not one JSON object"):
+    with pytest.raises(mathprobe.InputError, match="line 1: not valid JSON"):
         experiment.load()
     assert experiment.run() == 2 and experiment.output.read_text() == f"{torn}\n{whole}\n"
     assert not server.requests
@@ -241,12 +287,12 @@ def test_lines_that_do_not_fit_are_refused(experiment):
     with pytest.raises(mathprobe.InputError, match="line 2: a second answer"):
         experiment.load()
     experiment.write(old_line(0, id="other"))
-    with pytest.raises(mathprobe.InputError, match="right data set"):
+    with pytest.raises(mathprobe.InputError, match="in the data set"):
         experiment.load()
     experiment.write()
     with pytest.raises(mathprobe.InputError, match="no lines"):
         experiment.load()
-    with pytest.raises(mathprobe.InputError, match="needs the data set"):
+    with pytest.raises(mathprobe.InputError, match="needs its data set"):
         mathprobe.load_results(experiment.output)
 
 
@@ -301,7 +347,7 @@ def test_a_chat_models_tie_is_still_a_tie_in_a_file_without_its_log(experiment, 
 def test_answers_that_cannot_be_adopted_are_not_replaced_in_silence(experiment, server, capsys):
     server.respond = even_odds
     experiment.write(*map(old_line, range(3)))
-    experiment.run(model="openai/gpt-4o", method="stated")
+    experiment.run(method="stated")
     [kept] = experiment.output.with_suffix(".run").glob("found/*")
     said = capsys.readouterr().err
     assert "3 lines" in said and str(kept) in said

@@ -1,0 +1,248 @@
+"""Running a config of what-the-jev, the original experiment. A result file is an export of its log."""
+
+import functools
+import json
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlsplit
+
+import pandas as pd
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints
+
+from labkit.console import say
+from labkit.errors import InputError, checking
+from labkit.files import StrPath, read_text, unique_keys, write_atomic
+from labkit.models import Model, Request, digest
+from labkit.replies import Reply, warn_of_mixed_versions
+from labkit.runlog import Job
+from labkit.runner import MAX_CONCURRENCY, estimate_jobs, run_jobs
+from mathprobe.harness.ask import (
+    CHAT_METHODS,
+    WHOLE,
+    Method,
+    make_job,
+    method_for,
+    outcome,
+    play,
+    requests,
+    sample_of,
+)
+from mathprobe.harness.pairs import MODEL, REPLIED, pairs_table
+from mathprobe.harness.results import ResultFile, line_outcome, result_line
+from mathprobe.harness.run import Repeats, results_of
+from mathprobe.problems.items import load_items
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_Path = Annotated[_Text, AfterValidator(lambda name: name.replace("\\", "/"))]
+_Paths = Annotated[
+    list[_Path], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
+]
+_UNQUOTED = BeforeValidator(lambda v: int(v) if isinstance(v, str) and v.isdecimal() else v)
+
+
+class _Config(BaseModel, strict=True, extra="forbid"):
+    model: _Text
+    endpoint: Annotated[_Text, Field(pattern="^https?://")]
+    data: _Paths
+    output: _Paths
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY), _UNQUOTED] = 4
+    repeat: Annotated[Repeats, _UNQUOTED] = 1
+    # The original experiment does not have the keys below.
+    method: Method | None = None
+    settings: dict[str, Any] = {}
+    price: tuple[float, float] | None = Field(None, strict=False)
+    same_as: _Text | None = None
+    served_by: _Text | None = None
+    stream: bool = True
+    columns: dict[str, Any] | None = None
+    skip_bad: bool = False
+    language: _Text | None = None
+    shuffle: bool | None = None
+    seed: Annotated[int, _UNQUOTED] = 0
+
+
+class _Task(NamedTuple):
+    """One result file to fill. `twin` is what a first repeat is called under another `repeat`."""
+
+    file: ResultFile
+    jobs: list[Job]
+    twin: ResultFile | None
+    served_by: str | None
+
+
+def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool = True) -> pd.DataFrame:
+    """Fill the result files that a what-the-jev `config.yaml` names.
+
+    Only what is missing, failed or edited is asked. Good lines that are already there are adopted, if they
+    bear the model's name. If they bear another's, it warns, asks nothing and leaves every file as it is.
+
+    Args:
+        path: The config file. docs/mathprobe.md lists its keys.
+        max_cost: The cap on what this call spends over all the files, in dollars.
+        progress: Whether to show the estimate and a progress bar.
+
+    Returns:
+        The pairs of all the result files. `load_results` describes the columns.
+
+    Example:
+        >>> pairs = mathprobe.run_config("university-math/config.yaml", max_cost=1)
+    """
+    config, tasks = read_config(Path(path))
+    stopped = False
+    for task in [] if _hold_anothers(tasks) else tasks:
+        with (log := task.file.log).writing():
+            _take_over(task)
+            try:
+                _export(
+                    task
+                )  # Before asking too, so that even a kill leaves no answer to an edited question.
+                if not stopped:
+                    options = {"concurrency": config.concurrency, "max_cost": max_cost, "progress": progress}
+                    spent = run_jobs(task.jobs, functools.partial(play, log), log, **options)
+                    max_cost = max_cost and max(0.0, max_cost - spent)
+            finally:
+                _export(task)
+        # A bad key or a spent cap would stop the next file as well, with the same message.
+        statuses = {outcome(job.planned, log).status for job in task.jobs}
+        stopped |= "missing" in statuses or statuses == {"provider_error"}
+    pairs = pairs_table(results_of([(job.planned, task.file.log) for task in tasks for job in task.jobs]))
+    warn_of_mixed_versions(pairs, MODEL)
+    return pairs
+
+
+def estimate_config(path: StrPath) -> pd.DataFrame:
+    """What `run_config` would ask, as `estimate_cost` gives it, with a row per `output`."""
+    tasks, tables = read_config(Path(path))[1], []
+    _hold_anothers(tasks)
+    for task in tasks:
+        log, held = task.file.log, {job.id for job, _, _ in _adoptable(task)}
+        table = estimate_jobs(
+            [job for job in task.jobs if job.id not in held], functools.partial(play, log), log
+        )
+        tables.append(table.assign(output=task.file.path.name))
+    return pd.concat(tables, ignore_index=True)
+
+
+def read_config(path: Path) -> tuple[_Config, list[_Task]]:
+    """Every data set is read here, so that a fault in the last is found before the first is paid for."""
+    # A config copied from a web page has no-break spaces, which YAML takes for letters.
+    text = read_text(path, max_bytes=100_000).replace("\xa0", " ")
+    try:
+        node, fields = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise InputError(f"{path}{line}: not YAML ({getattr(error, 'problem', error)})") from None
+    with checking(path):
+        if not isinstance(fields, dict):
+            raise InputError("a config has the lines model, endpoint, data and output, each as `name: value`")
+        unique_keys([(str(key.value), None) for key, _ in node.value])  # PyYAML would keep the last of two.
+        config = _Config.model_validate({key: value for key, value in fields.items() if value is not None})
+        name, api_base, method = _route(config, config.endpoint)
+        same_as = config.same_as and _route(config, config.same_as)[1]
+        given = config.model_dump(include={"settings", "price", "stream"})
+        model = Model(name, api_base=api_base, same_as=same_as, **given)
+        method = method_for(model, method)
+        files = [path.parent / name for name in config.output]
+        if len(config.data) != len(files):
+            raise InputError(f"data names {len(config.data)} files and output {len(files)}; each needs one")
+        if len({file.resolve() for file in files if file.suffix.lower() == ".jsonl"}) < len(files):
+            raise InputError("output: each file must end in .jsonl, and none may be named twice")
+    reading, tasks = config.model_dump(include={"columns", "skip_bad", "language", "shuffle", "seed"}), []
+    data_sets = [load_items(path.parent / name, **reading)["samples"] for name in config.data]
+    for repeat in range(1, config.repeat + 1):
+        for file, samples in zip(files, data_sets, strict=True):
+            numbered = file.with_stem(f"{file.stem}_{repeat}")
+            output, other = (numbered, file) if config.repeat > 1 else (file, numbered)
+            twin = ResultFile(other) if repeat == 1 and numbered not in files else None
+            jobs = [make_job(model, method, sample, repeat) for sample in samples]
+            tasks.append(_Task(ResultFile(output), jobs, twin, config.served_by))
+            tasks[-1].file.log.recognise(model)
+    return config, tasks
+
+
+def _route(config: _Config, endpoint: str) -> tuple[str, str, str | None]:
+    """The litellm id, base URL and method that send the config's model to the URL `endpoint`."""
+    endpoint, host = endpoint.rstrip("/"), urlsplit(endpoint).hostname
+    method: str | None = config.method
+
+    def through(provider: str) -> str:
+        return f"{provider}/{config.model.removeprefix(provider + '/')}"
+
+    if host == "openrouter.ai" or endpoint.endswith("/alpha/decisions"):
+        base = endpoint.removesuffix("/alpha/decisions").removesuffix("/chat/completions").removesuffix("/v1")
+        method = method or ("decision" if endpoint.endswith("/alpha/decisions") else None)
+        method = method_for(Model(through("openrouter")), method)
+        return through("openrouter"), base if method == "decision" else f"{base}/v1", method
+    if endpoint.endswith("/v1/systemone") and method in (None, "decision"):
+        provider = "typesafe" if host == "api.typesafe.ai" else "hosted_vllm"
+        return through(provider), endpoint.removesuffix("/v1/systemone"), "decision"
+    if endpoint.endswith("/chat/completions") and method != "decision":
+        return through("openai"), endpoint.removesuffix("/chat/completions"), method or "stated"
+    if endpoint.endswith(("/v1/systemone", "/chat/completions")):
+        raise InputError(f"this endpoint cannot be asked by the method {method!r}")
+    return config.model, endpoint, method
+
+
+def _hold_anothers(tasks: list[_Task]) -> bool:
+    """Whether any result file holds another model's answers, which is then a warning."""
+    for file, jobs, _, served_by in tasks:
+        if others := file.strangers(file.lines(), jobs[0].model.identity, served_by):
+            warnings.warn(
+                f"{file.path} holds answers of {others!r}, and the config names {jobs[0].model.name!r}, so "
+                "nothing is asked and no file is changed. Give the config another output or, if they are "
+                f"one model, the line `served_by: {others}`.",
+                stacklevel=3,
+            )
+            return True
+    return False
+
+
+def _adoptable(task: _Task) -> Iterator[tuple[Job, Request, Reply]]:
+    """The replies that the log lacks, and that the twin's log, the result file or the twin has."""
+    model, files, written = task.jobs[0].model.identity, [one for one in (task.twin, task.file) if one], {}
+    planned = [job for file in files for job in file.log.jobs()]
+    # A line does not say what was asked, so none is taken once its id has stood for anything else.
+    ours = {job.id for job in task.jobs}
+    changed = {job.case["id"] for job in planned if job.id not in ours}
+    for file in files:
+        lines = file.lines()
+        for job in [] if file.strangers(lines, model, task.served_by) else task.jobs:
+            if job.case["method"] == "decision" and (id := job.case["id"]) in lines and id not in changed:
+                line = line_outcome(sample_of(job.planned), lines[id])
+                if line.status == "answered" and lines[id]["response"].get("method") not in CHAT_METHODS:
+                    written[id] = line.replies[WHOLE]
+    for job in task.jobs:
+        for request in [] if outcome(job.planned, task.file.log).status in REPLIED else requests(job.planned):
+            reply = (task.twin and task.twin.log.find(job.planned, request)) or written.get(job.case["id"])
+            if reply and not task.file.log.find(job.planned, request):
+                yield job, request, reply
+
+
+def _take_over(task: _Task) -> None:
+    """Put what can be adopted in the log, and keep a copy of a file that has lines from elsewhere."""
+    file, adoptable, lines = task.file, list(_adoptable(task)), task.file.lines()
+    file.log.add_plan(task.jobs)
+    history, copy = file.history(), file.log.folder / "found" / f"{digest(lines)}.jsonl"
+    foreign = [x for id, x in lines.items() if history[id] and not file.is_logged(x, history[id])]
+    if foreign:
+        write_atomic(copy, file.path.read_bytes())
+    for job, request, reply in adoptable:
+        file.log.append(job.planned, request, reply)
+    if adoptable:
+        say(f"{file.path.name}: adopted {len(adoptable)} earlier replies to the questions as they now stand.")
+    if dropped := sum(x["error"] is None and not file.is_logged(x, history[x["id"]]) for x in foreign):
+        say(
+            f"{file.path.name}: {dropped} lines are invalid, or may answer another question or method, and "
+            f"are replaced. The file as it was is kept as {copy}."
+        )
+
+
+def _export(task: _Task) -> None:
+    """Write the log's answers, and then the file's lines for ids that were never in the data set."""
+    history = task.file.history()
+    lines = [result_line(job.planned, task.file.log) for job in task.jobs]
+    lines += [line for id, line in task.file.lines().items() if id not in history]
+    write_atomic(task.file.path, (json.dumps(line, ensure_ascii=False) + "\n" for line in lines if line))

@@ -1,1 +1,0 @@
-"""Running the config files of what-the-jev, the original experiment."""
