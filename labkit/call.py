@@ -1,138 +1,332 @@
-"""One call to one model, through litellm or a Python function."""
+"""Asking one model: every try is logged and counted against the cap, and a failure says what to do next."""
 
-import dataclasses
-import json
 import math
 import os
+import random
 import re
+import threading
 import time
-from typing import Any
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from email.utils import parsedate_to_datetime
 
-from labkit import cost as prices
+import httpx
+
+from labkit.console import say
+from labkit.cost import USUAL_LIMIT, Account, Budget, CapReachedError, output_limit, priced, size_of
 from labkit.errors import InputError
-from labkit.failures import CallError, FatalError, TimedOutError, TransientError, classify
 from labkit.models import Model, Request, load_litellm
 from labkit.replies import THINKING_FIELDS, Json, Reply, plain
-from labkit.wire import Wire
+from labkit.secrets import Secrets
+from labkit.wire import Exchange, Route
 
-_NAMES_THINKING = re.compile("|".join(THINKING_FIELDS))
+PATIENCE_PER_RETRY = 20.0  # Seconds, so that the default of six retries outlasts a per-minute limit.
+FIRST_WAIT = 0.25
+_LONGEST_WAIT = 600.0
+_FAILURES_BEFORE_STOP = 10
+_MOST_TIMEOUTS = 3
+_FEWER_LOGPROBS = (10, 8, 5)
+_NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+# These words only save time. In any other words, a failure that lasts stops its model all the same.
+_HOPELESS = {
+    "the account is out of credit": r"insufficient[ _](quota|credit|balance|funds)|current quota|credit bal",
+    "the API key is missing or was refused": r"missing credentials|api[ _]key[ _](client|not valid|invalid)",
+    "the model or endpoint is unknown": r"provider not provided|(a valid|invalid|unknown) model|model_not_f",
+}
+# Gemini, DashScope and OpenRouter word a limit that passes as others word spent credit.
+_PASSING = re.compile(
+    r"per[ _-]?min|[rt]pm\b|resource_exhausted|dashscope|aliyun|alibaba|in[ _-]?flight", re.I
+)
+_DELAY = re.compile(r"(?:(?:retry|again) (?:in|after)|retry_?delay)\W+((?:[0-9.]+ ?(?:ms|h|m|s))+)", re.I)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
-def call(model: Model, request: Request, payload: Json, ways: list[str]) -> Reply:
-    """Ask once.
+@dataclass(eq=False)
+class CallError(Exception):
+    """A request that brought no answer, and that asking again at once would not mend."""
 
-    Args:
-        model: Who is asked.
-        request: What is asked.
-        payload: The request as litellm takes it.
-        ways: The model's ways to ask, as `Wire` takes them.
+    message: str
+    reply: Reply | None = None  # Whatever did come back, if the try may have been billed.
+    wait: float = 0.0  # The seconds that the provider asks for.
 
-    Returns:
-        The reply, with its cost and duration.
+    def __str__(self) -> str:
+        return self.message
 
-    Raises:
-        CallError: If there is no answer.
-        InputError: If the model cannot be given this request as it stands.
-    """
-    start = time.monotonic()
-    reply = _call_function(model, request) if model.function else _call_litellm(model, request, payload, ways)
-    reply = dataclasses.replace(reply, seconds=round(time.monotonic() - start, 3))
-    if request.kind == "chat" and not model.function and (reply.error or _is_blank(reply)):
-        raise TransientError(reply.error or "the provider sent no completion", reply=reply)
-    check(request, reply)
-    return reply
+
+class FatalError(CallError):
+    """Every other request to this model would fail in the same way."""
+
+
+class _RefusedError(CallError):
+    """The provider objects to something in the request."""
+
+
+class _PassingError(CallError):
+    """A fault that is worth asking again after a short wait."""
+
+
+class _TimedOutError(_PassingError):
+    """The reply made no progress. The provider may bill for it all the same."""
+
+
+class _RateLimitedError(_PassingError):
+    """A limit on the account, which usually passes within a minute."""
+
+
+class _CutShortError(CallError):
+    """The reply met a limit that nobody here chose, so the model's own is asked for."""
+
+
+class UnansweredError(Exception):
+    """Ends a job whose request got no answer. A rerun takes it up again."""
 
 
 def check(request: Request, reply: Reply) -> None:
     """Raise `CallError` if the study finds that a reply answers nothing."""
-    if request.check:
-        try:
+    try:
+        if request.check:
             request.check(reply)
-        except ValueError as error:
-            raise CallError(f"invalid answer: {error}", reply=reply) from None
+    except ValueError as error:
+        raise CallError(f"invalid answer: {error}", reply) from None
 
 
-def _is_blank(reply: Reply) -> bool:
-    """No completion at all. A model that spent tokens and said nothing has answered, badly."""
-    said = reply.text or reply.thinking or reply.tool_calls
-    return not (reply.choice and (said or reply.output_tokens or reply.refused or reply.truncated))
+class Caller:
+    """Asks one model for all the worker threads. `slots` bounds the requests in flight, over all models."""
 
+    def __init__(
+        self,
+        model: Model,
+        budget: Budget,
+        slots: threading.Semaphore,
+        concurrency: int,
+        halted: threading.Event,
+    ) -> None:
+        self.model, self.budget, self.slots, self.halted = model, budget, slots, halted
+        self.stopped = self._said_limited = False
+        self.answered = self.in_flight = self._failures_in_a_row = 0
+        self.failures: list[str] = []
+        self._most_failures = concurrency + _FAILURES_BEFORE_STOP
+        self._account = Account(model)
+        self._route = None if model.function else Route(model)
+        self._secrets = Secrets(model.settings, api_key=model.api_key, api_base=model.api_base)
+        self._most_logprobs = math.inf
+        self._asks_own_limit = False
+        self._resume_at = 0.0
+        self._limited_since: float | None = None
+        self._lock = threading.Lock()
 
-def _call_function(model: Model, request: Request) -> Reply:
-    assert model.function
-    try:
-        return _reply(model, {"value": plain(model.function(request.subject))})
-    except Exception as error:
-        raise CallError(model.describe(error)) from None
+    def guarded(self, answer: Callable[[], Reply]) -> Reply:
+        """Get one case's answer, and stop the model if its failure says so. Raises `UnansweredError`."""
+        self._check_going()
+        try:
+            reply = answer()
+        except CapReachedError:
+            self._stop(f"it has reached the spending cap ({self.budget}). A rerun resumes.")
+            raise UnansweredError from None
+        except CallError as error:
+            with self._lock:
+                self.failures.append(f"{self.model.name}: {error}")
+                self._failures_in_a_row += 1
+            if isinstance(error, FatalError):
+                self._stop(str(error))
+            elif self._failures_in_a_row >= self._most_failures:
+                self._stop(f"{self._failures_in_a_row} requests in a row failed. The last: {error}")
+            raise UnansweredError from None
+        self._failures_in_a_row = 0
+        return reply
 
+    def send(self, request: Request, record: Callable[[Reply], None]) -> Reply:
+        """Ask the model, with retries. `record` is given each try that may be billed, and the last."""
+        payload = dict(request.render() if request.render and self._route else request.content)
+        if payload.get("top_logprobs", 0) > self._most_logprobs:
+            payload["top_logprobs"] = self._most_logprobs
+        failed: Counter[type] = Counter()
+        while True:
+            try:
+                reply = self._try(request, payload, record)
+            except CallError as error:
+                failed[type(error)] += 1
+                if isinstance(error, _RefusedError) and (milder := _milder(payload, error)):
+                    payload = milder
+                elif not self._waited_out(error, failed):
+                    if error.reply is None:
+                        record(Reply(None, error=str(error), cost=0.0))
+                    raise
+            else:
+                if failed[_RefusedError]:
+                    self._most_logprobs = payload.get("top_logprobs", self._most_logprobs)
+                return reply
 
-def _call_litellm(model: Model, request: Request, payload: Json, ways: list[str]) -> Reply:
-    litellm, options = load_litellm(), _options(model, request, payload)
-    wire = Wire(model.timeout, ways, pictures=request.pictures > 0)
-    try:
-        with wire.attached():
-            route = litellm.systemone if request.kind == "decision" else litellm.completion
-            response = route(model=model.name, **options)
-        body = response.model_dump(mode="json", exclude_none=True, warnings=False)
-        listed_cost = response._hidden_params.get("response_cost")
-    except Exception as error:
-        body, listed_cost = _completion_in(wire.received), None
-        if body is None:
-            if (bare := _without_refused_thinking(payload, wire)) != payload:
-                return _call_litellm(model, request, bare, ways)
-            raise _failure(model, error, wire) from None
-    reply = _reply(model, _restored(body, wire.received), listed_cost)
-    limit = None if prices.output_limit(options) else prices.output_limit(wire.sent)
-    imposed = limit and limit < prices.listing(model).get("max_output_tokens", math.inf)
-    if limit and imposed and reply.truncated and (reply.output_tokens or limit) >= limit:
-        raise FatalError(
-            f"the reply was cut off at {limit:,} tokens, a limit that litellm chose. Set max_tokens.",
-            reply=reply,
+    def _waited_out(self, error: CallError, failed: Counter[type]) -> bool:
+        """Wait if another try is due. A rate limit uses up no retries while other requests get through."""
+        retries = self.model.retries
+        if isinstance(error, _RateLimitedError):
+            waited = time.monotonic() - (self._limited_since or math.inf)
+            if failed.total() > retries and (not retries or waited >= PATIENCE_PER_RETRY * retries):
+                if retries:
+                    self._stop(f"nothing got through for {waited:.0f} s. Is its credit spent? {error}")
+                return False
+        elif not isinstance(error, _PassingError):
+            return isinstance(error, _CutShortError)
+        elif (
+            failed[_PassingError] + failed[_TimedOutError] > retries
+            or failed[_TimedOutError] >= _MOST_TIMEOUTS
+        ):
+            return False
+        self.halted.wait(min(FIRST_WAIT * (2 ** min(failed.total() - 1, 6) + random.random()), 10))
+        return True
+
+    def _try(self, request: Request, payload: Json, record: Callable[[Reply], None]) -> Reply:
+        tokens_in, limit = size_of(self.model, request)
+        # Neither a function nor a decision model writes at length.
+        size = (
+            tokens_in,
+            limit or (None if self._route and request.kind == "chat" else 10 * request.output_tokens),
         )
-    return reply
+        with self.slots, self.budget.reserve(self._account, size):
+            # A provider's wait speaks for the whole account, so every worker keeps it.
+            while (pause := self._resume_at - time.monotonic()) > 0 and not self.halted.wait(pause):
+                pass
+            self._check_going()
+            start, failure = time.monotonic(), None
+            with self._lock:
+                self.in_flight += 1
+            try:
+                check(request, reply := self._ask(request, payload))
+            except CallError as error:
+                failure = error
+                self._learn_from(error)  # At once, before this request's slot goes to another.
+                if error.reply is None:
+                    raise
+                reply = replace(error.reply, error=str(error))
+            finally:
+                with self._lock:
+                    self.in_flight -= 1
+            reply = replace(reply, seconds=round(time.monotonic() - start, 3))
+            record(reply := self.budget.charge(self._account, size, reply))
+            if self.budget.cap is not None and self._account.worst(size) == math.inf:
+                self.stopped = True
+                raise InputError(
+                    f"{self.model.name} has no known price and reported no cost, so a spending cap cannot be "
+                    "kept. Give its price (dollars per million tokens, in and out), or run without a cap."
+                )
+        if failure:
+            raise failure
+        with self._lock:
+            self.answered += 1
+            self._limited_since = None
+        return reply
+
+    def _learn_from(self, error: CallError) -> None:
+        if isinstance(error, FatalError):
+            self._stop(str(error))
+        with self._lock:
+            self._resume_at = max(self._resume_at, time.monotonic() + error.wait)
+            if isinstance(error, _RateLimitedError):
+                self._limited_since = self._limited_since or time.monotonic()
+                if self._resume_at - self._limited_since > 5 and not self._said_limited:
+                    self._said_limited = True
+                    say(f"{self.model.name} has met a rate limit; waiting it out.")
+
+    def _ask(self, request: Request, payload: Json) -> Reply:
+        model, secrets = self.model, self._secrets
+        if request.settings:
+            secrets = Secrets(
+                [model.settings, request.settings], api_key=model.api_key, api_base=model.api_base
+            )
+        if self._route is None:
+            assert model.function
+            try:
+                return priced(
+                    model, Reply(secrets.blank_reply({"value": plain(model.function(request.subject))}))
+                )
+            except Exception as error:
+                raise CallError(secrets.describe(error)) from None
+        options = _options(model, request, payload)
+        unlimited = request.kind == "chat" and output_limit(options) is None
+        own_limit = self._account.own_limit
+        if unlimited and (self._asks_own_limit or (own_limit and _cuts_early(model, options))):
+            options["max_tokens"] = own_limit or USUAL_LIMIT
+        exchange = Exchange(model.timeout, self._route.ways, request.pictures > 0)
+        try:
+            response = self._route.ask(exchange, options, decision=request.kind == "decision")
+            body = response.model_dump(mode="json", exclude_none=True, warnings=False)
+            listed_cost = response._hidden_params.get("response_cost")
+        except Exception as error:
+            body, listed_cost = _completion_in(exchange), None
+            if body is None:
+                failure = _failure(model, error, exchange, secrets)
+                if isinstance(failure, _RefusedError) and unlimited and self._asks_own_limit:
+                    raise FatalError(f"its replies are cut short. Set max_tokens. {failure}") from None
+                raise failure from None
+        reply = priced(model, Reply(secrets.blank_reply(_restored(body, exchange.received))), listed_cost)
+        if request.kind == "chat" and (reply.error or reply.is_blank):
+            raise _PassingError(reply.error or "the provider sent no completion", reply)
+        if unlimited and reply.truncated and exchange.received.get("status") != "completed":
+            self._check_limit(reply, output_limit(exchange.sent), asked="max_tokens" in options)
+        return reply
+
+    def _check_limit(self, reply: Reply, sent: int | None, *, asked: bool) -> None:
+        """Raise unless a reply that was cut off, with no limit of the user's, met the model's own."""
+        own_limit, tokens = self._account.own_limit, reply.output_tokens or sent or 0
+        if tokens >= 0.99 * (own_limit or (math.inf if sent else USUAL_LIMIT)):
+            return
+        cut = f"the reply was cut off at {tokens:,} tokens, a limit that you did not set."
+        if asked:
+            raise FatalError(f"{cut} Set max_tokens, or raise the server's own limit.", reply)
+        self._asks_own_limit = True
+        raise _CutShortError(cut, reply)
+
+    def _check_going(self) -> None:
+        if self.halted.is_set() or self.stopped:
+            raise UnansweredError
+
+    def _stop(self, reason: str) -> None:
+        with self._lock:
+            if not self.stopped:
+                self.stopped = True
+                say(f"Stopped {self.model.name}: {reason}")
 
 
 def _options(model: Model, request: Request, payload: Json) -> Json:
-    options: Json = {"api_base": model.api_base, "api_key": model.api_key, "timeout": model.timeout}
-    if model.api_base and model.name.startswith("openai/") and not os.getenv("OPENAI_API_KEY"):
-        options["api_key"] = model.api_key or "none"  # A local server wants no key, but the client does.
+    # litellm keeps a client for each timeout. This one is ours alone, so that client is made with our tap.
+    options: Json = {"model": model.name, "api_base": model.api_base, "timeout": model.timeout + 1e-3}
+    is_local = model.api_base and model.name.startswith("openai/") and not os.getenv("OPENAI_API_KEY")
+    options["api_key"] = model.api_key or ("none" if is_local else None)  # OpenAI's client wants one.
     options |= {**payload, **model.settings, **request.settings}
-    if request.kind == "decision":
-        return options
-    # Left to itself, litellm gives a thinking Claude only 4,096 tokens beyond its thinking budget.
-    thinking = options.keys() & {"reasoning_effort", "thinking"} and not prices.output_limit(options)
+    return options | ({"num_retries": 0, "max_retries": 0} if request.kind == "chat" else {})
+
+
+def _cuts_early(model: Model, options: Json) -> bool:
+    """Bedrock stops at 4,096 tokens, and litellm gives a thinking Claude only so many beyond its budget."""
     claude = "claude" in model.name and not model.name.startswith(("openai/", "openrouter/"))
-    if thinking and claude and (most := prices.listing(model).get("max_output_tokens")):
-        options["max_tokens"] = most
-    return options | {"num_retries": 0, "max_retries": 0}
+    return model.name.startswith("bedrock/") or bool(
+        claude and options.keys() & {"reasoning_effort", "thinking"}
+    )
 
 
-def _reply(model: Model, body: Json, listed_cost: float | None = None) -> Reply:
-    """The cost is the provider's own if it reports one, else by the user's price, else by litellm's."""
-    reply = Reply(json.loads(model.redact(json.dumps(body))))
-    if reply.cost is not None:
-        return reply
-    if model.price == (0, 0):
-        listed_cost = 0.0
-    elif reply.input_tokens and (model.price or not listed_cost):
-        listed_cost = prices.cost_of(model, reply.input_tokens, reply.output_tokens or 0)
-    elif not reply.input_tokens:
-        listed_cost = listed_cost or None
-    return dataclasses.replace(reply, cost=listed_cost)
+def _milder(payload: Json, refusal: CallError) -> Json | None:
+    """The request without what only some providers take: earlier thinking, or as many logprobs."""
+    messages = payload.get("messages", [])
+    bare = [{name: message[name] for name in message if name not in THINKING_FIELDS} for message in messages]
+    if bare != messages and any(name in refusal.message for name in THINKING_FIELDS):
+        return payload | {"messages": bare}
+    fewer = [count for count in _FEWER_LOGPROBS if count < payload.get("top_logprobs", 0)]
+    return payload | {"top_logprobs": fewer[0]} if fewer else None
 
 
-def _completion_in(received: Json) -> Json | None:
+def _completion_in(exchange: Exchange) -> Json | None:
     """A paid reply that arrived whole, though litellm could not fit it to its own types."""
-    reply = Reply(received)
-    if reply.choice and (reply.error or not _is_blank(reply)):
+    if not (exchange.response and exchange.response.is_success):
+        return None
+    reply = Reply(received := exchange.received)
+    if reply.choice and (reply.error or not reply.is_blank):
         return received
     # OpenAI's Responses API, when the model stopped before it had finished thinking.
-    items = received.get("output") if received.get("status") in ("completed", "incomplete") else None
-    if (
-        items is not None
-        and (items or reply.output_tokens)
-        and all(item.get("type") == "reasoning" for item in items)
-    ):
+    items = received.get("output") or []
+    stopped = received.get("status") in ("completed", "incomplete") and (items or reply.output_tokens)
+    if stopped and all(item.get("type") == "reasoning" for item in items):
         choice = {"finish_reason": "length", "message": {"role": "assistant", "reasoning_items": items}}
         return {name: received.get(name) for name in ("id", "model", "usage")} | {"choices": [choice]}
     return None
@@ -150,37 +344,76 @@ def _restored(body: Json, received: Json) -> Json:
     return body
 
 
-def _without_refused_thinking(payload: Json, wire: Wire) -> Json:
-    """Some providers require a model's earlier thinking to be sent back, and others refuse it."""
-    refused = wire.response and wire.response.status_code in (400, 422)
-    if not (refused and wire.response and _NAMES_THINKING.search(wire.response.text)):
-        return payload
-    messages = payload.get("messages", [])
-    return payload | {
-        "messages": [{k: v for k, v in m.items() if k not in THINKING_FIELDS} for m in messages]
-    }
-
-
-def _failure(model: Model, error: Exception, wire: Wire) -> Exception:
-    if isinstance(wire.failure, InputError):
-        return InputError(f"{model.name}: {wire.failure}")
-    status: Any = getattr(error, "status_code", None)
-    if isinstance(wire.failure, CallError):
-        failure = wire.failure
-        failure.args = (model.redact(str(failure)),)
-    elif isinstance(error, load_litellm().Timeout) and wire.response is None:
-        failure = TimedOutError(model.describe(error))
-    elif wire.response is None:
-        unsupported = isinstance(error, load_litellm().UnsupportedParamsError)
-        failure = classify(None if unsupported else status, str(error), {}, model.describe(error))
-    else:
-        # The response itself is trusted over litellm, which rewords some errors and renumbers others.
-        status = (status or 200) if wire.received.get("error") else wire.response.status_code
-        text = f"{model.name} {error} {wire.response.text[:100_000]}"
-        failure = classify(status, text, wire.response.headers, model.describe(error))
-    if paid := wire.partial or (wire.received.get("usage") and wire.received):
-        reply = _reply(model, paid)
-        # Anthropic counts its output only at the end, so the usage of a broken stream gives no cost.
-        counted = not wire.partial or "completion_tokens" in (paid.get("usage") or {})
-        failure.reply = reply if counted else dataclasses.replace(reply, cost=None)
+def _failure(model: Model, error: Exception, exchange: Exchange, secrets: Secrets) -> CallError:
+    """Sort a failure by the exchange, if there was one, as litellm rewords and renumbers some errors."""
+    litellm, response, broken = load_litellm(), exchange.response, exchange.failure
+    if isinstance(broken, InputError):
+        raise InputError(f"{model.name}: {broken}") from None
+    if isinstance(broken, _NOT_SENT):
+        return _PassingError(
+            secrets.blank(f"cannot connect to {exchange.url and exchange.url.host} ({broken})")
+        )
+    status = getattr(error, "status_code", None)
+    part = Reply(secrets.blank_reply(exchange.received) or None, cost=0.0 if model.price == (0, 0) else None)
+    if isinstance(broken, httpx.TimeoutException) or (isinstance(error, litellm.Timeout) and not response):
+        return _TimedOutError(f"Timeout: the reply made no progress for {model.timeout:g} s", part)
+    if broken:
+        return _PassingError(secrets.blank(f"the connection broke off ({broken})"), part)
+    if response is None:
+        status = None if isinstance(error, litellm.UnsupportedParamsError) else status
+        return _classified(status, str(error), "", secrets.describe(error))
+    status = (
+        (status or 200) if response.is_success and exchange.received.get("error") else response.status_code
+    )
+    text = f"{model.name} {error} {response.text[:100_000]}"
+    failure = _classified(status, text, response.headers.get("retry-after", ""), secrets.describe(error))
+    # The model may have run unseen if it had begun, or if a gateway gave up waiting for it.
+    began = exchange.received.keys() - {"error", "object", "user_id"}
+    if began or status in (200, 504, 524):
+        failure.reply = priced(model, part) if response.is_success else part
     return failure
+
+
+def _classified(status: int | None, text: str, retry_after: str, message: str) -> CallError:
+    """Sort a provider's error by its status, or None if no request could be made, and all its `text`."""
+    wait = _seconds(retry_after, text)
+    if wait > _LONGEST_WAIT:
+        return FatalError(f"the provider asks for a wait of {wait:.0f} s. {message}")
+    if status == 429 and "PerDay" in text:  # Gemini names a wait of seconds even for a daily quota.
+        return FatalError(f"the daily quota is used up. {message}")
+    if (status == 429 and wait) or (status in (402, 429) and _PASSING.search(text)):
+        return _limited(text, message, wait)
+    if status == 403 and re.search("moderation|flagged", text, re.I):  # This request is barred, not the key.
+        return CallError(message)
+    for (cause, words), statuses in zip(_HOPELESS.items(), [(402,), (401, 403), (404,)], strict=True):
+        if status in statuses or re.search(words, text, re.I):
+            return FatalError(f"{cause}. {message}")
+    if status is None:
+        return FatalError(f"the request could not be made. {message}")
+    if status == 429:
+        return _limited(text, message, wait)
+    if status in (200, 408) or status >= 500:
+        return _PassingError(message, wait=wait)
+    return _RefusedError(message) if status in (400, 422) else CallError(message)
+
+
+def _limited(text: str, message: str, wait: float) -> CallError:
+    return (
+        CallError(message) if "request too large" in text.lower() else _RateLimitedError(message, wait=wait)
+    )
+
+
+def _seconds(retry_after: str, text: str) -> float:
+    """The wait that a header names, in seconds or as a date, or else words such as "retry in 1m30s"."""
+    try:
+        if retry_after:
+            is_number = re.fullmatch(r"[0-9.]+", retry_after)
+            return (
+                float(retry_after)
+                if is_number
+                else parsedate_to_datetime(retry_after).timestamp() - time.time()
+            )
+        parts = re.findall(r"([0-9.]+) ?([a-z]+)", said[1].lower()) if (said := _DELAY.search(text)) else []
+        return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    except ValueError:
+        return 0.0

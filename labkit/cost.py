@@ -1,28 +1,32 @@
-"""What a request may cost, and the spending cap of one run."""
+"""What a request may cost, what a reply did cost, and the spending cap of one run."""
 
 import json
+import math
+import re
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 
+from labkit.console import say
 from labkit.models import Model, Request, load_litellm
 from labkit.replies import Json, Reply
 
-# The output limit that a cap assumes for a model that has no `max_tokens` and that litellm does not list.
-ASSUMED_LIMIT = 64_000
+# The output limits that are assumed for a model that litellm does not list. The usual one holds only
+# once a pilot's worth of replies have all stayed under half of it.
+HIGH_LIMIT, USUAL_LIMIT, _PILOT = 131_072, 64_000, 16
 _BYTES_PER_TOKEN = 3
+_MOST_LETTERS_PER_TOKEN = 16
 _TOKENS_PER_PICTURE = 1100
-_INPUT_MARGIN = 3  # No token is shorter than a byte.
+_ROUNDING = 1e-9
+_LIMIT_NAME = re.compile(r"max_?(completion|output|new)?_?tokens|num_predict", re.IGNORECASE)
+# Where `max_tokens` is known to bound the thinking too, and the models for which it does not even there.
+_BOUNDS_THINKING = re.compile(
+    r"(open(ai|router)|azure|anthropic|gemini|vertex|bedrock|deepseek|hosted|ollama)"
+)
+_THINKS_FREELY = re.compile(r"qwen|dashscope|grok|\bx\.ai", re.IGNORECASE)
 
-
-@dataclass(frozen=True)
-class Quote:
-    """Dollars for one request: if the model writes nothing, and if it writes up to its limit."""
-
-    least: float
-    worst: float
+Size = tuple[int, int | None]  # A request's estimated input tokens, and its limit on output tokens.
 
 
 def listing(model: Model) -> Json:
@@ -31,16 +35,21 @@ def listing(model: Model) -> Json:
         return {}
     listed = load_litellm().model_cost
     provider, _, bare = model.name.partition("/")
-    entry = listed.get(bare.removeprefix("responses/"), {})
+    entry = listed.get(re.sub("^(responses|converse)/", "", bare), {})
     return listed.get(model.name) or (entry if entry.get("litellm_provider", "").startswith(provider) else {})
 
 
-def price_of(model: Model) -> tuple[float, float] | None:
-    """Dollars per million tokens, in and out, or None if unknown. litellm lists an unknown price as $0."""
+def price_of(model: Model, *, dearest: bool = False) -> tuple[float, float] | None:
+    """Dollars per million tokens, in and out, in the first tier or the dearest. None if it is unknown."""
     if model.price is not None:
         return model.price
-    price_in, price_out = (listing(model).get(f"{way}_cost_per_token") or 0 for way in ("input", "output"))
-    return (1e6 * price_in, 1e6 * price_out) if price_in or price_out else None
+    tiers = listing(model).get("tiered_pricing") or [listing(model)]
+
+    def rate(*names: str) -> float:
+        return 1e6 * max(tier.get(name) or 0 for tier in tiers[: None if dearest else 1] for name in names)
+
+    price = rate("input_cost_per_token"), rate("output_cost_per_token", "output_cost_per_reasoning_token")
+    return price if any(price) else None  # litellm lists an unknown price as $0.
 
 
 def cost_of(model: Model, tokens_in: float, tokens_out: float) -> float | None:
@@ -49,45 +58,89 @@ def cost_of(model: Model, tokens_in: float, tokens_out: float) -> float | None:
     return None if price is None else (price[0] * tokens_in + price[1] * tokens_out) / 1e6
 
 
-def settings_for(model: Model, request: Request) -> Json:
-    """All that goes with a request: the study's settings, overridden by the model's, then an agent's."""
-    return {**request.content, **model.settings, **request.settings}
-
-
 def output_limit(settings: Json) -> int | None:
-    """The limit on output tokens that settings give, if any."""
-    places = (settings, settings.get("extra_body") or {})
-    limits = [place.get(name) for place in places for name in ("max_tokens", "max_completion_tokens")]
-    return max((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
+    """The limit on output tokens that settings give at any depth. Some servers take -1 for no limit."""
+    limits = [output_limit(value) for value in settings.values() if isinstance(value, dict)]
+    limits += [value for name, value in settings.items() if _LIMIT_NAME.fullmatch(str(name))]
+    return max((limit for limit in limits if isinstance(limit, int)), default=None)
+
+
+def size_of(model: Model, request: Request) -> Size:
+    """A rough count of a request's input tokens, and the limit that it is sent with."""
+    text = json.dumps([request.content, request.settings.get("tools")], ensure_ascii=False, default=str)
+    tokens_in = (
+        len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + request.pictures * _TOKENS_PER_PICTURE
+    )
+    limit = output_limit({**request.content, **model.settings, **request.settings})
+    return tokens_in, limit if limit and limit > 0 else None
 
 
 def expected_tokens(model: Model, request: Request) -> tuple[int, int]:
     """A rough count of tokens, in and out. A reasoning model can write many times more."""
-    tokens_in = _tokens_in(request.content) + request.pictures * _TOKENS_PER_PICTURE
-    return tokens_in, output_limit(settings_for(model, request)) or request.output_tokens
+    tokens_in, limit = size_of(model, request)
+    return tokens_in, limit or request.output_tokens
 
 
-def quote(model: Model, request: Request) -> Quote:
-    """The least and the most that a request can cost at the known price, or zeros if there is none."""
-    tokens_in, tokens_out = expected_tokens(model, request)
-    if model.function is None:
-        limit = output_limit(settings_for(model, request))
-        tokens_out = limit or listing(model).get("max_output_tokens") or ASSUMED_LIMIT
-    least, worst = cost_of(model, tokens_in, 0), cost_of(model, tokens_in * _INPUT_MARGIN, tokens_out)
-    return Quote(least or 0.0, worst or 0.0)
+def priced(model: Model, reply: Reply, listed_cost: float | None = None) -> Reply:
+    """A reply with its cost: the provider's own figure, else by the user's price, else by litellm's."""
+    if reply.cost is not None or model.price == (0, 0):
+        return replace(reply, cost=reply.cost or 0.0)
+    tokens_out = reply.output_tokens or 0
+    written = reply.text + reply.thinking + str(reply.tool_calls or "")
+    if not reply.input_tokens or len("".join(written.split())) > _MOST_LETTERS_PER_TOKEN * tokens_out:
+        return reply
+    # litellm leaves out reasoning that only the total counts.
+    stated = (reply.body or {})["usage"].get("completion_tokens", tokens_out)
+    if model.price or not listed_cost or stated != tokens_out:
+        listed_cost = cost_of(model, reply.input_tokens, tokens_out)
+    return replace(reply, cost=listed_cost)
 
 
-def cost_by_length(model: Model, request: Request, reply: Reply) -> float:
-    """A stand-in for the cost of a reply that came with no count of its tokens."""
-    tokens_in, _ = expected_tokens(model, request)
-    return cost_of(model, tokens_in, max(request.output_tokens, _tokens_in(reply.body))) or 0.0
+class Account:
+    """The most that one model's requests can cost, going by its price and by its bills so far."""
 
+    def __init__(self, model: Model) -> None:
+        self.price = price_of(model, dearest=True)
+        listed = listing(model)
+        self.own_limit: int | None = listed.get("max_output_tokens")
+        self.replies = self._longest = 0
+        self._cheapest: float | None = None
+        self._dearest = 0.0
+        # With no price to go by, all of a bill is put down to its output, which errs on the high side.
+        self._rates, self._mark_up = (self.price, 1.0) if self.price and any(self.price) else ((0, 1), 0.0)
+        known = _BOUNDS_THINKING.match(listed.get("litellm_provider") or model.name)
+        never_thinks = model.function or (listed and not listed.get("supports_reasoning"))
+        self._bounded = never_thinks or (
+            known and not _THINKS_FREELY.search(f"{model.name} {model.api_base}")
+        )
 
-def _tokens_in(value: object) -> int:
-    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace")) // _BYTES_PER_TOKEN
+    def worst(self, size: Size) -> float:
+        """The most that a request can cost, which is infinite until there is a price or a bill."""
+        if self.price is None and self._cheapest is None:
+            return math.inf
+        tokens_in, limit = size
+        if not (limit and self._bounded):
+            usual = self.replies >= _PILOT and self._longest < USUAL_LIMIT / 2
+            limit = (limit or 0) + (self.own_limit or (USUAL_LIMIT if usual else HIGH_LIMIT))
+        return max(self._dollars(tokens_in * _BYTES_PER_TOKEN, limit) * self._mark_up, self._dearest)
 
+    def least(self, size: Size) -> float:
+        """The cheapest bill so far, or else the price of the input alone."""
+        return self._dollars(size[0], 0) if self._cheapest is None else self._cheapest
 
-_ROUNDING = 1e-9
+    def note(self, size: Size, reply: Reply) -> None:
+        """Learn from a reply, since a price may be wrong and a limit may not hold."""
+        tokens_out = reply.output_tokens or 0
+        self.replies, self._longest = self.replies + 1, max(self._longest, tokens_out)
+        self._bounded = self._bounded and tokens_out <= (size[1] or math.inf)
+        if reply.cost is not None:
+            self._cheapest = min(reply.cost, math.inf if self._cheapest is None else self._cheapest)
+            self._dearest = max(self._dearest, reply.cost)
+            if at_price := self._dollars(reply.input_tokens or size[0], max(tokens_out, 1)):
+                self._mark_up = max(self._mark_up, reply.cost / at_price)
+
+    def _dollars(self, tokens_in: int, tokens_out: int) -> float:
+        return (self._rates[0] * tokens_in + self._rates[1] * tokens_out) / 1e6
 
 
 class CapReachedError(Exception):
@@ -95,27 +148,18 @@ class CapReachedError(Exception):
 
 
 class Budget:
-    """Keeps a run from passing its cap by more than one reply.
+    """Keeps a run from passing its cap, in dollars, by more than one reply.
 
     A request starts only if the cap would still not be reached were every request in flight to cost its
-    worst. So only the last one to start can pass the cap, and near the cap requests go one at a time.
-
-    A price may be wrong, even a price of zero. A model's first request therefore goes alone, and its later
-    ones are reckoned higher by as much as any of its bills has exceeded its price.
-
-    Args:
-        cap: Dollars, or None for no cap.
-        on_slowed: Called once, with a request's worst cost, when the cap first holds a request back.
+    worst, so only the last one to start can pass it. A model's first goes alone, as its price may be wrong.
     """
 
-    def __init__(self, cap: float | None, on_slowed: Callable[[float], None]) -> None:
+    def __init__(self, cap: float | None, on_slowed: object = None) -> None:
         self.cap = cap
-        self.paid = 0.0
-        self.presumed = 0.0
-        self.unpriced = 0
-        self._on_slowed: Callable[[float], None] | None = on_slowed
-        self._bills: dict[str, tuple[float, float, float]] = {}  # The cheapest, the dearest, the mark-up.
-        self._in_flight: Counter[tuple[str, float]] = Counter()
+        self.paid = self.presumed = 0.0
+        self._unpriced = 0
+        self._said_slowed = False
+        self._in_flight: list[tuple[Account, Size]] = []
         self._changed = threading.Condition()
 
     @property
@@ -124,56 +168,51 @@ class Budget:
         return self.paid + self.presumed
 
     @contextmanager
-    def reserve(self, model: str, quote: Quote) -> Iterator[None]:
+    def reserve(self, account: Account, size: Size) -> Iterator[None]:
         """Wait until the cap has room for a request, and hold that room. Raises `CapReachedError`."""
         with self._changed:
-            while self.cap is not None:
-                worst, room = self.worst(model, quote.worst), self.cap - self.spent
-                least = self._bills[model][0] if model in self._bills else quote.least
-                if worst and (room <= _ROUNDING or least > room + _ROUNDING):
-                    raise CapReachedError
-                held = sum(self.worst(*request) for request in self._in_flight.elements())
-                untried = model not in self._bills and any(name == model for name, _ in self._in_flight)
-                if not untried and (not worst or not held or held + least < room):
-                    break
-                if not untried and self._on_slowed:
-                    self._on_slowed(worst)
-                    self._on_slowed = None
-                self._changed.wait()
-            self._in_flight[model, quote.worst] += 1
+            self._changed.wait_for(lambda: self.cap is None or self._has_room(account, size, self.cap))
+            self._in_flight.append((account, size))
         try:
             yield
         finally:
             with self._changed:
-                self._in_flight -= Counter([(model, quote.worst)])
+                self._in_flight.remove((account, size))
                 self._changed.notify_all()
 
-    def worst(self, model: str, quoted: float) -> float:
-        """The most that a request may cost, in view of the model's bills so far."""
-        _, dearest, mark_up = self._bills.get(model, (0.0, 0.0, 1.0))
-        return max(quoted * mark_up, dearest)
+    def _has_room(self, account: Account, size: Size, cap: float) -> bool:
+        worst, least, room = account.worst(size), account.least(size), cap - self.spent
+        if worst and (room <= _ROUNDING or least > room + _ROUNDING):
+            raise CapReachedError
+        if not account.replies and any(other is account for other, _ in self._in_flight):
+            return False
+        held = sum(other.worst(its_size) for other, its_size in self._in_flight)
+        fits = not worst or not held or held + least < room
+        if not (fits or self._said_slowed) and held + worst < math.inf:
+            self._said_slowed = True
+            say(
+                f"Slowing down to keep the cap of ${cap:g}: a request may cost up to ${worst:.2f}, so fewer "
+                "go at once, down to one at a time. Raise the cap or set max_tokens to go faster."
+            )
+        return fits
 
-    def charge(self, model: str, cost: float, at_price: float | None) -> None:
-        """Count a reply's cost. `at_price` is what its tokens come to at the known price."""
+    def charge(self, account: Account, size: Size, reply: Reply) -> Reply:
+        """Count a try that may have been billed, at its worst if its cost is unknown, and note that in it."""
         with self._changed:
-            self.paid += cost
-            self._note(model, cost, cost / at_price if at_price else 1.0)
-
-    def presume(self, model: str, cost: float, *, answered: bool) -> None:
-        """Count a request whose cost is unknown, so that it cannot slip under the cap."""
-        with self._changed:
-            self.presumed += cost
-            self.unpriced += 1
-            if answered:
-                self._note(model, cost, 1.0)
-
-    def _note(self, model: str, cost: float, mark_up: float) -> None:
-        cheapest, dearest, known = self._bills.get(model, (cost, cost, 1.0))
-        self._bills[model] = min(cheapest, cost), max(dearest, cost), max(known, mark_up)
+            if reply.cost is not None or not reply.error:
+                account.note(size, reply)
+            if reply.cost is not None:
+                self.paid += reply.cost
+                return reply
+            self._unpriced += 1
+            if (worst := account.worst(size)) == math.inf:
+                return reply
+            self.presumed += worst
+            return replace(reply, presumed=worst)
 
     def __str__(self) -> str:
-        if self.unpriced and not self.spent:
+        if self._unpriced and not self.spent:
             return "cost unknown"
         text = f"${self.paid:.4f} spent" + ("" if self.cap is None else f" of ${self.cap:g}")
         presumed = f", counted as ${self.presumed:.4f}" if self.presumed else ""
-        return text + (f"; {self.unpriced} more of unknown cost{presumed}" if self.unpriced else "")
+        return text + (f"; {self._unpriced} more of unknown cost{presumed}" if self._unpriced else "")

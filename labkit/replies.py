@@ -148,6 +148,12 @@ class Reply:
         return bool(self._said("refusal")) or finish_of(*self._finish_reasons) == "refusal"
 
     @property
+    def is_blank(self) -> bool:
+        """Whether there is no completion at all. A model that spent tokens on nothing has answered, badly."""
+        said = self.text or self.thinking or self.tool_calls
+        return not (self.choice and (said or self.output_tokens or self.refused or self.truncated))
+
+    @property
     def served_by(self) -> str | None:
         """The model version that the provider names."""
         return self._name("model")

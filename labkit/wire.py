@@ -1,112 +1,161 @@
-"""The HTTP exchange underneath one litellm call: streamed, held to a deadline, and kept as it came.
+"""The HTTP exchange under a litellm call: asked for as a stream, and handed to litellm as a whole response.
 
-litellm is asked for an ordinary response, and the streaming is done here. Its own streams rename the model
-that served the reply, invent the usage that a server leaves out, report a model that repeats itself as a
-server error, and lose the reply of a server that ignores `stream`.
-
-No one option of litellm reaches the HTTP clients of all its routes, so `httpx.Client.send` is wrapped. The
-wrapper does nothing outside `Wire.attached()`.
+litellm words the request and reads the response. Its own streams are not used, since they invent the usage
+that a server leaves out, and lose logprobs, a router's host and reasoning that only the total counts.
 """
 
 import contextlib
 import json
-import queue
 import re
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
 import httpx
 
 from labkit.errors import InputError
-from labkit.failures import TimedOutError, TransientError
-from labkit.replies import Json
-from labkit.streams import CHAT, GEMINI, Api, Stream, api_at
+from labkit.models import Model, load_litellm
+from labkit.replies import Json, finish_of
 
-# The ways to ask, best first. A server that refuses to report a stream's usage still reports it unstreamed.
-WAYS = ("stream with usage", "whole", "stream")
-_PROMPT_FIELDS = {"messages", "message", "contents", "input", "inputs", "prompt"}
+MOST_EVENTS = 500_000  # More than any model's limit in tokens, so only a server that never stops meets it.
+# The texts and lists that arrive in pieces. Any other field, such as the usage, keeps its last value.
+_TEXTS = (
+    "content|text|response|refusal|arguments|partial_json|reasoning(_content)?|thinking|summary|signature"
+)
+_IN_PIECES = re.compile(f"{_TEXTS}|choices|candidates|parts|tool_calls|reasoning_details|thinking_blocks")
+_PROGRESS = re.compile(rf'"({_TEXTS})"\s*:\s*"[^"]|"output_index"'.encode())
+_PROMPT_FIELDS = {"messages", "message", "contents", "input", "inputs", "prompt", "questions"}
 _PICTURE = re.compile(rb"[A-Za-z0-9+/]{80}")
 _ABOUT_STREAMING = re.compile(r"(?<![a-z])stream|include_usage", re.IGNORECASE)
-_NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
-_current: ContextVar["Wire | None"] = ContextVar("wire", default=None)
+# Not a context variable, since litellm copies those to the threads that run a user's callbacks.
+_this_thread = threading.local()
+_lending = threading.Lock()
 
 Send = Callable[[httpx.Request], httpx.Response]
+Join = Callable[[Json, Json], bool]  # Adds an event to the body, and says whether the model is done.
 
 
-class Wire:
-    """One call's exchange with the provider.
+class Route:
+    """One model's way through litellm, and what a run has learnt about it."""
 
-    Args:
-        timeout: Seconds from sending a request to its last byte.
-        ways: The ways to ask, in order. It is shared by a model's calls, and a way that fails is moved last.
-        pictures: Whether the request must carry a picture.
+    def __init__(self, model: Model) -> None:
+        http_handler = load_litellm().llms.custom_httpx.http_handler
 
-    Attributes:
-        sent: The JSON that litellm made of the request.
-        response: The provider's response, with a stream joined into one body.
-        partial: What a stream held when it broke off.
-        failure: What went wrong here. litellm would report it as something else.
-    """
+        class Handler(http_handler.HTTPHandler):  # type: ignore[name-defined]
+            @property
+            def api_key(self) -> str:
+                raise _WantsSession
 
-    def __init__(self, timeout: float, ways: list[str], *, pictures: bool) -> None:
-        self.timeout, self.ways, self.pictures = timeout, ways, pictures
-        self.sent: Json = {}
-        self.response: httpx.Response | None = None
-        self.partial: Json | None = None
-        self.failure: Exception | None = None
+        self._own = http_handler.HTTPHandler(ssl_verify=model.settings.get("ssl_verify"))
+        self._handler, self._shared = Handler(client=_Tap(self._own.client)), http_handler.get_httpx_client
+        self._by_session: set[tuple[str, ...]] = set()
+        self._is_azure = model.name.startswith("azure/") and "responses/" not in model.name
+        # Best first. A server that refuses to report a stream's usage still reports it unstreamed.
+        self.ways = ["stream with usage", "whole", "stream"] if model.stream else ["whole"]
+
+    def ask(self, exchange: "Exchange", options: Json, *, decision: bool) -> Any:
+        """litellm's response. Most routes take a client as an argument, and the rest must be lent one."""
+        litellm = load_litellm()
+        _this_thread.exchange = exchange
+        try:
+            if decision:
+                with self._lent(self._shared(), "client"):
+                    return litellm.systemone(**options)
+            # The settings can change the route, as tools do for some of OpenAI's models.
+            if not (self._is_azure or tuple(options) in self._by_session):
+                with contextlib.suppress(_WantsSession):
+                    return litellm.completion(**options, client=self._handler)
+                self._by_session.add(tuple(options))
+            with self._lent(litellm, "client_session"):
+                return litellm.completion(**options)
+        finally:
+            _this_thread.exchange = None
 
     @contextlib.contextmanager
-    def attached(self) -> Iterator[None]:
-        """Carry this thread's model requests."""
-        token = _current.set(self)
+    def _lent(self, owner: Any, name: str) -> Iterator[None]:
+        """Tap one of litellm's clients for as long as any call needs it."""
+        with _lending:
+            if not isinstance(tap := getattr(owner, name), _Tap):
+                setattr(owner, name, tap := _Tap(tap or self._own.client, replaces=tap))
+            tap.borrowers += 1
         try:
             yield
         finally:
-            _current.reset(token)
+            with _lending:
+                tap.borrowers -= 1
+                if not tap.borrowers and getattr(owner, name) is tap:
+                    setattr(owner, name, tap.replaces)
 
-    @property
-    def received(self) -> Json:
-        """The body of a successful response, or an empty dict."""
-        return _json(self.response.content) if self.response and self.response.is_success else {}
+
+class _WantsSession(BaseException):
+    """litellm took our handler for a client of OpenAI's. No `Exception`, or it would report a failure."""
+
+
+class _Tap(httpx.Client):
+    """A client that gives this thread's model request to its exchange, and passes on any other."""
+
+    def __init__(self, inner: httpx.Client, replaces: httpx.Client | None = None) -> None:
+        vars(self).update(vars(inner), inner=inner, replaces=replaces, borrowers=0)
+
+    def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        inner, exchange = vars(self)["inner"], getattr(_this_thread, "exchange", None)
+        if exchange is None or not exchange.takes(request):
+            return inner.send(request, **options)
+        return exchange.carry(request, lambda worded: inner.send(worded, **options | {"stream": True}))
+
+
+@dataclass
+class Exchange:
+    """What one call sent and received. It stays empty on a route that uses none of litellm's clients."""
+
+    timeout: float
+    ways: list[str]  # Shared by a model's calls. A way that fails is moved last.
+    pictures: bool
+    url: httpx.URL | None = None
+    sent: Json = field(default_factory=dict)
+    response: httpx.Response | None = None
+    received: Json = field(default_factory=dict)  # The body of a success, as far as it came.
+    failure: Exception | None = None  # litellm would report it as something else.
+
+    def takes(self, request: httpx.Request) -> bool:
+        """Whether this asks the model. litellm also fetches access tokens and facts about models."""
+        body = _json(request.read()) if self.url in (None, request.url) else {}
+        if asks := bool(body.keys() & _PROMPT_FIELDS):
+            self.url, self.sent = request.url, body
+        return asks
 
     def carry(self, request: httpx.Request, send: Send) -> httpx.Response:
         """Send a request of litellm's, and return the whole response."""
-        if self.failure:  # litellm must not send again, unseen, what may have been billed.
+        if self.pictures and not _PICTURE.search(request.content):
+            self.failure = InputError(
+                "litellm leaves the pictures out of its requests to this model. "
+                'Run it with Prompt(inputs="text"), or --inputs text.'
+            )
+        if self.failure:  # Also keeps litellm from sending again, unseen, what may have been billed.
             raise self.failure
-        body = _json(request.read())
-        if not body.keys() & {*_PROMPT_FIELDS, "questions"}:  # Such as a request for an access token.
-            return _whole(response := send(request), response.read(), request)
-        self.sent = body
         try:
-            if self.pictures and not _PICTURE.search(request.content):
-                raise InputError(
-                    "litellm leaves the pictures out of its requests to this model. "
-                    'Run it with Prompt(inputs="text"), or --inputs text.'
-                )
             self.response = self._negotiate(request, send)
-        except (InputError, TransientError) as error:
+        except httpx.RequestError as error:
             self.failure = error
             raise
         return self.response
 
     def _negotiate(self, request: httpx.Request, send: Send) -> httpx.Response:
-        signed = request.headers.get("authorization", "").startswith(("AWS4", "Signature"))
-        api = None if signed or self.sent.get("stream") else api_at(request.url.path)
-        if api is None:
-            return self._exchange(request, send, None, Stream())
-        refusals: list[httpx.Response] = []
+        join = next((join for end, join in _FORMATS.items() if request.url.path.endswith(end)), None)
+        if join is None or request.headers.get("authorization", "").startswith(("AWS4", "Signature")):
+            return self._receive(request, send, _Stream(None))
+        refusals = []
         for way in list(self.ways):
-            stream, streaming = Stream(), way != "whole"
-            worded = _streaming(request, self.sent, api, way) if streaming else request
+            stream = _Stream(None if way == "whole" else join)
+            worded = _streaming(request, self.sent, join, way) if stream.join else request
             try:
-                response = self._exchange(worded, send, api if streaming else None, stream)
+                response = self._receive(worded, send, stream)
             finally:
-                if stream.closed and way == WAYS[0] and not stream.body.get("usage"):
-                    self._demote(way)  # The server leaves the usage out of its streams.
+                if stream.closed and join is _join_chat and not stream.body.get("usage") and way != "stream":
+                    self._demote(way)
             if stream.events or not _refuses_way(response, other_path=worded.url != request.url):
                 return response
             self._demote(way)
@@ -116,59 +165,197 @@ class Wire:
     def _demote(self, way: str) -> None:
         self.ways[:] = sorted(self.ways, key=lambda other: other == way)
 
-    def _exchange(
-        self, request: httpx.Request, send: Send, api: Api | None, stream: Stream
-    ) -> httpx.Response:
-        arrivals = _arrivals(request, send, time.monotonic() + self.timeout)
-        try:
-            head = next(arrivals)
-            if api is None or not head.is_success:
-                return _whole(head, b"".join(arrivals), request)
-            stream.read(arrivals, api)
-            if not (stream.finished or stream.error or (stream.other.strip() and not stream.events)):
-                raise ValueError("it ended before the model had finished")
-        except _NOT_SENT as error:
-            raise TransientError(f"cannot connect to {request.url.host} ({error})") from None
-        except (httpx.RequestError, ValueError, LookupError, TypeError, AttributeError) as error:
-            if not stream.finished:  # Otherwise the reply is whole, and only its usage may be lost.
-                self.partial = stream.body or None
-                if isinstance(error, httpx.TimeoutException):
-                    raise TimedOutError(f"Timeout: no whole reply in {self.timeout:g} s") from None
-                raise TransientError(f"the connection broke off ({error})", may_be_billed=True) from None
-        finally:
-            arrivals.close()
+    def _receive(self, request: httpx.Request, send: Send, stream: "_Stream") -> httpx.Response:
+        self.received = stream.body
+        with contextlib.closing(send(request)) as head:
+            try:
+                stream.read(head, self.timeout)
+            except (httpx.RequestError, ValueError, LookupError, TypeError, AttributeError) as error:
+                if not stream.finished:  # Otherwise the reply is whole, and only its usage may be lost.
+                    raise (
+                        error if isinstance(error, httpx.RequestError) else httpx.ReadError(str(error))
+                    ) from None
+        status, content = head.status_code, json.dumps(stream.body).encode() if stream.events else stream.rest
         if stream.error:
-            self.partial = stream.body if stream.events else None
-            head.status_code = _status_of(stream.error)
-            return _whole(head, json.dumps({"error": stream.error}).encode(), request)
-        return _whole(head, json.dumps(stream.body).encode() if stream.events else stream.other, request)
+            status, content = _status_of(stream.error), json.dumps({"error": stream.error}).encode()
+        elif head.is_success and not stream.events:
+            self.received = _json(content)
+        headers = [pair for pair in head.headers.raw if not re.match(b"(?i)content-|transfer-", pair[0])]
+        headers.append((b"content-type", b"application/json"))
+        response = httpx.Response(status, headers=headers, content=bytes(content), request=request)
+        response.elapsed = timedelta(0)
+        return response
 
 
-def _send(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
-    if (wire := _current.get()) is None or request.method != "POST":
-        return _plain_send(client, request, **options)
-    options["stream"] = True
-    return wire.carry(request, lambda worded: _plain_send(client, worded, **options))
+@dataclass
+class _Stream:
+    """A response as far as it has arrived."""
+
+    join: Join | None
+    body: Json = field(default_factory=dict)
+    rest: bytearray = field(default_factory=bytearray)  # All that a server sends if it ignores `stream`.
+    events: int = 0
+    finished: bool = False  # The provider has said that the model is done.
+    closed: bool = False  # Nothing more will follow.
+    error: Any = None  # What the provider sent in place of the end.
+    progressed: float = field(default_factory=time.monotonic)
+
+    def read(self, head: httpx.Response, timeout: float) -> None:
+        join = self.join if head.is_success else None
+        prefix, pending = b"" if join is _join_ollama else b"data:", b""
+        for line in self._lines(head, timeout):
+            if join and line.startswith(prefix):
+                pending = self._add(join, pending + line.removeprefix(prefix).strip())
+            elif pending.startswith(b"{"):
+                raise ValueError("an event is not JSON")
+            elif not line.startswith(b":"):  # A colon starts a comment that keeps the connection alive.
+                pending = b""
+                self.rest += b"" if self.events else line + b"\n"
+            if self.closed or self.error:
+                break
+        self.closed |= self.finished
+        if join and not (self.finished or self.error) and (self.events or not self.rest.strip()):
+            raise ValueError("it ended before the model had finished")
+
+    def _lines(self, head: httpx.Response, timeout: float) -> Iterator[bytes]:
+        """httpx times each read alone, so it never gives up on a server that only keeps the line open."""
+        begun, is_stream = b"", "event-stream" in head.headers.get("content-type", "")
+        for chunk in head.iter_bytes():
+            *lines, begun = (begun + chunk).split(b"\n")
+            yield from lines
+            if chunk.strip() and not (is_stream or self.events or chunk.startswith(b":")):
+                self.progressed = time.monotonic()
+            if time.monotonic() - self.progressed > timeout or self.events > MOST_EVENTS:
+                raise httpx.ReadTimeout("no progress")
+        yield begun
+
+    def _add(self, join: Join, data: bytes) -> bytes:
+        """Join an event to the body, or give it back if it is not whole yet: it may take several lines."""
+        if data == b"[DONE]":
+            self.closed = True
+            self.finished |= bool(self.body.get("usage"))  # Some servers name no reason for finishing.
+            return b""
+        try:
+            event = json.loads(data.decode(errors="replace"))
+        except ValueError:
+            return data
+        if isinstance(event, dict):
+            error = event.pop("error", None) or (event if event.get("type") == "error" else None)
+            if error and self.finished:
+                raise ValueError("an error followed the reply")
+            self.finished |= join(self.body, event)
+            self.error, self.events = error, self.events + (not error)
+            if _PROGRESS.search(data):
+                self.progressed = time.monotonic()
+        return b""
 
 
-_plain_send = httpx.Client.send
-httpx.Client.send = _send  # type: ignore[method-assign, assignment]
+def _join_chat(body: Json, event: Json) -> bool:
+    choices = event.get("choices") or []
+    finished = any(choice.get("finish_reason") for choice in body.get("choices") or [])
+    for choice in choices:
+        choice["index"] = choice.get("index") or 0
+        choice["message"] = choice.pop("delta", choice.get("message")) or {}
+        if finished and (choice.get("error") or finish_of(choice.get("finish_reason")) == "fault"):
+            raise ValueError("an error followed the reply")
+    _merge(body, event | {"object": "chat.completion"})
+    return any(choice.get("finish_reason") for choice in choices)
 
 
-def _streaming(request: httpx.Request, body: Json, api: Api, way: str) -> httpx.Request:
+def _join_responses(body: Json, event: Json) -> bool:
+    if event.get("type") == "response.output_item.done":
+        body.setdefault("output", []).append(event["item"])
+    elif response := event.get("response"):
+        body |= response | {"output": response.get("output") or body.get("output", [])}
+    return event.get("type") in ("response.completed", "response.incomplete", "response.failed")
+
+
+def _join_anthropic(body: Json, event: Json) -> bool:
+    match event.get("type"):
+        case "message_start":
+            body |= event["message"] | {"content": []}
+        case "content_block_start":
+            body["content"].append(event["content_block"])
+        case "content_block_delta":
+            block = body["content"][event["index"]]
+            _merge(block, event["delta"] | {"type": block["type"]})
+        case "message_delta":
+            _merge(body, event["delta"] | {"usage": event.get("usage")})
+            for block in body["content"]:
+                with contextlib.suppress(ValueError):  # A tool's input may be absent, or cut by the limit.
+                    block["input"] = json.loads(block.pop("partial_json", ""))
+    return bool(body.get("stop_reason"))
+
+
+def _join_gemini(body: Json, event: Json) -> bool:
+    candidates = [{"index": 0} | candidate for candidate in event.get("candidates") or []]
+    _merge(body, event | {"candidates": candidates or None})
+    return any(c.get("finishReason") for c in candidates) or "blockReason" in body.get("promptFeedback", {})
+
+
+def _join_ollama(body: Json, event: Json) -> bool:
+    _merge(body, event)
+    return bool(event.get("done") or event.get("done_reason"))
+
+
+_FORMATS: dict[str, Join] = {
+    "/chat/completions": _join_chat,
+    "/responses": _join_responses,
+    "/messages": _join_anthropic,
+    ":generateContent": _join_gemini,
+    "/api/chat": _join_ollama,
+    "/api/generate": _join_ollama,
+}
+
+
+def _merge(whole: Json, piece: Json) -> None:
+    for key, new in piece.items():
+        if new is None:
+            continue
+        old = whole.get(key)
+        if key == "content" and {type(old), type(new)} == {str, list}:  # Mistral sends thinking as parts.
+            old, new = (v if isinstance(v, list) else [{"type": "text", "text": v}] for v in (old, new))
+            whole[key] = old
+        if isinstance(old, dict) and isinstance(new, dict):
+            _merge(old, new)
+        elif isinstance(old, list) and isinstance(new, list) and _IN_PIECES.fullmatch(key):
+            for item in new:
+                if (begun := _continued_by(item, old)) is None:
+                    old.append(item)
+                else:
+                    _merge(begun, item)
+        elif isinstance(old, str) and isinstance(new, str) and _IN_PIECES.fullmatch(key):
+            whole[key] = old + new
+        elif old is None or new not in ("", []):
+            whole[key] = new
+
+
+def _continued_by(item: Any, earlier: list[Any]) -> Json | None:
+    """The earlier item of a list that this one is the next piece of, if any."""
+    if not isinstance(item, dict) or not earlier:
+        return None
+    if "index" in item:
+        names = ["index", *(name for name in ("id", "type") if item.get(name))]
+        same = (old for old in reversed(earlier) if all(old.get(n) in (None, item[n]) for n in names))
+        return next(same, None)
+    last = earlier[-1]
+    both_text = item.keys() & last.keys() & {"text", "thinking"}
+    return last if both_text and item.get("thought") == last.get("thought") else None
+
+
+def _streaming(request: httpx.Request, body: Json, join: Join, way: str) -> httpx.Request:
     """The same request, asking for a stream."""
     url = request.url
-    if api is GEMINI:
+    if join is _join_gemini:
         url = url.copy_with(path=url.path.replace(":generateContent", ":streamGenerateContent"))
         url = url.copy_set_param("alt", "sse")
     else:
         body = body | {"stream": True}
-    if api is CHAT and way == "stream with usage":
+    if join is _join_chat and way == "stream with usage":
         body = body | {"stream_options": {"include_usage": True}}
     headers = [pair for pair in request.headers.raw if pair[0].lower() != b"content-length"]
-    return httpx.Request(
-        "POST", url, headers=headers, content=json.dumps(body), extensions=request.extensions
-    )
+    content = json.dumps(body)
+    return httpx.Request("POST", url, headers=headers, content=content, extensions=request.extensions)
 
 
 def _refuses_way(response: httpx.Response, *, other_path: bool) -> bool:
@@ -181,46 +368,6 @@ def _refuses_way(response: httpx.Response, *, other_path: bool) -> bool:
     return bool(objects and _ABOUT_STREAMING.search(response.text))
 
 
-def _arrivals(request: httpx.Request, send: Send, deadline: float) -> Generator[Any, None, None]:
-    """The response's head, then its bytes. httpx times each read alone, so a trickle would never time out."""
-    arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    unwanted = threading.Event()
-
-    def receive() -> None:
-        try:
-            with contextlib.closing(send(request)) as response:
-                arrived.put(response)
-                for chunk in response.iter_bytes():
-                    if unwanted.is_set():  # Hanging up stops the model, and with it the bill.
-                        return
-                    arrived.put(chunk)
-            arrived.put(None)
-        except Exception as error:
-            arrived.put(error)
-
-    threading.Thread(target=receive, daemon=True).start()
-    try:
-        while (left := deadline - time.monotonic()) > 0:
-            with contextlib.suppress(queue.Empty):
-                if (item := arrived.get(timeout=min(left, 3600))) is None:
-                    return
-                if isinstance(item, Exception):
-                    raise item
-                yield item
-        raise httpx.ReadTimeout("the deadline has passed")
-    finally:
-        unwanted.set()
-
-
-def _whole(head: httpx.Response, content: bytes | bytearray, request: httpx.Request) -> httpx.Response:
-    framing = (b"content-length", b"content-encoding", b"transfer-encoding", b"content-type")
-    headers = [pair for pair in head.headers.raw if pair[0].lower() not in framing]
-    headers.append((b"content-type", b"application/json"))
-    response = httpx.Response(head.status_code, headers=headers, content=bytes(content), request=request)
-    response.elapsed = timedelta(0)
-    return response
-
-
 def _status_of(error: Any) -> int:
     """The HTTP status that an error inside a stream stands for."""
     code = str(error.get("code") if isinstance(error, dict) else None)
@@ -229,7 +376,7 @@ def _status_of(error: Any) -> int:
     return 429 if re.search("rate_limit|insufficient_quota", str(error)) else 502
 
 
-def _json(content: bytes) -> Json:
+def _json(content: bytes | bytearray) -> Json:
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(content), dict):
             return value
