@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from labkit.call import CallError
 from labkit.errors import InputError
-from labkit.failures import CallError
 from labkit.models import Model, Request, digest
 from labkit.replies import Json, Reply, plain
 from labkit.scanner import ReplyError

@@ -109,7 +109,6 @@ class Caller:
         self._most_failures = concurrency + _FAILURES_BEFORE_STOP
         self._account = Account(model)
         self._route = None if model.function else Route(model)
-        self._secrets = Secrets(model.settings, api_key=model.api_key, api_base=model.api_base)
         self._most_logprobs = math.inf
         self._asks_own_limit = False
         self._resume_at = 0.0
@@ -230,7 +229,7 @@ class Caller:
                     say(f"{self.model.name} has met a rate limit; waiting it out.")
 
     def _ask(self, request: Request, payload: Json) -> Reply:
-        model, secrets = self.model, self._secrets
+        model, secrets = self.model, self.model.secrets
         if request.settings:
             secrets = Secrets(
                 [model.settings, request.settings], api_key=model.api_key, api_base=model.api_base

@@ -20,10 +20,13 @@ def in_notebook() -> bool:
     return hasattr(ipython and ipython.get_ipython(), "kernel")
 
 
+def printable(text: object) -> str:
+    """Text on one line, with no control character that could steer a terminal."""
+    return "".join(char if char.isprintable() else " " for char in str(text))
+
+
 def say(message: str) -> None:
     """Tell the user one line. It may quote a file or a provider, so control codes are dropped."""
-    from labkit.tables import printable  # Here, since it loads pandas.
-
     if in_notebook():  # Jupyter shows standard error in red.
         print(printable(message), flush=True)
     else:
@@ -33,16 +36,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress_bar(total: int | None, unit: str, *, show: bool = True) -> Iterator[tqdm]:
-    """A bar that is removed when the work ends, so that a saved notebook holds no dead widget.
-
-    Args:
-        total: The number of steps, if it is known.
-        unit: What one step is, such as "case".
-        show: Whether to show anything.
-
-    Returns:
-        A context that gives a tqdm bar. Call its `update()` after each step.
-    """
+    """A bar that is removed when the work ends, so that a saved notebook holds no dead widget."""
     if not (show and in_notebook()):
         with tqdm(total=total, unit=unit, disable=not show, leave=False, mininterval=0.5, miniters=0) as bar:
             yield bar
@@ -57,7 +51,9 @@ def progress_bar(total: int | None, unit: str, *, show: bool = True) -> Iterator
     finally:
         output.update({"text/plain": ""}, raw=True)
         bar.close()
-        bar.container.close()
+        for part in (bar.container, *bar.container.children):  # Or every reload of the page restores them.
+            for model in (part, part.layout, *([part.style] if hasattr(part, "style") else [])):
+                model.close()
 
 
 def track(items: Iterable[Item], total: int | None, unit: str, *, show: bool = True) -> Iterator[Item]:
@@ -72,15 +68,7 @@ DONE, INCOMPLETE, FAILED, INTERRUPTED = 0, 1, 2, 130
 
 
 def run_command(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
-    """Run a command, showing each warning or error as one line.
-
-    Args:
-        parser: A parser that sets `command` to the function to call with the options.
-        arguments: The command line, or None for this process's own.
-
-    Returns:
-        The exit status.
-    """
+    """Run the function that the parser sets as `command`, with each warning or error as one line."""
     options = parser.parse_args(arguments)
     try:
         with warnings.catch_warnings():

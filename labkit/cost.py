@@ -86,8 +86,9 @@ def priced(model: Model, reply: Reply, listed_cost: float | None = None) -> Repl
     if reply.cost is not None or model.price == (0, 0):
         return replace(reply, cost=reply.cost or 0.0)
     tokens_out = reply.output_tokens or 0
-    written = reply.text + reply.thinking + str(reply.tool_calls or "")
-    if not reply.input_tokens or len("".join(written.split())) > _MOST_LETTERS_PER_TOKEN * tokens_out:
+    letters = len("".join((reply.text + reply.thinking + str(reply.tool_calls or "")).split()))
+    possible = letters <= (_MOST_LETTERS_PER_TOKEN * tokens_out + 1000 if tokens_out else 0)
+    if not (reply.input_tokens and possible):
         return reply
     # litellm leaves out reasoning that only the total counts.
     stated = (reply.body or {})["usage"].get("completion_tokens", tokens_out)
@@ -154,7 +155,7 @@ class Budget:
     worst, so only the last one to start can pass it. A model's first goes alone, as its price may be wrong.
     """
 
-    def __init__(self, cap: float | None, on_slowed: object = None) -> None:
+    def __init__(self, cap: float | None) -> None:
         self.cap = cap
         self.paid = self.presumed = 0.0
         self._unpriced = 0

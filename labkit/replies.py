@@ -61,26 +61,14 @@ def plain(value: Any) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """The provider's answer to one request, or the reason why there is none.
+    """The provider's answer to one request, or why there is none. Any text that it gives is safe to store."""
 
-    Any text that a reply gives out is safe to store in a table or a file. The body stays as it came.
-
-    Args:
-        body: The provider's response as a chat completion. A function's value is in `body["value"]`.
-        error: Why this is no answer. It is filled in when the body shows a provider's fault.
-        cost: Dollars paid, or None if that is unknown. A cost that the body reports takes its place.
-        presumed: The most that it can have cost, if it may have been billed and its cost is unknown.
-        reused: Whether it is another job's reply to the same request, and so is paid for there.
-        seconds: How long the request took.
-        time: When the reply arrived, in UTC.
-    """
-
-    body: Json | None
+    body: Json | None  # A chat completion as it came. A function's value is in `body["value"]`.
     _: KW_ONLY
-    error: str | None = None
-    cost: float | None = None
-    presumed: float | None = None
-    reused: bool = False
+    error: str | None = None  # Why this is no answer. It is filled in if the body shows a provider's fault.
+    cost: float | None = None  # Dollars, or None if unknown. A cost that the body reports takes its place.
+    presumed: float | None = None  # The most that it can have cost, if it may have been billed unseen.
+    reused: bool = False  # It is another job's reply to the same request, and is paid for there.
     seconds: float | None = None
     time: str | None = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     # The first choice of a chat completion, or an empty dict.
@@ -227,12 +215,7 @@ class Reply:
 
 
 def warn_of_mixed_versions(table: "pd.DataFrame", by: Sequence[str]) -> None:
-    """Warn of each model whose replies came from more than one version of it.
-
-    Args:
-        table: Results with the column `served_by`. A cell may list several versions, with ", " between them.
-        by: The columns that tell models apart, the model's name first.
-    """
+    """Warn of each model that more than one version served. `by` tells models apart, the name first."""
     for (model, *_), served in table.groupby(list(by))["served_by"]:
         counts = Counter(version for cell in served.dropna() for version in cell.split(", ") if version)
         if len(counts) > 1:

@@ -22,11 +22,10 @@ from pydantic import Field
 
 from labkit import cost as prices
 from labkit.agents import play_agent
+from labkit.call import Caller, CallError, UnansweredError
 from labkit.call import check as check_reply
-from labkit.caller import Caller, UnansweredError
 from labkit.console import progress_bar, say
 from labkit.errors import Count, InputError, Number, check
-from labkit.failures import CallError
 from labkit.models import Model, Request, differences, digest, variant_labels
 from labkit.replies import Reply
 from labkit.runlog import Interrupted, Job, RunLog
@@ -54,10 +53,7 @@ def run_jobs(
 ) -> float:
     """Record the plan, play every unfinished job, and return the dollars counted against the cap."""
     check(_Concurrency, concurrency, "concurrency")
-    if check(_Cap, max_cost, "max_cost") is not None:
-        for model in {id(job.model): job.model for job in jobs}.values():
-            if prices.price_of(model) is None:
-                raise InputError(f"{model.name} has no known price, so a spending cap cannot be kept.")
+    check(_Cap, max_cost, "max_cost")
     with log.writing():
         unfinished = [left for left in _remainders(jobs, play, log, replay=False) if left.jobs]
         for left in unfinished if progress else []:
@@ -258,7 +254,7 @@ class _Run:
     ) -> None:
         self.queue, self.play, self.log = deque(jobs), play, log
         self.done: list[Job] = []
-        self.budget = prices.Budget(cap, lambda worst: say(f"Slowing down to keep the cap of ${cap:g}."))
+        self.budget = prices.Budget(cap)
         self.halted = threading.Event()
         self.crash: BaseException | None = None
         self.asking: dict[object, threading.Lock] = defaultdict(threading.Lock)

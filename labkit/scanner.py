@@ -81,21 +81,13 @@ class ReplyError(ValueError):
 
 @dataclass
 class Found:
-    """An object or a list in a reply.
+    """An object or a list in a reply. A value is None unless it is one string or one bare word."""
 
-    Attributes:
-        under: The key of the outermost object that this one lies under.
-        members: Each key as it was written, with its value. A value is None unless it is one string or
-            one bare word, such as a number.
-        values: The last value of each key, with the keys in lower case and without underscores.
-        quoted: The keys of `values` that were written in quotes.
-    """
-
-    under: str = ""
+    under: str = ""  # The key of the outermost object that this one lies under.
     is_list: bool = False
-    members: list[tuple[str, str | None]] = field(default_factory=list)
-    values: dict[str, str | None] = field(default_factory=dict)
-    quoted: set[str] = field(default_factory=set)
+    members: list[tuple[str, str | None]] = field(default_factory=list)  # With each key as it was written.
+    values: dict[str, str | None] = field(default_factory=dict)  # Keys in lower case, without underscores.
+    quoted: set[str] = field(default_factory=set)  # The keys of `values` that were written in quotes.
     _key: str | None = None
     _words: list[str | None] = field(default_factory=list)
 
@@ -130,23 +122,9 @@ def find_answer(
     *,
     wanted: str = "an answer",
 ) -> list[Found]:
-    """Find the last answer in a reply. An earlier one is a draft, and never stands in for a broken one.
-
-    Tool calls come after the text. A finished reply with no text is read from its thinking, but only if
-    that ends on the answer.
-
-    Args:
-        reply: A logged reply, or the text of one.
-        is_answer: Whether an object is meant as an answer, even a faulty one.
-        keys: The keys of an answer. An unclosed object with one of them is an answer that was cut off.
-        wanted: What an answer holds, in words, for the message when there is none.
-
-    Returns:
-        The objects inside the outermost one that holds the answer, and last that one itself.
-
-    Raises:
-        ReplyError: There is no whole answer.
-    """
+    """The objects inside a reply's last answer, and then that one itself. Raises `ReplyError`."""
+    # An earlier answer is a draft, and never stands in for a broken one. An unclosed object with one of the
+    # `keys` is an answer that was cut off. Tool calls come after the text.
     cut_off, calls, thinking = False, "", ""
     if isinstance(reply, Reply):
         cut_off, thinking = reply.truncated, reply.thinking
@@ -197,10 +175,8 @@ def probability(value: str | None) -> float | None:
 
 
 def _outside_thinking(text: str, *, thought: bool) -> tuple[str, bool]:
-    """The text without its thinking, and whether it ends under a mark that may be thinking or a heading.
-
-    `thought` says that the provider has already taken some thinking out of the text.
-    """
+    """The text without its thinking, and whether it ends under a mark that may be thinking or a heading."""
+    # `thought` says that the provider has already taken some thinking out of the text.
     kept: list[str] = []
     start, end, opened, word = 0, len(text.rstrip()), None, None
     for mark in _THINKING.finditer(text):

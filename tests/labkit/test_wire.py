@@ -209,10 +209,10 @@ def test_a_server_whose_streams_hold_no_usage_gets_no_invented_one_and_is_then_a
     assert replies[0]["only"].cost is None
 
 
-@pytest.mark.parametrize("piece", [b": still here\n\n", b" ", chunks(chat("on and on"))[1]])
+@pytest.mark.parametrize("piece", [b": still here\n\n", b" ", chunks(chat(""))[1], *events({"type": "ping"})])
 def test_a_trickle_meets_the_timeout(server, tmp_path, piece):
     server.respond = lambda _: Response(pieces=itertools.repeat(piece), gap=0.05)
-    assert "Timeout" in reply_of(route(server, "openai/loop", timeout=0.5, retries=0), tmp_path).error
+    assert "Timeout" in reply_of(route(server, "openai/loop", timeout=0.2, retries=0), tmp_path).error
 
 
 def test_a_trickle_of_a_decision_meets_the_timeout(server, tmp_path):
@@ -220,8 +220,8 @@ def test_a_trickle_of_a_decision_meets_the_timeout(server, tmp_path):
     request = Request(
         "only", {"state": "s", "questions": {"q": {"type": "noul", "instructions": "?"}}}, kind="decision"
     )
-    model = route(server, "hosted_vllm/loop", timeout=0.5, retries=0)
-    assert "no whole reply" in reply_of(model, tmp_path, play=lambda job, ask: ask(request)).error
+    model = route(server, "hosted_vllm/loop", timeout=0.2, retries=0)
+    assert "Timeout" in reply_of(model, tmp_path, play=lambda job, ask: ask(request)).error
 
 
 def test_pieces_of_logprobs_tool_calls_and_characters_are_joined(server, tmp_path):

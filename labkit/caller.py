@@ -1,3 +1,0 @@
-from labkit.call import Caller, UnansweredError
-
-__all__ = ["Caller", "UnansweredError"]

@@ -1,3 +1,0 @@
-from labkit.call import CallError, FatalError
-
-__all__ = ["CallError", "FatalError"]
