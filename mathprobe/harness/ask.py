@@ -16,8 +16,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from labkit import scanner
+from labkit.call import FatalError
 from labkit.errors import InputError, Number, check
-from labkit.failures import FatalError
 from labkit.models import BASELINE_PREFIX, Model, Request, load_litellm
 from labkit.replies import Json, Reply
 from labkit.runlog import Job, PlannedJob, RunLog
