@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import ValidationError
 
 import curling
-from curling.game.rules import DEFAULT_RULES, Rules
+from curling.game.rules import Rules
 from curling.harness.prompts import Prompt
 from labkit.console import DONE, INCOMPLETE, run_command
-from labkit.errors import InputError, explain
+from labkit.errors import InputError, check
 from labkit.files import read_json
 from labkit.models import BASELINE_PREFIX, Model
 from labkit.report import to_text
@@ -35,7 +34,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="curling", description="The curling benchmark for language models.")
     commands = parser.add_subparsers(required=True)
 
-    run = commands.add_parser("run", help="ask models for throws and print the leaderboard")
+    # A flag that is not given is not passed on, so each default stands in one place.
+    run = commands.add_parser(
+        "run", help="ask models for throws and print the leaderboard", argument_default=argparse.SUPPRESS
+    )
     run.set_defaults(command=_run)
     add = run.add_argument
     add("--model", action="append", required=True, help="a litellm id or baseline/NAME; may be repeated")
@@ -43,18 +45,21 @@ def _parser() -> argparse.ArgumentParser:
     add("--api-base", metavar="URL", help="the endpoint, for a local or self-hosted server")
     add("--same-as", metavar="URL", help="the endpoint that this server had before, to keep its replies")
     add("--groups", metavar="G0,G6", help="only these groups")
-    add("--layouts", default="standard", metavar="SET", help="standard (default), hard, pressure, or a file")
+    add("--layouts", metavar="SET", help="standard (default), hard, pressure, or a file")
     add("--only", metavar="L01,L02", help="only the layouts with these ids")
-    add("--repeats", type=int, default=1, metavar="K", help="ask each case K times")
-    add("--attempts", type=int, default=1, metavar="K", help="after a loss, try again, up to K throws in all")
+    add("--repeats", type=int, metavar="K", help="ask each case K times")
+    add("--phases", type=int, metavar="N", help="ask each case with the oscillating wall at N phases")
+    add("--attempts", type=int, metavar="K", help="after a loss, try again, up to K throws in all")
     add("--no-control", dest="control", action="store_false", help="try again only with feedback")
-    add("--inputs", choices=["both", "text", "pictures"], default="both", help="what the model is given")
+    add("--inputs", choices=["both", "text", "pictures"], help="what the model is given")
     add("--template", metavar="FILE", help="a Jinja template for the prompt")
     add("--system", metavar="TEXT", help="a system message to send before each case")
+    add("--told", action="append", metavar="RULE=VALUE", help="misstate a rule; or a JSON file of them")
+    add("--withhold", action="append", metavar="mass,friction", help="facts to give as unknown")
     add("--rules", metavar="FILE", help="JSON with the rules that differ from the defaults")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for every model named")
-    add("--concurrency", type=int, default=8, metavar="N", help="requests in flight (default 8)")
-    add("--timeout", type=float, default=600, metavar="SECONDS", help="the wait for one reply (default 600)")
+    add("--concurrency", type=int, metavar="N", help="requests in flight (default 8)")
+    add("--timeout", type=float, metavar="SECONDS", help="the wait for progress (default 600)")
     add("--no-stream", dest="stream", action="store_false", help="ask for each reply whole")
     add("--max-cost", type=float, metavar="DOLLARS", help="a cap on what this call spends")
     add("--price", type=float, nargs=2, metavar=("IN", "OUT"), help="dollars per million tokens")
@@ -73,20 +78,24 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> int:
-    how: dict[str, Any] = {name: getattr(options, name) for name in ("timeout", "same_as", "stream")}
-    how |= {"settings": dict(map(_setting, options.set)), "price": options.price and tuple(options.price)}
-    models = [name if name.startswith(BASELINE_PREFIX) else Model(name, **how) for name in options.model]
-    sent = {"inputs": options.inputs, "system": options.system}
-    prompt = Prompt.from_file(options.template, **sent) if options.template else Prompt(**sent)
-    # The estimate and the run take the same plan, so that no flag can reach only one of them.
-    flags = ("out", "layouts", "only", "groups", "repeats", "attempts", "control", "api_base")
-    plan = {name: getattr(options, name) for name in flags}
-    plan |= {"prompt": prompt, "rules": _rules(options.rules) or DEFAULT_RULES}
-    if options.estimate:
-        print(to_text(curling.estimate_cost(models, **plan)))
+    given = vars(options)
+
+    def take(*names: str) -> dict[str, Any]:
+        return {name: given.pop(name) for name in names if name in given}
+
+    how = take("timeout", "same_as", "stream", "price") | {"settings": _pairs("--set", given.pop("set"))}
+    models = [name if name.startswith(BASELINE_PREFIX) else Model(name, **how) for name in given.pop("model")]
+    sent = take("inputs", "system") | {name: ",".join(lists) for name, lists in take("withhold").items()}
+    told: dict[str, Any] = {}
+    for text in given.pop("told", []):
+        told |= _pairs("--told", [text]) if "=" in text else check(dict, read_json(text), text)
+    sent["told"] = check(Rules, told, "--told") if told else None
+    prompt = Prompt.from_file(given.pop("template"), **sent) if "template" in given else Prompt(**sent)
+    given |= {name: _rules(path) for name, path in take("rules").items()}
+    if "estimate" in take("command", "estimate"):
+        print(to_text(curling.estimate_cost(models, prompt=prompt, **given)))
         return DONE
-    results = curling.run(models, concurrency=options.concurrency, max_cost=options.max_cost, **plan)
-    _print_summary(results)
+    _print_summary(results := curling.run(models, prompt=prompt, **given))
     return INCOMPLETE if results["win"].isna().any() else DONE
 
 
@@ -103,16 +112,19 @@ def _report(options: argparse.Namespace) -> int:
     return DONE
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise InputError("--set takes KEY=VALUE, such as reasoning_effort=high")
-    try:
-        return name, json.loads(value)
-    except ValueError:
-        return name, value
-    except RecursionError:
-        raise InputError(f"--set {name}: the value is nested too deeply") from None
+def _pairs(flag: str, texts: list[str]) -> dict[str, Any]:
+    """Each NAME=VALUE, with the value read as JSON where it is JSON."""
+    pairs = {}
+    for name, equals, value in (text.partition("=") for text in texts):
+        if not (name and equals):
+            raise InputError(f"{flag} takes NAME=VALUE")
+        try:
+            pairs[name] = json.loads(value)
+        except ValueError:
+            pairs[name] = value
+        except RecursionError:
+            raise InputError(f"{flag} {name}: the value is nested too deeply") from None
+    return pairs
 
 
 def _label(text: str) -> tuple[str, str]:
@@ -123,52 +135,32 @@ def _label(text: str) -> tuple[str, str]:
 
 
 def _rules(path: str | None) -> Rules | None:
-    try:
-        return None if path is None else Rules.model_validate(read_json(path))
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from None
+    return None if path is None else check(Rules, read_json(path), path)
 
 
 def _print_summary(results: pd.DataFrame) -> None:
-    board = curling.leaderboard(results)
+    board, stated = curling.leaderboard(results), curling.confidence(results)
     player = ["model", "variant"] if (board["variant"] != "default").any() else ["model"]
-    wanted = {
-        "score low high": True,
-        "ceiling": (board["ceiling"] < 100 - 1e-9).any(),
-        "T0 T1 T2 T3 layouts cases missing": True,
-        "if_lost if_won": board["missing"].any(),
-        "no_throw": board["no_throw"].any(),
-        "beat_best": board["beat_best"].any(),
-        "cost": (board["cost"] > 0).any(),
-    }
-    columns = [name for names, shown in wanted.items() if shown for name in names.split()]
-    print(to_text(board[player + columns]), end="\n\n")
-    endless = int((results["win"].isna() & results["vz"].notna()).sum())
-    notes = {
-        "low and high are a 95% interval over layouts.": True,
-        "ceiling is the score of the best known throws.": "ceiling" in columns,
-        "beat_best counts the throws that did better than the best known one.": "beat_best" in columns,
-        "baseline/ rows are scripts, not language models.": board["baseline"].any(),
-        "Missing cases are not losses: if_lost and if_won bound the score.": board["missing"].any(),
-        "A rerun asks for the replies that are missing.": results["win"].isna().sum() > endless,
-        f"{endless:,} throws have no result, as their stones never stop. A rerun cannot mend that.": endless,
-        "A model that lacks a whole group has no overall score.": board["score"].isna().any(),
-    }
-    print(*(note for note, applies in notes.items() if applies), sep="\n")
-    if board["score"].isna().any():
-        unscored = board.loc[board["score"].isna(), ["model", "variant"]]
-        rates = curling.breakdown(results, "group").dropna(subset="rate").merge(unscored)
-        rates.attrs["points"] = ["rate", "low", "high"]
-        if len(rates):
-            print("\n" + to_text(rates[[*player, "group", "rate", "low", "high", "layouts"]]))
-    _print_confidence(results, player)
-
-
-def _print_confidence(results: pd.DataFrame, player: list[str]) -> None:
-    if len(table := curling.confidence(results)):
-        print("\n" + to_text(table[[*player, "stated", "true", "bias", "low", "high", "error", "unstated"]]))
+    partial, endless = board["score"].isna().any(), int((results["win"].isna() & results["vz"].notna()).sum())
+    # The columns to print, whether they apply, and what they mean.
+    parts = [
+        ("score low high", not partial, "low and high are a 95% interval over layouts."),
+        ("measure rate rate_low rate_high", partial, "Limits are a 95% interval over layouts."),
+        ("ceiling", (board["ceiling"] < 100 - 1e-9).any(), "ceiling is the score of the best known throws."),
+        ("T0 T1 T2 T3 layouts cases missing", True, ""),
+        ("if_lost if_won", board["missing"].any(), "if_lost and if_won allow for the missing cases."),
+        ("no_throw", board["no_throw"].any(), ""),
+        ("beat_best", board["beat_best"].any(), "beat_best counts throws better than the best known one."),
+        ("cost", (board["cost"] > 0).any(), ""),
+        ("", board["baseline"].any(), "baseline/ rows are scripts, not language models."),
+        ("", results["win"].isna().sum() > endless, "A rerun asks for the replies that are missing."),
+        ("", endless, f"{endless:,} throws never stop, so they have no result. A rerun cannot mend that."),
+    ]
+    print(to_text(board[player + [name for names, shown, _ in parts if shown for name in names.split()]]))
+    print("", *(note for _, shown, note in parts if shown and note), sep="\n")
+    if partial and len(rates := curling.breakdown(results, "group").dropna(subset="rate")):
+        print("\n" + to_text(rates[[*player, "group", "rate", "low", "high", "layouts"]]))
+    if len(stated):
+        print("\n" + to_text(stated[[*player, "stated", "true", "bias", "low", "high", "error", "unstated"]]))
         print("\nbias is the stated chance minus the true one, and error its mean size per throw, in points.")
-        if table["unstated"].any():
-            print(
-                "unstated counts the throws whose p_win was missing or not a probability. They were played."
-            )
+        print("unstated counts the throws whose p_win was missing or not a probability. They were played.")

@@ -11,7 +11,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
@@ -113,6 +113,12 @@ class Model:
         except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{self.name}: settings must be plain data ({error})") from None
         object.__setattr__(self, "settings", MappingProxyType(copy.deepcopy(dict(self.settings))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = {one.name: getattr(self, one.name) for one in fields(self)} | {
+            "settings": dict(self.settings)
+        }
+        return functools.partial(Model, **given), ()  # A read-only mapping cannot be pickled or copied.
 
     def _check_settings(self) -> None:
         for name, value in self.settings.items():

@@ -8,7 +8,6 @@ import functools
 import json
 import os
 import re
-import secrets
 import threading
 import warnings
 from collections import Counter, defaultdict
@@ -18,17 +17,17 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
+from secrets import randbelow
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from labkit import migration
 from labkit.console import say
 from labkit.errors import InputError
 from labkit.files import StrPath, write_atomic
+from labkit.migration import Format1, request_of
 from labkit.models import Model, Request, canonical, digest
 from labkit.replies import Json, Reply
-from labkit.secrets import public_url
 
 FORMAT = 2
 _TORN = b" <torn>"
@@ -87,7 +86,7 @@ def _planned(model: Json, case: Json, repeat: int, notes: Json) -> PlannedJob:
 @dataclass(frozen=True, slots=True)
 class _Line:
     job: str
-    part: str
+    step: str
     model: str
     asked: str | None  # None for the answer of code that every run calls again.
     after: str | None
@@ -117,21 +116,9 @@ class RunLog:
         self._path = self.folder / "replies.jsonl"
         self._folder_lock = FileLock(self.folder / ".lock", thread_local=False)
         self._append_lock = threading.Lock()
-        self._endpoints: dict[str, str] = {}
-        self._start()
-
-    def _start(self) -> None:
-        self.paid, self.presumed, self.unpriced, self._longest_line = 0.0, 0.0, 0, 8192
-        self._plans: dict[Path, list[tuple[list[PlannedJob], Json]]] = {}
-        self._jobs: dict[str, PlannedJob] = {}  # By the id that the folder has for each.
-        self._forebears: dict[str, dict[str, PlannedJob]] = defaultdict(dict)
-        self._lines: dict[str, dict[str, _Line]] = {}  # By job and part.
-        self._bought: dict[str, list[_Line]] = defaultdict(list)  # By key.
         self._pictures: dict[str, str] = {}
-        self._unplaced: set[tuple[str, str]] = set()
-        self._answered_twice: set[str] = set()
-        self._read_up_to: dict[Path, tuple[int, int]] = {}
-        self._read()
+        self.old = Format1(self.is_answered)
+        self.read()
 
     # What a job has been answered.
 
@@ -149,15 +136,17 @@ class RunLog:
 
     def find(self, job: PlannedJob, request: Request) -> Reply | None:
         """A job's own answer to a request, or else another job's to the same one, which costs it nothing."""
-        reply = (forebear := self.forebear(job)) and self.own(forebear, request)
-        if not reply and (own := self.own(job, request)):
+        forebear = self.old.forebear(job.id)
+        inherited = self.own(self._jobs[forebear], request) if forebear else None
+        if not inherited and (own := self.own(job, request)):
             return own
-        for line in [] if reply else self._bought.get(request.key(job.model, job.repeat), []):
-            # A job that asks the same at two steps wants two replies.
-            again = line.job == job.id and line.part.partition("/")[0] != request.step
-            if not again and self.shown(self._jobs[line.job], request) == self.shown(job, request):
-                reply = line.reply
-                break
+        others = (
+            line.reply
+            for line in self._bought.get(request.key(job.model, job.repeat), [])
+            if line.job != job.id or line.step == request.step  # Asking twice calls for two replies.
+            if self.shown(self._jobs[line.job], request) == self.shown(job, request)
+        )
+        reply = inherited or next(others, None)
         return dataclasses.replace(reply, cost=0.0, presumed=None, reused=True) if reply else None
 
     def shown(self, job: PlannedJob, request: Request) -> str | None:
@@ -168,40 +157,14 @@ class RunLog:
 
     def answers_like(self, model: Model, request: Request) -> list[Reply]:
         """A model's answers, in any run, to a study's requests with the same fields as this one."""
-        ids = {job.id for job in self._jobs.values() if job.model == model.identity}
-        lines = (line for id in ids for line in self._lines.get(id, {}).values() if "/" not in line.part)
+        parts = (self._lines.get(job.id, {}) for job in self.jobs() if job.model == model.identity)
+        lines = (line for each in parts for part, line in each.items() if part == line.step)
         return [x.reply for x in lines if x.fields == ",".join(request.content) and not x.reply.error]
 
     def is_answered(self, job_id: str, part: str | None = None) -> bool:
-        """Whether a job has an answer to this part, or to any of its study's."""
-        replies = self.replies(job_id).items()
-        return any(not r.error for name, r in replies if name == part or (part is None and "/" not in name))
-
-    # What is owed to an older format.
-
-    def forebear(self, job: PlannedJob) -> PlannedJob | None:
-        """The same agent's job under a digest of its code: the latest that has finished, or else begun."""
-        jobs = reversed(self._forebears.get(job.id, {}).values())
-        return max(jobs, key=lambda old: (self.is_answered(old.id), old.id in self._lines), default=None)
-
-    def disown(self, job: PlannedJob) -> bool:
-        """Pass over a job's forebear if it has another that has finished, and say whether it has."""
-        finished = [id for id in self._forebears.get(job.id, {}) if self.is_answered(id)]
-        return len(finished) > 1 and bool(self._forebears[job.id].pop(finished[-1]))
-
-    def check_unpaid(self, job: PlannedJob, request: Request) -> None:
-        """Refuse to buy what an older format may already hold."""
-        if (old := self.forebear(job)) and self.is_answered(old.id, request.step):
-            raise InputError(f"{self.folder}: {migration.other_messages(old.model)}")
-        if (job.model["name"], request.asked) in self._unplaced:
-            raise InputError(f"{self.folder}: {migration.lost_plan(job.model)}")
-
-    def recognise(self, model: Model) -> None:
-        """Learn that a part of a stored endpoint was this model's key."""
-        stored, known = public_url(model.endpoint), model.identity["endpoint"]
-        if stored and stored != known and any(job.model["endpoint"] == stored for job in self._jobs.values()):
-            self._endpoints[stored] = known
-            self._start()
+        """Whether a job has an answer to this part, or to any that its study asks."""
+        lines = self._lines.get(job_id, {}).copy().items()
+        return any(not line.reply.error for name, line in lines if name == (part or line.step))
 
     # The plans.
 
@@ -209,10 +172,9 @@ class RunLog:
         """Every run's jobs, oldest first. Warns of paid replies that are left out."""
         lines = (line for id, parts in self._lines.items() if id not in self._jobs for line in parts.values())
         unowned = Counter(line.model for line in lines if not line.reply.error)
-        unreadable = "".join(f" {path.name} is empty or damaged." for path, p in self._plans.items() if not p)
         lost = (
             f"{unowned.total()} replies of {', '.join(map(repr, unowned))} belong to no plan, and are left "
-            f"out.{unreadable} Repeat the run that made them to get them back at no cost."
+            f"out.{self._unreadable} Repeat the run that made them to get them back at no cost."
         )
         if required and not self._jobs:
             raise InputError(f"{self.folder}: {lost if unowned else 'not a run folder (it has no plan)'}")
@@ -224,7 +186,7 @@ class RunLog:
                 "merged, and only one answer counts. To use both, load the runs as separate folders.",
                 stacklevel=2,
             )
-        return [jobs for jobs, _ in self._in_order()]
+        return list(self._plans)
 
     def jobs(self) -> list[PlannedJob]:
         """Each job of any plan, once."""
@@ -232,73 +194,43 @@ class RunLog:
 
     def versions(self) -> list[Json]:
         """The distinct sets of package versions that the runs were made with."""
-        return list({digest(versions): versions for _, versions in self._in_order()}.values())
+        return list(self._versions.values())
 
     def add_plan(self, jobs: Sequence[Job]) -> None:
         """Record what is about to be asked, so that a case with no reply shows as missing."""
         planned, shared = [job.planned for job in jobs], {}
-        if [planned] == [last for last, _ in self._in_order()[-1:]]:
-            return
 
         def share(value: Json) -> str:
             shared[name := digest(value)] = value
             return name
 
         rows = [[job.id, share(job.model), share(job.case), job.repeat, share(job.notes)] for job in planned]
-        head = {"format": FORMAT, "study": self.study, "versions": package_versions()}
-        text = json.dumps(head | {"endpoints": self._endpoints, "jobs": rows, "shared": shared})
-        # The time and then random digits, so that folders can be merged and still keep their order.
-        latest = max((_number(path) // 10**10 for path in self._plans), default=0)
-        stamp = max(int(f"{datetime.now(UTC):%Y%m%d%H%M%S}"), latest + 1)
-        write_atomic(path := self.folder / f"plans/{stamp}{secrets.randbelow(10**10):010}.json", text)
-        self._plans[path] = [(planned, package_versions())]
-        self._jobs |= {job.id: job for job in planned}
+        if rows != self._last_rows:
+            plan = {"format": FORMAT, "study": self.study, "versions": package_versions()}
+            plan |= {"endpoints": self.old.endpoints, "jobs": rows, "shared": shared}
+            # The time and then random digits, so that folders can be merged and still keep their order.
+            latest = max((_number(path) // 10**10 for path in self._files()[0]), default=0)
+            stamp = max(int(f"{datetime.now(UTC):%Y%m%d%H%M%S}"), latest + 1)
+            write_atomic(self.folder / f"plans/{stamp}{randbelow(10**10):010}.json", json.dumps(plan))
+            self._take_plan(plan, shared)
 
-    def _in_order(self) -> list[tuple[list[PlannedJob], Json]]:
-        paths = sorted(self._plans, key=lambda path: (_number(path), path.name))
-        return [plan for path in paths for plan in self._plans[path]]
-
-    def _read_plans(self) -> None:
-        new = set(self.folder.glob("plans/[0-9]*.json*")) - set(self._plans)
-        stored = {path: list(_objects(path)) for path in sorted(new, key=lambda path: (_number(path), path))}
-        for plan in (plan for plans in stored.values() for plan in plans):
-            self._endpoints |= plan.get("endpoints", {})
-        for path, plans in stored.items():
-            found = []
-            for plan in plans:
-                _check_format(plan["format"], path)
-                if plan["study"] != self.study:
-                    raise InputError(f"{self.folder}: holds a {plan['study']} run, not a {self.study} run")
-                try:
-                    found.append((self._jobs_of(plan), plan.get("versions", {})))
-                except _DAMAGED:
-                    continue
-            self._plans[path] = found
-
-    def _jobs_of(self, plan: Json) -> list[PlannedJob]:
-        shared, rows, old = plan["shared"], plan["jobs"], plan["format"] == 1
-        models = {m: shared[m] for _, m, *_ in rows}
-        cases = {c: shared[c] for _, _, c, *_ in rows}
-        if old:
-            models = {name: migration.identity(model, self._endpoints) for name, model in models.items()}
-        cases = {name: self._tidy(migration.case(case) if old else case) for name, case in cases.items()}
-        heirs = migration.heirs(models) if old else {}
-        jobs = [_planned(models[m], cases[c], repeat, shared[n]) for _, m, c, repeat, n in rows]
-        for (stored_id, m, *_), job in zip(rows, jobs, strict=True):
+    def _take_plan(self, plan: Json, shared: Json) -> None:
+        jobs = [_planned(shared[m], shared[c], repeat, shared[n]) for _, m, c, repeat, n in plan["jobs"]]
+        for (stored_id, *_), job in zip(plan["jobs"], jobs, strict=True):
             self._jobs[stored_id] = self._jobs[job.id] = job
-            if m in heirs:
-                self._forebears[_planned(heirs[m], job.case, job.repeat, {}).id][job.id] = job
-        return jobs
+        self._plans.append(jobs)
+        self._versions[digest(plan.get("versions"))] = plan.get("versions", {})
+        self._last_rows = plan["jobs"]
 
-    # The replies.
+    # Writing.
 
     @contextmanager
     def writing(self) -> Iterator["RunLog"]:
         """Hold the folder, after any other run on it has ended. May be nested."""
         try:
             with self._acquire():
-                with self._append_lock:
-                    self._read()
+                if self._folder_lock.lock_counter == 1 and self._sizes != _sizes(*self._files()):
+                    self.read()
                 yield self
         except KeyboardInterrupt as interrupt:
             raise Interrupted(*interrupt.args) from None
@@ -315,14 +247,15 @@ class RunLog:
 
     def check_room(self) -> None:
         """Raise OSError unless the log can take one more line as long as its longest."""
-        with self._append_lock, open(self._path, "ab") as file:
-            size = file.tell()
-            try:
-                with open(self._path, "ab") as trial:
-                    trial.write(b" " * self._longest_line)
+        self._path.touch()
+        size = self._path.stat().st_size
+        try:
+            with open(self._path, "ab") as file:
+                file.write(b" " * self._longest_line)
+                file.flush()
                 os.fsync(file.fileno())
-            finally:
-                file.truncate(size)
+        finally:
+            os.truncate(self._path, size)
 
     def append(self, job: PlannedJob, request: Request, reply: Reply, *, stands: bool = True) -> None:
         """Put a reply on the disk itself, unless it is free and the job's last line says the same."""
@@ -343,26 +276,25 @@ class RunLog:
             file.write(line)
             file.flush()
             os.fsync(file.fileno())
-            number = self._read_up_to.get(self._path, (0, 0))[1] + line.count(b"\n")
-            self._read_up_to[self._path] = file.tell(), number
             self._remember(record, reply)
 
     def _remember(self, record: Json, reply: Reply) -> None:
         job = self._jobs[record["job"]].id if record["job"] in self._jobs else record["job"]
-        said = (record[name] for name in ("part", "model", "asked", "after"))
-        line = _Line(job, *said, ",".join(record["request"]), reply)  # type: ignore[call-arg]
+        part, asked, fields = record["part"], record["asked"], ",".join(record["request"])
+        line = _Line(job, part.partition("/")[0], record["model"], asked, record.get("after"), fields, reply)
         parts = self._lines.setdefault(job, {})
-        last = parts.get(line.part)
-        if last and line.asked and line.asked == last.asked and not last.reply.error:
-            if reply.error or reply.body == last.reply.body:
-                return  # A copy, as when folders are merged.
+        last = parts.get(part)
+        repeated = bool(last and asked and asked == last.asked and not last.reply.error)
+        if last and repeated and (reply.error or reply.body == last.reply.body):
+            return  # A copy, as when folders are merged.
+        if repeated and "value" not in (reply.body or {}):
             self._answered_twice.add(job)
         else:
-            stale = [] if last and last.reply.body == reply.body else [line.part]
-            for part in stale:  # What followed an earlier reply does not follow this one.
-                stale += [name for name, later in parts.items() if later.after == part]
-                parts.pop(part, None)
-            parts[line.part] = line
+            stale = [] if last and last.reply.body == reply.body else [part]
+            for name in stale:  # What followed an earlier reply does not follow this one.
+                stale += [other for other, later in parts.items() if later.after == name]
+                parts.pop(name, None)
+            parts[part] = line
         if _is_bought(reply):
             self.paid += reply.cost or 0.0
             self.presumed += reply.presumed or 0.0
@@ -370,27 +302,56 @@ class RunLog:
             if not reply.error and job in self._jobs:
                 self._bought[record["key"]].append(line)
 
-    def _read(self) -> None:
-        self._read_plans()
+    # Reading.
+
+    def read(self) -> None:
+        """Read the whole folder afresh."""
+        self.paid, self.presumed, self.unpriced = 0.0, 0.0, 0  # Dollars, dollars at most, and requests.
+        self._plans: list[list[PlannedJob]] = []
+        self._versions: dict[str, Json] = {}
+        self._jobs: dict[str, PlannedJob] = {}  # By their ids, both as stored and as they are today.
+        self._lines: dict[str, dict[str, _Line]] = {}  # By job and part.
+        self._bought: dict[str, list[_Line]] = defaultdict(list)  # By key.
+        self._answered_twice: set[str] = set()
+        self._last_rows, self._unreadable, self._longest_line = None, "", 8192
+        plans, logs = self._files()
+        self._sizes = _sizes(plans, logs)
+        self._read_plans(plans)
         damaged: dict[str, bytes] = {}
-        # A file manager keeps the second of two folders' logs under a name such as "replies (2).jsonl".
-        copies = set(self.folder.glob("replies*.jsonl")) - {self._path}
-        for path in filter(Path.is_file, [*sorted(copies), self._path]):
-            offset, number = self._read_up_to.get(path, (0, 0))
+        for path in logs:
             with open(path, "rb") as file:
-                file.seek(offset)
-                for line in file:
-                    where = f"{path}, line {number + 1}"
-                    sound = self._read_line(line, where) or line.rstrip().endswith(_TORN)
+                for number, line in enumerate(file, 1):
                     self._longest_line = max(self._longest_line, len(line))
-                    if line.endswith(b"\n"):
-                        offset, number = offset + len(line), number + 1
-                        if not sound and path == self._path:
-                            damaged[where] = line
-            self._read_up_to[path] = offset, number
-        for where, line in damaged.items():
-            if self._may_be_missed(line):
-                warnings.warn(f"{where} is damaged and was skipped; a rerun asks again.", stacklevel=2)
+                    sound = self._read_line(line, where := f"{path}, line {number}")
+                    if not sound and line.endswith(b"\n") and _TORN not in line[-10:] and path == self._path:
+                        damaged[where] = line
+        for where in (where for where, line in damaged.items() if self._may_be_missed(line)):
+            warnings.warn(f"{where} is damaged and was skipped; a rerun asks again.", stacklevel=2)
+
+    def _files(self) -> tuple[list[Path], list[Path]]:
+        """The plans and the logs in order, with copies under names such as "replies (2).jsonl"."""
+        plans = sorted(self.folder.glob("plans/[0-9]*.json*"), key=lambda path: (_number(path), path.name))
+        logs = sorted(self.folder.glob("replies*.jsonl"), key=lambda path: (path != self._path, path))
+        return list(filter(Path.is_file, plans)), list(filter(Path.is_file, logs))
+
+    def _read_plans(self, paths: list[Path]) -> None:
+        stored = {path: list(_plans_in(path)) for path in paths}
+        for path, plans in stored.items():
+            self._unreadable += "" if plans else f" {path.name} is empty or damaged."
+            for plan in plans:
+                _check_format(plan["format"], path)
+                self.old.endpoints |= plan.get("endpoints", {})
+                if plan["study"] != self.study:
+                    raise InputError(f"{self.folder}: holds a {plan['study']} run, not a {self.study} run")
+        for plan in (plan for plans in stored.values() for plan in plans):
+            with suppress(*_DAMAGED):
+                if plan["format"] == FORMAT:
+                    cases = {
+                        name: self._tidy(plan["shared"][name]) for name in {row[2] for row in plan["jobs"]}
+                    }
+                    self._take_plan(plan, plan["shared"] | cases)
+                else:
+                    self._take_plan(plan, self.old.plan(plan, self._tidy))
 
     def _read_line(self, line: bytes, where: str) -> bool:
         """Remember a line's reply, and say whether the line was sound."""
@@ -400,13 +361,11 @@ class RunLog:
             record = json.loads(line.rstrip().removesuffix(_TORN))
             _check_format(record["format"], where)
             reply = Reply(**record["reply"])
-            if record["format"] == 1:
-                request = migration.request(record)
-                if job := self._jobs.get(record["job"]):
-                    record = _record(job, request, True)
-                elif not reply.error:
-                    self._unplaced.add((record["model"], request.asked))
-            self._remember({"after": None} | record, reply)
+            if record["format"] != FORMAT and record["job"] in self._jobs:
+                record = _record(self._jobs[record["job"]], request_of(record), stands=True)
+            elif record["format"] != FORMAT and not reply.error:
+                self.old.unplanned.add((record["model"], request_of(record).asked))
+            self._remember(record, reply)
         except InputError:
             raise
         except _DAMAGED:
@@ -446,13 +405,17 @@ def _check_format(version: Any, where: object) -> None:
         raise InputError(f"{where}: format {version!r} is later than this release reads; upgrade it")
 
 
-def _objects(path: Path) -> Iterator[Json]:
+def _plans_in(path: Path) -> Iterator[Json]:
     """The plans in a file: one, or none if it is empty or damaged, or several if git merged it."""
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     for start in re.finditer(r"^\{", text, re.MULTILINE):
         with suppress(*_DAMAGED):
             if {"format", "study"} <= (plan := json.JSONDecoder().raw_decode(text, start.start())[0]).keys():
                 yield plan
+
+
+def _sizes(plans: list[Path], logs: list[Path]) -> dict[Path, int]:
+    return {path: path.stat().st_size for path in plans + logs}
 
 
 def _number(path: Path) -> int:

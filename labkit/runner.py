@@ -15,8 +15,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -110,83 +111,75 @@ class _Remainder:
 
     model: Model
     log: RunLog
+    replay: bool  # Whether to call an agent, to count what it would ask beyond its logged replies.
+    counted: set[object]  # The requests that this or another model's share has counted already.
     jobs: set[str] = field(default_factory=set)
-    missing: list[tuple[int, int]] = field(default_factory=list)  # Tokens in and out, by the rule of thumb.
-    unplayed: list[tuple[int, int]] = field(default_factory=list)  # The same for whole turns of an agent.
+    # Requests, and their tokens in and out by the rule of thumb. An agent's turn may take several.
+    missing: Any = field(default_factory=lambda: np.zeros(3))
+    turns: Any = field(default_factory=lambda: np.zeros(3))
     answered: list[tuple[Reply, int]] = field(default_factory=list)  # Each with its input by that rule.
     example: tuple[Job, Request] | None = None
 
-    def ask(
-        self, job: Job, numbered: _Numbering, counted: set[object], replay: bool, request: Request
-    ) -> Reply:
+    def ask(self, job: Job, numbered: _Numbering, request: Request) -> Reply:
         """The logged reply, or else a blank one, so that a job that may stop early counts at its longest."""
         model, log, tokens = self.model, self.log, prices.expected_tokens(self.model, request)
         request = request if model.player else numbered(request)
-        if not model.plays_again and (reply := log.own(job.planned, request)):
-            self.answered.append((reply, tokens[0]))
-            return reply
+        last = log.replies(job.id)[request.part] if log.is_answered(job.id, request.part) else None
+        self.answered += [(last, tokens[0])] if last else []
+        if last and not model.plays_again and log.own(job.planned, request):
+            return last
         self.jobs.add(job.id)
         self.example = self.example or (job, request)
         if model.function:
-            self.missing.append(tokens)
+            self.missing += (1, *tokens)
         elif not model.player:
-            return self.look_up(job, request, counted) or Reply({})
-        else:
-            last = log.replies(job.id).get(request.part)
-            if last and not last.error:
-                self.answered.append((last, tokens[0]))
-            if log.forebear(job.planned) or (replay and log.replies(job.id)):
-                return self.try_agent(job, request, numbered, counted)
-            if last and not last.error:
-                return last
-            self.unplayed.append(tokens)
-        return Reply({})
+            return self.look_up(job, request) or Reply({})
+        elif log.old.forebear(job.id) or (self.replay and log.replies(job.id)):
+            return self.try_agent(job, request, numbered)
+        elif not last:
+            self.turns += (1, *tokens)
+        return last or Reply({})
 
-    def look_up(self, job: Job, request: Request, counted: set[object]) -> Reply | None:
-        if not (reply := self.log.find(job.planned, request)):
-            self.log.check_unpaid(job.planned, request)
-            if (name := _name(job, request, self.log)) not in counted:
-                counted.add(name)
-                self.missing.append(prices.expected_tokens(self.model, request))
+    def look_up(self, job: Job, request: Request) -> Reply | None:
+        if not (reply := _find(job, request, self.log)) and _name(job, request, self.log) not in self.counted:
+            self.counted.add(_name(job, request, self.log))
+            self.missing += (1, *prices.expected_tokens(self.model, request))
         return reply
 
-    def try_agent(self, job: Job, request: Request, numbered: _Numbering, counted: set[object]) -> Reply:
-        blanks = iter(range(_MOST_TRIAL_ASKS - 1))
+    def try_agent(self, job: Job, request: Request, numbered: _Numbering) -> Reply:
+        most = self.missing[0] + _MOST_TRIAL_ASKS
 
         def send(own: Request) -> Reply:
-            if not (reply := self.look_up(job, numbered(own), counted)) and next(blanks, None) is None:
+            if self.missing[0] == most:
                 raise CallError("the agent may be waiting for a reply that it can read")
-            return reply or Reply({})
+            return self.look_up(job, numbered(own)) or Reply({})
 
         try:
             return play_agent(self.model, request, send)
         except CallError:
             return Reply({})
         except InputError:
-            if self.log.disown(job.planned):
-                return self.try_agent(job, request, numbered, counted)
+            if self.log.old.pass_over(job.id):
+                return self.try_agent(job, request, numbered)
             raise
 
     def estimate(self) -> tuple[int, int, int, float]:
         """The requests, input tokens, output tokens and dollars (NaN if unknown) that remain."""
         guides = [(reply, guess) for reply, guess in self.answered if reply.asks and not reply.reused]
-        asks = fmean(reply.asks for reply, _ in guides) if guides else 1
-        count = len(self.missing) + asks * len(self.unplayed)
-        tokens_in, tokens_out = (
-            sum(pair[side] for pair in self.missing) + asks * sum(pair[side] for pair in self.unplayed)
-            for side in (0, 1)
-        )
-        if counted := [(reply, guess) for reply, guess in guides if reply.input_tokens]:
-            mean_in = fmean(reply.input_tokens or 0 for reply, _ in counted) / asks
-            mean_out = fmean(reply.output_tokens or 0 for reply, _ in counted) / asks
-            guessed = fmean(guess for _, guess in counted)
-            tokens_in = tokens_in * mean_in / guessed if guessed else count * mean_in
-            tokens_out = count * mean_out
+        replies = [reply for reply, _ in guides]
+        asks = fmean([reply.asks for reply in replies] or [1])
+        count, tokens_in, tokens_out = self.missing + asks * self.turns
+        at_price = None
+        if counted := [reply for reply in replies if reply.input_tokens]:
+            mean_in = fmean(reply.input_tokens or 0 for reply in counted) / asks
+            mean_out = fmean(reply.output_tokens or 0 for reply in counted) / asks
+            guessed = fmean(guess for _, guess in guides)
+            tokens_in, tokens_out = (tokens_in / guessed if guessed else count) * mean_in, count * mean_out
+            at_price = prices.cost_of(self.model, mean_in, mean_out)
         cost = prices.cost_of(self.model, tokens_in, tokens_out)
-        bills = [reply.cost / asks for reply, _ in guides if reply.cost is not None]
+        bills = [reply.cost / asks for reply in replies if reply.cost is not None]
         # The bills show what the price leaves out, such as a discount or a provider's own figure.
-        if bills and (self.model.price is None or any(r.reported_cost is not None for r, _ in guides)):
-            at_price = prices.cost_of(self.model, mean_in, mean_out) if counted else None
+        if bills and (self.model.price is None or any(reply.reported_cost is not None for reply in replies)):
             cost = fmean(bills) * (cost / at_price if cost and at_price else count)
         return round(count), round(tokens_in), round(tokens_out), math.nan if cost is None else cost
 
@@ -196,7 +189,7 @@ class _Remainder:
         count = f"{requests} requests to make"
         if self.answered and cost > 0:
             price += f", going by {len(self.answered)} logged replies"
-        elif self.unplayed and not self.answered:
+        elif self.turns[0] and not self.answered:
             count += " if the agent asks once per case"
         elif cost > 0 and prices.listing(self.model).get("supports_reasoning"):
             price += " (reasoning can cost many times more)"
@@ -221,25 +214,30 @@ class _Remainder:
 
 
 def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, replay: bool) -> list[_Remainder]:
-    """Play the jobs against the log alone. With `replay`, agents are called to count what they would ask."""
-    lefts = {digest(job.model.identity): _Remainder(job.model, log) for job in jobs}
-    for left in lefts.values():
-        log.recognise(left.model)
+    """Play the jobs against the log alone."""
     counted: set[object] = set()
+    models = {digest(job.model.identity): job.model for job in jobs}
+    if sum(map(log.old.recognise, models.values())):
+        log.read()
+    lefts = {key: _Remainder(model, log, replay, counted) for key, model in models.items()}
     for job in {job.id: job for job in jobs}.values():
-        left = lefts[digest(job.model.identity)]
-        play(job, functools.partial(left.ask, job, _Numbering(), counted, replay))
-    for left in (left for left in lefts.values() if left.jobs):
-        assert left.example
-        left.warn_if_moved()
-        # A pilot on other cases is the next best guide, and after that a trial of the agent on one case.
-        left.answered = left.answered or [(r, 0) for r in log.answers_like(left.model, left.example[1])]
-        if replay and left.unplayed and not left.answered:
-            trial = _Remainder(left.model, RunLog(None, ""))
-            trial.try_agent(*left.example, _Numbering(), set())
-            if trial.missing:
-                left.missing, left.unplayed = left.missing + trial.missing * len(left.unplayed), []
+        play(job, functools.partial(lefts[digest(job.model.identity)].ask, job, _Numbering()))
+    for left in lefts.values():
+        if left.example:
+            left.warn_if_moved()
+            # A pilot on other cases is the next best guide, and after that a trial of the agent on one case.
+            left.answered = left.answered or [(r, 0) for r in log.answers_like(left.model, left.example[1])]
+        if left.example and replay and left.turns[0] and not left.answered:
+            trial = _Remainder(left.model, log, replay, set())
+            trial.try_agent(*left.example, _Numbering())
+            left.turns = trial.missing * left.turns[0] if trial.missing[0] else left.turns
     return list(lefts.values())
+
+
+def _find(job: Job, request: Request, log: RunLog) -> Reply | None:
+    if not (reply := log.find(job.planned, request)):
+        log.old.check_unpaid(job.id, job.model.identity, request)
+    return reply
 
 
 def _name(job: Job, request: Request, log: RunLog) -> tuple[str, str | None]:
@@ -318,8 +316,7 @@ class _Run:
         """The logged reply, or else a new one. Of identical requests, one is sent and the others wait."""
         record = functools.partial(self.log.append, job.planned, request)
         with self.asking[_name(job, request, self.log)]:
-            if not (reply := self.log.find(job.planned, request)):
-                self.log.check_unpaid(job.planned, request)
+            if not (reply := _find(job, request, self.log)):
                 return send(request, record)
         if request.step == request.part and not self.log.own(job.planned, request):
             record(reply)

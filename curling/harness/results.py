@@ -212,25 +212,37 @@ def part_name(arm: str, attempt: int) -> str:
 
 
 def folder_batches(log: RunLog, *, last_only: bool = False) -> list[Batch]:
-    """Score a folder, with a batch for each run. With `last_only` the others only help to name layouts."""
+    """Score a folder, with a batch for each run. With `last_only` the others only take part in the labels."""
     plans = [plan for plan in log.plans() if plan]
-    scored = plans[-1:] if last_only else plans
     planned: dict[str, list[PlannedJob]] = defaultdict(list)
-    for job in (job for plan in scored for job in plan):
+    for job in (job for plan in (plans[-1:] if last_only else plans) for job in plan):
         planned[job.id].append(job)
     # A chance takes thousands of throws, during which other threads can run. Exact cases gain nothing.
     slow = any("release_error" in jobs[0].case["layout"] for jobs in planned.values())
     with ThreadPoolExecutor() as pool:
         found = (pool.map if slow else map)(lambda jobs: _rows(jobs, log), planned.values())
         rows = dict(zip(planned, found, strict=True))
-    return [
-        Batch(
-            {json.dumps(job.case["layout"]) for job in {id(job.case): job for job in plan}.values()},
-            [row for job in plan for row in rows[job.id]] if not last_only or plan is plans[-1] else [],
-            plan[0].notes.get("source"),
-        )
-        for plan in plans
-    ]
+    batches = []
+    for plan in plans:
+        if last_only and plan is not plans[-1]:  # A run has one prompt and one set of rules.
+            own = [_head(job) for job in {id(job.model): job for job in plan}.values()]
+        else:
+            own = [row for job in plan for row in rows[job.id]]
+        positions = {json.dumps(job.case["layout"]) for job in {id(job.case): job for job in plan}.values()}
+        batches.append(Batch(positions, own, plan[0].notes.get("source")))
+    return batches
+
+
+def _head(job: PlannedJob) -> Json:
+    """Who played and how the case was put."""
+    return {
+        "model": storable(job.model["name"]),
+        "differences": differences(job.model, reserved=_TASK) | {"template": job.notes.get("template")},
+        "prompt_spec": sys.intern(json.dumps(job.case["prompt"])),
+        "rules": json.dumps(job.case["rules"]),
+        "repeat": job.repeat,
+        "family": job.notes["family"],
+    }
 
 
 def _rows(jobs: list[PlannedJob], log: RunLog) -> list[Json]:
@@ -240,21 +252,13 @@ def _rows(jobs: list[PlannedJob], log: RunLog) -> list[Json]:
     for notes in (each.notes for each in jobs):
         depths |= {arm: max(depths.get(arm, 1), notes["attempts"]) for arm in notes["arms"]}
     best = next((each.notes["best_chance"] for each in jobs if "best_chance" in each.notes), None)
-    position, config, rules = (
-        json.dumps(job.case["layout"]),
-        Config(**job.case["config"]),
-        json.dumps(job.case["rules"]),
-    )
-    head = {"model": storable(job.model["name"]), "repeat": job.repeat, "family": job.notes["family"]}
-    head["differences"] = differences(job.model, reserved=_TASK) | {"template": jobs[0].notes.get("template")}
-    head["prompt_spec"] = sys.intern(json.dumps(job.case["prompt"]))
+    head = _head(job) | {"differences": _head(jobs[0])["differences"]}
+    case = json.dumps(job.case["layout"]), Config(**job.case["config"]), head["rules"]
 
     def row(arm: str, attempt: int) -> Json:
         reply = replies.get(part_name(arm, attempt), _NOT_ASKED)
         said = {"attempt": attempt, "arm": arm, "reply": written(reply), "thinking": reply.thinking or None}
-        scored = score_reading(
-            position, config, rules, read_reply(reply, rules_of(rules)), best, job.case["phase"]
-        )
+        scored = score_reading(*case, read_reply(reply, rules_of(head["rules"])), best, job.case["phase"])
         return head | said | {name: getattr(reply, name) for name in _FACTS} | scored
 
     rows = [row("first", 1)]
@@ -327,7 +331,9 @@ def _labelled(batches: Sequence[Batch]) -> list[Json]:
             ours.append(row)
     for row, label in zip(ours, variant_labels([(x["model"], x["differences"]) for x in ours]), strict=True):
         row["variant"] = label
-    return [row | {"differences": sys.intern(json.dumps(row["differences"]))} for row in rows]
+    return [
+        row | {"differences": sys.intern(json.dumps(row["differences"]))} for row in rows if "status" in row
+    ]
 
 
 def _factors(texts: pd.Series) -> pd.DataFrame:
