@@ -28,8 +28,10 @@ def saved_model(name: str) -> str:
 class Format1:
     """What one folder holds in format 1, and what a run must know so as not to buy any of it again."""
 
-    def __init__(self, is_answered: Callable[[str, str | None], bool]) -> None:
-        self._is_answered = is_answered
+    def __init__(
+        self, is_answered: Callable[[str, str | None], bool], replies: Callable[[str], Json]
+    ) -> None:
+        self._is_answered, self._replies = is_answered, replies
         self.endpoints: dict[str, str] = {}  # Stored endpoints in whose path a run has since found its key.
         self.unplanned: set[tuple[str, str]] = set()  # Each model and request whose reply has lost its plan.
         self._stored: set[str | None] = set()
@@ -64,9 +66,11 @@ class Format1:
         return news
 
     def forebear(self, job_id: str) -> str | None:
-        """The same agent's job under a digest of its code: the latest that has finished, or else any."""
+        """The same agent's job under a digest of its code: the latest that has finished, or else begun."""
         jobs = reversed(self._forebears.get(job_id, {}))
-        return max(jobs, key=lambda old: self._is_answered(old, None), default=None)
+        return max(
+            jobs, key=lambda old: (self._is_answered(old, None), bool(self._replies(old))), default=None
+        )
 
     def pass_over(self, job_id: str) -> bool:
         """Forget a job's forebear if it has another that has finished, and say whether it has."""

@@ -117,7 +117,7 @@ class RunLog:
         self._folder_lock = FileLock(self.folder / ".lock", thread_local=False)
         self._append_lock = threading.Lock()
         self._pictures: dict[str, str] = {}
-        self.old = Format1(self.is_answered)
+        self.old = Format1(self.is_answered, self.replies)
         self.read()
 
     # What a job has been answered.

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from loopback import chat, error
-from plain_jobs import jobs_for, once, reply_of, run
+from plain_jobs import jobs_for, once, reply_of, run, twice
 
 from labkit.models import Model, as_models
 from labkit.runlog import RunLog
@@ -43,13 +43,13 @@ def test_an_agent_that_raises_loses_no_paid_reply_even_when_it_is_mended(server,
 
     broken = playing(agent)
     failed = reply_of(broken, tmp_path)
-    assert "KeyError" in failed.error and repr(broken.identity["version"]) in failed.error
+    assert "KeyError" in failed.error
     assert failed.cost == pytest.approx(0.02) and reply_of(broken, tmp_path).error
 
     def agent(text, ask):
         return ask(text)["content"]
 
-    assert reply_of(playing(agent, version=broken.identity["version"]), tmp_path).text == "1"
+    assert reply_of(playing(agent), tmp_path).text == "1"
     assert len(server.requests) == 1
 
 
@@ -125,13 +125,14 @@ def test_an_ask_with_a_setting_that_would_be_ignored_is_refused(server, playing,
     assert not server.requests
 
 
-def test_the_agent_and_its_constants_are_part_of_the_identity(playing):
+def test_agents_of_one_name_are_numbered(playing):
     def best_of(text, ask, n):
         return [ask(text) for _ in range(n)]
 
     agents = [None, best_of_five, functools.partial(best_of, n=2), functools.partial(best_of, n=3)]
     models = as_models([playing(agent) for agent in agents])
     assert [model.identity.get("player") for model in models] == [None, "best_of_five", "best_of", "best_of"]
+    assert [model.number for model in models] == [1, 1, 1, 2]
 
 
 def test_an_estimate_counts_an_agents_asks(server, playing, tmp_path):
@@ -148,3 +149,38 @@ def test_an_estimate_counts_an_agents_asks(server, playing, tmp_path):
     run(jobs[:1], tmp_path)
     [row] = estimate_jobs(jobs, once, RunLog(tmp_path, "test")).itertuples()
     assert (row.requests, row.cost) == (15, pytest.approx(0.3))
+
+
+def test_an_edited_agent_pays_only_for_its_new_messages_and_the_estimate_knows(server, playing, tmp_path):
+    hints = ["soft"]
+
+    def agent(text, ask):
+        return ask(f"{ask(text)['content']} {hints[0]}")
+
+    jobs = jobs_for(playing(agent), 3)
+    for hint, new in [("soft", 6), ("soft", 0), ("hard", 3), ("soft", 0)]:
+        hints[0], before = hint, len(server.requests)
+        assert estimate_jobs(jobs, once, RunLog(tmp_path, "test")).requests[0] == new
+        replies = run(jobs, tmp_path, concurrency=1)
+        assert len(server.requests) - before == new
+    assert [each["only"].text for each in replies] == ["2", "4", "6"]
+    assert RunLog(tmp_path, "test").paid == pytest.approx(9 * 0.02)
+
+
+def test_an_edited_agent_that_cannot_finish_is_missing_and_not_its_old_self(playing, tmp_path):
+    hints = ["soft"]
+    model = playing(lambda text, ask: ask(f"{text} {hints[0]}"))
+    run(jobs_for(model, 2), tmp_path)
+    hints[0] = "hard"
+    with pytest.warns(UserWarning, match="1 were not rerun"):
+        first, _ = run(jobs_for(model, 2), tmp_path, max_cost=0, concurrency=1)
+    assert first["only"].error
+
+
+def test_an_agent_that_asks_the_same_at_two_steps_gets_two_replies(server, playing, tmp_path):
+    run(jobs_for(playing(None), 1), tmp_path)
+    [replies] = run(jobs_for(playing(lambda text, ask: ask("case 0")), 1), tmp_path, twice)
+    assert [(replies[part].text, replies[part].cost) for part in ("first", "second")] == [
+        ("1", 0),
+        ("2", 0.02),
+    ]

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 import warnings
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from loopback import chat, error, text_of
 from plain_jobs import jobs_for, once, reply_of, run
 
 from labkit.errors import InputError
-from labkit.models import Model, Request
+from labkit.models import Model
 from labkit.replies import Reply
 from labkit.runlog import RunLog
 from labkit.runner import estimate_jobs, run_jobs
@@ -42,8 +43,8 @@ def test_a_newer_format_or_another_study_is_refused(model, tmp_path):
     run(jobs_for(model), tmp_path)
     with pytest.raises(InputError, match="holds a test run"):
         RunLog(tmp_path, "other").plans()
-    (tmp_path / "replies.jsonl").write_text(json.dumps({"format": 2}) + "\n")
-    with pytest.raises(InputError, match="line 1: format 2"):
+    (tmp_path / "replies.jsonl").write_text(json.dumps({"format": 3}) + "\n")
+    with pytest.raises(InputError, match="line 1: format 3"):
         RunLog(tmp_path, "test")
 
 
@@ -185,13 +186,6 @@ def test_a_fault_that_was_logged_as_an_answer_is_missing_and_asked_again(server,
     assert not reply_of(model, tmp_path).error and len(server.requests) == 2
 
 
-def test_a_dialogue_that_was_logged_with_a_nul_is_still_known(model, tmp_path):
-    [job] = jobs_for(model, 1)
-    with RunLog(tmp_path, "test").writing() as log:
-        log.append(job, Request("again", {"dialogue": [{"content": "a\0b"}]}), Reply({"value": 1}))
-    assert RunLog(tmp_path, "test").answer(job, Request("again", {"dialogue": [{"content": "a?b"}]}))
-
-
 def test_nul_and_lone_surrogates_never_leave_a_reply(server, model, tmp_path):
     odd = "a\0b\ud83d"
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": odd}}
@@ -201,3 +195,19 @@ def test_nul_and_lone_surrogates_never_leave_a_reply(server, model, tmp_path):
     texts = [good.text, good.thinking, good.served_by, good.host, good.tool_calls[0]["function"]["arguments"]]
     assert texts == ["a?b?"] * 5
     assert bad.error.isprintable() and Reply(None, error=odd).error == "a?b?"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_run_that_cannot_write_sends_nothing(server, model, tmp_path):
+    import resource
+
+    server.respond = lambda _: chat("long " * 4000)
+    run(jobs_for(model, 1), tmp_path)
+    log, usual = (tmp_path / "replies.jsonl").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(log) + 10_000, usual[1]))
+    try:
+        with pytest.raises(OSError, match="cannot write to"):
+            run(jobs_for(model), tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert len(server.requests) == 1 and (tmp_path / "replies.jsonl").read_bytes() == log

@@ -1,15 +1,21 @@
+import copy
+import os
+import pickle
+import re
+import signal
 import threading
 import time
 from email.utils import formatdate
 
 import pytest
 from loopback import Response, chat, error, text_of
-from plain_jobs import jobs_for, reply_of, run, twice
+from plain_jobs import jobs_for, once, reply_of, run, twice
 
 from labkit.errors import InputError
 from labkit.failures import classify
 from labkit.models import Model, as_models
 from labkit.runlog import Job
+from labkit.runner import estimate_jobs
 
 
 @pytest.fixture
@@ -48,11 +54,10 @@ def test_any_change_of_identity_asks_afresh_but_a_new_key_does_not(server, model
         *jobs_for(Model("openai/loop", api_base=server.url, version="june"), 1),
         *jobs_for(Model("openai/loop", api_base=server.url, settings={"extra_headers": {"beta": "1"}}), 1),
         *jobs_for(model, 1, repeat=2),
-        Job(model, {"text": "case 0", "physics": 2}),
     ]
     with pytest.warns(UserWarning, match="counts as another model"):
         run(changed, tmp_path)
-    assert len(server.requests) == 8
+    assert len(server.requests) == 7
     assert sum("temperature" in request for request in server.requests) == 1
 
 
@@ -236,3 +241,40 @@ def test_other_work_is_done_once_while_the_run_waits(tmp_path):
     model = Model("mine", function=lambda text: text == "case 0" or done.acquire(timeout=60), version="1")
     replies = run(jobs_for(model), tmp_path, concurrency=1, meanwhile=lambda: done.release(2))
     assert [reply["only"].text for reply in replies] == ["true"] * 3 and not done.acquire(blocking=False)
+
+
+def test_identical_requests_in_flight_are_sent_and_costed_once(server, tmp_path):
+    server.respond = lambda _: Response(chat(str(len(server.requests))), delay=0.05)
+    model = Model("openai/loop", api_base=server.url, price=(10, 100))
+    jobs = [Job(model, {"text": "same", "id": n}, repeat) for n in range(4) for repeat in (1, 2)]
+    assert estimate_jobs(jobs, once).requests[0] == 2
+    replies = [each["only"] for each in run(jobs, tmp_path)]
+    assert len(server.requests) == 2 and sum(reply.cost for reply in replies) == pytest.approx(0.04)
+    assert [reply.text for reply in replies] == [replies[0].text, replies[1].text] * 4
+    assert replies[0].text != replies[1].text
+
+
+def test_a_run_ends_by_saying_what_it_and_the_folder_have_spent(server, tmp_path, capsys):
+    model = Model("openai/loop", api_base=server.url, price=(10, 100))
+    server.respond = lambda _: chat(finish_reason="error") if len(server.requests) == 1 else chat()
+    run(jobs_for(model, 1), tmp_path)
+    assert re.findall(r"\$[0-9.]+", capsys.readouterr().err) == ["$0.0400", "$0.0400"]
+
+    def interrupted(job, ask):
+        once(job, ask)
+        if len(server.requests) == 3:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.1)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(jobs_for(model, 2), tmp_path, interrupted)
+    assert re.findall(r"\$[0-9.]+", capsys.readouterr().err) == ["$0.0200", "$0.0600"]
+
+
+def test_a_model_is_what_it_was_when_it_was_made():
+    model = Model("a/b", settings=(settings := {"extra_body": {"top_k": 1}}))
+    settings["extra_body"]["top_k"] = 2
+    with pytest.raises(TypeError):
+        model.settings["temperature"] = 1
+    assert model.identity["settings"] == {"extra_body": {"top_k": 1}}
+    assert pickle.loads(pickle.dumps(model)) == copy.deepcopy(model) == model

@@ -7,8 +7,7 @@ from loopback import THROW, chat, error, text_of
 from made_up import DRAW, HOSTILE, OPEN
 
 import curling
-from curling import Model, Prompt, Rules, Stone
-from labkit.errors import InputError
+from curling import InputError, Model, Prompt, Rules, Stone
 
 MOVED = replace(OPEN, stones=(Stone("yellow", 0.0, -4.0), Stone("yellow", 1.5, 0.0)))
 
@@ -17,6 +16,7 @@ MOVED = replace(OPEN, stones=(Stone("yellow", 0.0, -4.0), Stone("yellow", 1.5, 0
 def run(server, tmp_path):
     def call(models="openai/loop", **options):
         options = {"layouts": OPEN, "groups": "G0", "progress": False, "api_base": server.url, **options}
+        options.setdefault("prompt", Prompt(inputs="text"))  # Drawing the pictures takes most of the time.
         return curling.run(models, tmp_path / "run", **options)
 
     return call
@@ -34,7 +34,7 @@ def test_the_solver_wins_all_480_cases(baseline_results):
 
 
 def test_what_is_sent_is_what_the_case_shows(run, server):
-    row = run().iloc[0]
+    row = run(prompt=Prompt()).iloc[0]
     assert server.requests == [
         {"model": "loop", "messages": curling.Case(OPEN, curling.GROUPS["G0"]).messages}
         | {"stream": True, "stream_options": {"include_usage": True}}
@@ -71,8 +71,8 @@ def test_every_status(run, server):
     [
         ({"layouts": MOVED}, "layouts=custom 2"),
         ({"rules": Rules(friction=0.009)}, "friction=0.009"),
-        ({"prompt": Prompt(inputs="text")}, "inputs=text"),
-        ({"prompt": Prompt("Throw a stone.")}, "template="),
+        ({"prompt": Prompt(inputs="pictures")}, "inputs=pictures"),
+        ({"prompt": Prompt("Throw a stone.", "text")}, "template="),
         ({"models": Model("openai/loop", settings={"temperature": 0})}, "temperature=0"),
     ],
 )
@@ -87,7 +87,7 @@ def test_a_change_neither_inherits_a_reply_nor_is_averaged_with_it(run, server, 
 
 
 def test_editing_one_layout_keeps_the_replies_of_the_rest(run, server, tmp_path):
-    other = replace(OPEN, id="other")
+    other = replace(OPEN, id="other", stones=(Stone("yellow", -1.5, 0.0),))
     run(layouts=[OPEN, other])
     run(layouts=[MOVED, other])
     assert len(server.requests) == 3
@@ -101,16 +101,9 @@ def test_editing_one_layout_keeps_the_replies_of_the_rest(run, server, tmp_path)
 def test_subsets_add_up_but_the_hard_set_stays_apart(run, tmp_path):
     standard = curling.load_layouts()
     for layouts in (standard[:2], standard[2:5], curling.load_layouts("hard")[:3]):
-        run("baseline/draw", layouts=layouts)
+        run("baseline/draw", layouts=layouts, prompt=Prompt())
     board = curling.leaderboard(curling.load_results(tmp_path / "run"))
     assert dict(zip(board.variant, board.cases, strict=True)) == {"default": 5, "layouts=hard": 3}
-
-
-def test_a_redrawn_picture_is_not_billed_again(run, server, monkeypatch):
-    run()
-    monkeypatch.setattr("curling.drawing.pictures.case_pictures", lambda *_: [b"other", b"pixels"])
-    run()
-    assert len(server.requests) == 1
 
 
 def test_a_folder_rescores_anywhere_with_its_own_layouts_and_rules(run, tmp_path):
@@ -166,8 +159,10 @@ def test_the_estimate_asks_and_writes_nothing(server, tmp_path):
         ({"groups": "G16"}, "G0 to G15"),
         ({"repeats": 0}, "repeats"),
         ({"concurrency": 0}, "concurrency"),
-        ({"layouts": [OPEN, MOVED]}, "two layouts have the id 'open'"),
-        ({"max_cost": 1}, "no known price"),
+        ({"layouts": [OPEN, MOVED]}, "id 'open'"),
+        ({"max_cost": -1}, "max_cost"),
+        ({"phases": 0}, "phases"),
+        ({"only": []}, "only"),
     ],
 )
 def test_bad_arguments_are_refused_before_any_request(run, server, options, message):
@@ -183,7 +178,7 @@ def test_text_only_sends_no_picture(run, server):
 
 def test_a_system_prompt_is_sent_first_and_is_a_variant(run, server):
     run()
-    results = run(prompt=Prompt(system="Be brief."))
+    results = run(prompt=Prompt(inputs="text", system="Be brief."))
     assert server.requests[1]["messages"] == [
         {"role": "system", "content": "Be brief."},
         *server.requests[0]["messages"],

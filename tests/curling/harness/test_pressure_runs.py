@@ -9,11 +9,8 @@ from loopback import chat, text_of
 from made_up import DRAW, OPEN
 
 import curling
-from curling import GROUPS, Layout, Prompt, Rules, Stone
+from curling import GROUPS, InputError, Layout, Prompt, Rules, Stone
 from curling.harness import results as scoring
-from curling.harness.prompts import KEYED_TEMPLATE
-from labkit.errors import InputError
-from labkit.report import to_csv
 
 # A draw to the button scores two only if it stops inside the yellow stone, which the error makes doubtful.
 TIGHT = Layout(
@@ -35,16 +32,10 @@ def test_the_prompt_states_the_points_and_the_error_and_asks_for_p_win():
     assert "at least 2 points" in exact and "p_win" in exact and "error" not in exact
 
 
-@pytest.mark.parametrize("inputs", ["both", "text", "pictures"])
-def test_an_exact_case_is_worded_as_in_format_1(inputs):
-    for config in GROUPS.values():
-        assert Prompt(inputs=inputs).text(OPEN, config) == Prompt(KEYED_TEMPLATE, inputs).text(OPEN, config)
-
-
 def test_a_template_that_is_silent_on_a_pressure_end_is_refused_before_any_request(server, tmp_path):
     options = {"api_base": server.url, "out": tmp_path}
     with pytest.raises(InputError, match="does not use `needs` or `release_error`") as raised:
-        run("openai/loop", prompt=Prompt(KEYED_TEMPLATE), **options)
+        run("openai/loop", prompt=Prompt("Throw."), **options)
     assert not server.requests
     on_purpose = str(raised.value).rpartition(" add ")[2].rstrip(".")
     with pytest.warns(UserWarning, match="does not ask for p_win"):
@@ -75,7 +66,7 @@ def test_rows_carry_the_true_the_stated_and_the_best_chance(folder):
 def test_a_folder_and_its_csv_keep_the_chances_without_a_search(folder, tmp_path, monkeypatch):
     monkeypatch.delattr(scoring, "best_known")
     results = curling.load_results(folder)
-    (tmp_path / "cases.csv").write_text(to_csv(results), "utf-8")
+    results.to_csv(tmp_path / "cases.csv", index=False)
     again = curling.load_results(tmp_path / "cases.csv")
     pd.testing.assert_frame_equal(again.drop(columns="reply"), results.drop(columns="reply"))
     assert (
