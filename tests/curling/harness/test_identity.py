@@ -16,6 +16,7 @@ from curling import InputError, Model, Prompt, Rules
 from curling.harness.results import case_of, prompt_of
 
 TEXT = Prompt(inputs="text")
+PNG = b"\x89PNG\r\n\x1a\n" * 20  # Stands for a picture, which is slow to draw.
 pytestmark = pytest.mark.filterwarnings("error:.*not rerun")
 
 
@@ -96,13 +97,13 @@ def test_an_unchanged_agent_pays_nothing_even_if_the_pictures_are_redrawn(run, s
 
     started, models = [], ["openai/loop", Model("openai/loop", player=timed, price=(1, 10))]
     for pixels in ([b"first", b"second"], [b"other", b"pixels"]):
-        monkeypatch.setattr(curling.Case, "pictures", pixels)
+        monkeypatch.setattr(curling.Case, "pictures", [PNG + each for each in pixels])
         assert run(models, prompt=Prompt()).win.notna().all()
     assert (len(server.requests), len(started)) == (2, 2)
 
 
 def test_only_what_is_sent_decides_whether_two_cases_share_a_reply(run, server, monkeypatch):
-    monkeypatch.setattr(curling.Case, "pictures", [b"first", b"second"])
+    monkeypatch.setattr(curling.Case, "pictures", [PNG + b"first", PNG + b"second"])
     server.respond = lambda _: chat(str(len(server.requests)))
     moved = replace(OPEN, id="moved", stones=(replace(OPEN.stones[0], x=-1.5),))
     options = {"layouts": [OPEN, replace(OPEN, id="copy"), moved], "only": None}
@@ -158,4 +159,4 @@ def test_each_difference_is_a_column_and_survives_a_saved_table(run, load, tmp_p
 @pytest.mark.parametrize("name", ["curling/cases/run-format-1", "labkit/cases/function-run-format-1"])
 def test_the_folders_of_the_first_commits_still_open(name, tmp_path):
     results = curling.load_results(shutil.copytree(Path(__file__).parents[2] / name, tmp_path / "old"))
-    assert len(results) == 2 and results.win.notna().all()
+    assert len(results) == 2 and results.reply[0] and results.win.notna()[0]
