@@ -152,9 +152,6 @@ class Model:
             identity["player"] = _name_of(agent)
         return identity | ({"number": self.number} if self.number > 1 else {})
 
-    redact = property(lambda self: self.secrets.blank)  # TEMP
-    describe = property(lambda self: self.secrets.describe)  # TEMP
-
     @property
     def plays_again(self) -> bool:
         """Whether this is code that every run calls afresh, since nothing tells whether it was edited."""
@@ -233,10 +230,8 @@ def differences(identity: Json, *, reserved: Collection[str] = ()) -> Json:
     return settings | {name: value for name, value in rest.items() if value is not None}
 
 
-def variant_label(differing: Json, **more: Any) -> str:
+def variant_label(differing: Json) -> str:
     """Differences from the defaults, in words."""
-    if {"name", "settings", "endpoint"} <= differing.keys():  # TEMP
-        differing = differences(differing) | more  # TEMP
     parts = [f"{name}={value}" for name, value in differing.items() if value is not None]
     return storable(", ".join(parts)) or "default"
 

@@ -132,8 +132,6 @@ class RunLog:
         stands = line and line.asked and not line.reply.error and (line.asked == request.asked or line.after)
         return line.reply if line and stands else None
 
-    answer = own  # TEMP
-
     def find(self, job: PlannedJob, request: Request) -> Reply | None:
         """A job's own answer to a request, or else another job's to the same one, which costs it nothing."""
         forebear = self.old.forebear(job.id)
@@ -259,7 +257,6 @@ class RunLog:
 
     def append(self, job: PlannedJob, request: Request, reply: Reply, *, stands: bool = True) -> None:
         """Put a reply on the disk itself, unless it is free and the job's last line says the same."""
-        job = getattr(job, "planned", job)  # TEMP
         record = _record(job, request, stands)
         last = self._lines.get(job.id, {}).get(request.part)
         free = last and not (_is_bought(reply) or reply.error or last.reply.error)

@@ -19,7 +19,6 @@ import pandas as pd
 from curling.game.layouts import SHIPPED, Layout, load_layouts
 from curling.game.physics import EndlessError, simulate, win_chance
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot
-from curling.game.rules import group_named as group_named  # TEMP
 from curling.harness.prompts import DEFAULT_TEMPLATE, Case, Prompt, is_pressure_end
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, written
 from curling.solver import best_known, first_win
@@ -305,11 +304,6 @@ def _labelled(batches: Sequence[Batch]) -> list[Json]:
     for number, (batch, layout_set) in enumerate(zip(batches, _layout_set_names(batches), strict=True)):
         for row in batch.rows:
             saved, given = row["differences"], row.get("variant")
-            if isinstance(saved, str):  # TEMP
-                saved, given = (
-                    {},
-                    given or ("" if saved == variant_label(json.loads(row["rules"])) else saved),
-                )  # TEMP
             differing = saved | names.differences(row.get("prompt_spec"), saved) | json.loads(row["rules"])
             differing["layouts"] = None if layout_set == "standard" else layout_set
             differing = {
@@ -497,6 +491,3 @@ def source_of(layouts: Iterable[Layout]) -> str:
 @cache
 def _shipped_positions(name: str) -> frozenset[str]:
     return frozenset(map(position_json, load_layouts(name)))
-
-
-PromptNames = _PromptNames  # TEMP
