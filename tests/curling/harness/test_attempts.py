@@ -204,7 +204,7 @@ def test_a_later_attempt_sends_the_thinking_back_and_keeps_it_out_of_the_key(ser
     }
     assert (results["thinking"][0], results["reply"][0]) == ("Go light.", LIGHT)
     logged = json.loads((tmp_path / "replies.jsonl").read_text().splitlines()[1])
-    assert logged["request"]["dialogue"][0] == {"role": "assistant", "content": LIGHT}
+    assert logged["request"]["messages"][1] == {"role": "assistant", "content": LIGHT}
 
 
 def test_reworded_feedback_does_not_pay_for_an_attempt_again(server, tmp_path, monkeypatch):
