@@ -138,6 +138,8 @@ class Caller:
     def send(self, request: Request, record: Callable[[Reply], None]) -> Reply:
         """Ask the model, with retries. `record` is given each try that may be billed, and the last."""
         payload = dict(request.render() if request.render and self._route else request.content)
+        if "top_logprobs" in self.model.settings:  # The user's number is never lowered.
+            payload.pop("top_logprobs", None)
         if payload.get("top_logprobs", 0) > self._most_logprobs:
             payload["top_logprobs"] = self._most_logprobs
         failed: Counter[type] = Counter()
@@ -367,8 +369,8 @@ def _failure(model: Model, error: Exception, exchange: Exchange, secrets: Secret
     text = f"{model.name} {error} {response.text[:100_000]}"
     failure = _classified(status, text, response.headers.get("retry-after", ""), secrets.describe(error))
     # The model may have run unseen if it had begun, or if a gateway gave up waiting for it.
-    began = exchange.received.keys() - {"error", "object", "user_id"}
-    if began or status in (200, 504, 524):
+    turned_away = response.is_success and 400 <= status < 500
+    if (exchange.received and not turned_away) or status in (200, 504, 524):
         failure.reply = priced(model, part) if response.is_success else part
     return failure
 

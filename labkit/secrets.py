@@ -68,7 +68,7 @@ class Secrets:
             if any(map(_CREDENTIAL.search, names)):
                 keys += [text, *text.split()[1:2]]  # Also without a scheme such as "Bearer".
             elif public_settings(text, names[-1]) != text:
-                pieces += _PIECE.findall(text)
+                pieces += _PIECE.findall(text) + re.findall(r"[\w-]{16,}", text)  # Also within a URL.
         self.keys = _longest_first(keys)
         self._all = _longest_first(keys + [piece for piece in pieces if not _PLAIN.fullmatch(piece)])
 

@@ -178,8 +178,8 @@ class Exchange:
         status, content = head.status_code, json.dumps(stream.body).encode() if stream.events else stream.rest
         if stream.error:
             status, content = _status_of(stream.error), json.dumps({"error": stream.error}).encode()
-        elif head.is_success and not stream.events:
-            self.received = _json(content)
+        if not stream.events:
+            self.received = _json(content) if status < 300 else {}
         headers = [pair for pair in head.headers.raw if not re.match(b"(?i)content-|transfer-", pair[0])]
         headers.append((b"content-type", b"application/json"))
         response = httpx.Response(status, headers=headers, content=bytes(content), request=request)

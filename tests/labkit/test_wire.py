@@ -1,17 +1,23 @@
 """Each API through real litellm: streamed, whole, refused and cut off."""
 
+import importlib
 import itertools
 import json
+import threading
 from dataclasses import replace
 
+import httpx
 import pytest
 from loopback import Response, chat, chunks, error, events
 from plain_jobs import jobs_for, reply_of, run
 
 from labkit.errors import InputError
-from labkit.models import Model, Request
+from labkit.models import Model, Request, load_litellm
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
 
 CLAUDE = "anthropic/claude-sonnet-4-5"
+AWS = {"aws_region_name": "us-east-1", "aws_access_key_id": "a", "aws_secret_access_key": "b"}
 PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "iVBORw0KGgoA" * 40}}
 
 
@@ -116,6 +122,11 @@ ROUTES = {
 }
 
 
+def cut_at(tokens):
+    usage = {"prompt_tokens": 9, "completion_tokens": tokens, "total_tokens": 9 + tokens}
+    return chat("The wall first", finish_reason="length") | {"usage": usage}
+
+
 def asks_for_stream(server):
     return bool(server.requests[-1].get("stream") or "streamGenerateContent" in server.paths[-1])
 
@@ -170,9 +181,18 @@ def test_a_stream_that_is_cut_off_is_logged_as_a_failure_and_asked_again(server,
     )
 
 
-def test_a_stream_that_is_cut_off_after_the_model_has_finished_is_kept(server, tmp_path):
-    server.respond = lambda _: Response(pieces=[*chunks(chat("hi"))[:3], b'data: {"usa'])
-    assert reply_of(route(server, "openai/loop"), tmp_path).text == "hi" and len(server.requests) == 1
+@pytest.mark.parametrize(
+    "after",
+    [
+        b'data: {"usa',
+        *events({"error": {"code": 500, "message": "usage lookup failed"}}),
+        *events({"choices": [{"delta": {}, "finish_reason": "error"}]}),
+    ],
+)
+def test_a_finished_reply_stands_whatever_follows_it(server, tmp_path, after):
+    server.respond = lambda _: Response(pieces=[*chunks(chat("hi"))[:3], after])
+    reply = reply_of(route(server, "openai/loop"), tmp_path)
+    assert (reply.text, reply.error, len(server.requests)) == ("hi", None, 1)
 
 
 def test_an_error_inside_a_stream_is_no_answer(server, tmp_path):
@@ -215,6 +235,20 @@ def test_a_trickle_meets_the_timeout(server, tmp_path, piece):
     assert "Timeout" in reply_of(route(server, "openai/loop", timeout=0.2, retries=0), tmp_path).error
 
 
+@pytest.mark.parametrize("name", ["openai/loop", CLAUDE, "gemini/gemini-2.5-flash", "ollama_chat/loop"])
+def test_a_stream_that_keeps_delivering_outlasts_the_timeout(server, tmp_path, name):
+    stream, _ = ROUTES[name]
+    at = 4 if name == CLAUDE else 0
+    serve(server, lambda _: Response(pieces=stream[:at] + stream[at : at + 1] * 12 + stream[at:], gap=0.05))
+    assert not reply_of(route(server, name, timeout=0.5), tmp_path).error and len(server.requests) == 1
+
+
+def test_a_server_that_never_stops_is_given_up(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("labkit.wire.MOST_EVENTS", 50)
+    server.respond = lambda _: Response(pieces=itertools.repeat(chunks(chat("on and on"))[1]))
+    assert "Timeout" in reply_of(route(server, "openai/loop", retries=0), tmp_path).error
+
+
 def test_a_trickle_of_a_decision_meets_the_timeout(server, tmp_path):
     server.respond = lambda _: Response(pieces=itertools.repeat(b" "), gap=0.05)
     request = Request(
@@ -246,14 +280,14 @@ def test_pieces_of_logprobs_tool_calls_and_characters_are_joined(server, tmp_pat
     sent = b"".join(stream).replace(b"\n", b"\r\n")
     middle = sent.index("壶".encode()) + 1
     server.respond = lambda _: Response(pieces=[sent[:middle], sent[middle:]], gap=0.05)
-    reply = reply_of(route(server, "openai/loop"), tmp_path)
+    reply = reply_of(route(server, "openai/loop", settings={"max_tokens": 151}), tmp_path)
     assert reply.text == "the same " * 150 + "壶\u2028" and reply.truncated
     assert [token["token"] for token in reply.choice["logprobs"]["content"]] == ["a"] * 150 + ["b"]
     assert [one["function"]["arguments"] for one in reply.tool_calls] == ['{"x": 1}', "{}"]
 
 
 @pytest.mark.parametrize("name", ["openai/loop", "openrouter/loop", "zai/loop"])
-@pytest.mark.parametrize("reason", ["network_error", "error", "insufficient_system_resource"])
+@pytest.mark.parametrize("reason", ["network_error", "insufficient_system_resource", "a_word_of_its_own"])
 def test_a_providers_fault_is_no_answer(server, tmp_path, name, reason):
     server.respond = lambda _: chat("half", finish_reason=reason)
     reply = reply_of(route(server, name, retries=0, price=(1, 10)), tmp_path)
@@ -263,7 +297,8 @@ def test_a_providers_fault_is_no_answer(server, tmp_path, name, reason):
 @pytest.mark.parametrize("name", ["ollama/loop", "ollama_chat/loop"])
 def test_ollama_keeps_its_token_limit(server, tmp_path, name):
     serve(server, lambda _: Response(pieces=ollama("chat" in name, "length")[0]))
-    assert reply_of(route(server, name), tmp_path).truncated
+    reply = reply_of(route(server, name, settings={"max_tokens": 100}), tmp_path)
+    assert reply.truncated and not reply.error
 
 
 def test_a_response_that_holds_only_reasoning_is_truncated_and_paid_for_once(server, tmp_path):
@@ -316,6 +351,82 @@ def test_a_limit_that_litellm_chose_is_not_the_models_own_truncation(server, tmp
     assert "Set max_tokens" in reply_of(route(server, "anthropic/unlisted"), tmp_path).error
     chosen = reply_of(route(server, "anthropic/unlisted", settings={"max_tokens": 50}), tmp_path)
     assert chosen.truncated and not chosen.error
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("deepseek/deepseek-flash", 393_216), ("openai/unlisted", 64_000)]
+)
+def test_a_providers_default_limit_is_raised_once_and_is_no_loss(server, tmp_path, name, limit):
+    server.respond = lambda request: chat("hi") if "max_tokens" in request else cut_at(4096)
+    replies = run(jobs_for(route(server, name, retries=0)), tmp_path, concurrency=1)
+    assert [(reply["only"].text, reply["only"].error) for reply in replies] == [("hi", None)] * 3
+    assert [request.get("max_tokens") for request in server.requests] == [None, limit, limit, limit]
+
+
+@pytest.mark.parametrize("again", [cut_at(4096), error(400, "too many")])
+def test_a_default_limit_that_cannot_be_raised_stops_the_model(server, tmp_path, capsys, again):
+    server.respond = lambda request: again if "max_tokens" in request else cut_at(4096)
+    replies = run(jobs_for(route(server, "openai/unlisted")), tmp_path, concurrency=1)
+    assert all(reply.error for job in replies for reply in job.values()) and len(server.requests) == 2
+    assert "Set max_tokens" in capsys.readouterr().err
+
+
+def test_a_reply_that_meets_the_models_own_limit_is_its_own_loss(server, tmp_path):
+    server.respond = lambda _: cut_at(16_384)
+    reply = reply_of(route(server, "openai/gpt-4o"), tmp_path)
+    assert (reply.truncated, reply.error, len(server.requests)) == (True, None, 1)
+
+
+def test_bedrock_is_asked_for_the_models_own_limit(server, tmp_path):
+    said = {"message": {"role": "assistant", "content": [{"text": "hi"}]}}
+    usage = {"inputTokens": 9, "outputTokens": 9, "totalTokens": 18}
+    server.respond = lambda _: {"output": said, "stopReason": "end_turn", "usage": usage}
+    model = route(server, "bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", settings=AWS)
+    assert reply_of(model, tmp_path).text == "hi"
+    assert server.requests[0]["inferenceConfig"]["maxTokens"] == 64_000
+
+
+@pytest.mark.parametrize("reason", ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "OTHER"])
+def test_the_draft_before_geminis_own_fault_is_no_answer(server, tmp_path, reason):
+    server.respond = lambda _: Response(pieces=[e.replace(b"STOP", reason.encode()) for e in gemini()[0]])
+    assert reason in reply_of(route(server, "gemini/gemini-2.5-flash", retries=0), tmp_path).error
+
+
+def test_usage_that_every_chunk_repeats_is_counted_once(server, tmp_path):
+    details = [{"modality": "TEXT", "tokenCount": 800}, {"modality": "IMAGE", "tokenCount": 200}]
+    stream, whole = gemini()
+    whole["usageMetadata"]["promptTokensDetails"] = details
+    repeated = events(*[{"usageMetadata": whole["usageMetadata"]}] * 30)
+    server.respond = lambda _: Response(pieces=repeated + stream) if asks_for_stream(server) else whole
+    models = [route(server, "gemini/gemini-2.5-flash", stream=stream) for stream in (True, False)]
+    costs = [reply_of(model, tmp_path / str(model.stream)).cost for model in models]
+    assert costs == [pytest.approx(1000 * 0.3e-6 + 100 * 2.5e-6)] * 2
+
+
+@pytest.mark.parametrize("name", ["openai/loop", "dashscope/loop", CLAUDE])
+def test_a_users_callbacks_and_client_are_left_alone(server, tmp_path, monkeypatch, name):
+    litellm, posted, failed, seen = load_litellm(), threading.Event(), [], []
+    own = httpx.Client(event_hooks={"request": [seen.append]})
+
+    def notify(*_):
+        own.post(server.root + "/events", json={"message": "a reply arrived"})
+        posted.set()
+
+    monkeypatch.setattr(litellm, "client_session", own)
+    monkeypatch.setattr(litellm, "success_callback", [notify])
+    monkeypatch.setattr(litellm, "failure_callback", [lambda *call: failed.append(call)])
+    server.respond = lambda r: Response(pieces=ROUTES.get(name, openai())[0]) if r.get("stream") else {}
+    assert reply_of(route(server, name), tmp_path).text == "hi" and posted.wait(30)
+    assert server.requests[1:] == [{"message": "a reply arrived"}] and not failed
+    assert litellm.client_session is own and len(seen) == (1 if name == CLAUDE else 2)
+
+
+def test_a_reload_breaks_nothing(server, tmp_path):
+    send, model = httpx.Client.send, route(server, "openai/loop")
+    reply_of(model, tmp_path / "before")
+    importlib.reload(importlib.import_module("labkit.wire"))
+    assert not reply_of(model, tmp_path / "after").error and asks_for_stream(server)
+    assert httpx.Client.send is send and send.__module__.startswith("httpx")
 
 
 def test_thinking_is_left_out_for_a_provider_that_refuses_it(server, tmp_path):
