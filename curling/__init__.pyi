@@ -13,13 +13,13 @@ from .analysis.effects import interactions as interactions
 from .analysis.effects import model_differences as model_differences
 from .analysis.effects import paired_effects as paired_effects
 from .analysis.effects import rank_ranges as rank_ranges
-from .analysis.effects import sample_size as sample_size
 from .analysis.findings import findings as findings
 from .analysis.scores import beaten_certificates as beaten_certificates
 from .analysis.scores import breakdown as breakdown
 from .analysis.scores import confidence as confidence
 from .analysis.scores import layout_difficulty as layout_difficulty
 from .analysis.scores import leaderboard as leaderboard
+from .analysis.scores import sample_size as sample_size
 from .analysis.scores import score_against as score_against
 from .families import generate_layouts as generate_layouts
 from .game.layouts import InputError as InputError

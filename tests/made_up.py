@@ -1,5 +1,7 @@
 """Small positions and made-up results whose answers can be checked by hand."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,7 @@ DRAW = Shot(0, 0, 2.11)
 HOSTILE = "=<script>alert(1)</script> $a_b$ 5% ../x|y \\input{z} 模型"
 
 
-def results_of(wins, model="m", variant="default"):
+def results_of(wins, model="m", variant="default", **differences):
     """From an array of (layouts, 16 groups) or (layouts, 16 groups, repeats); NaN is a missing case."""
     wins = np.atleast_3d(np.asarray(wins, dtype=float))
     layout, group, repeat = np.indices(wins.shape).reshape(3, -1)
@@ -21,7 +23,16 @@ def results_of(wins, model="m", variant="default"):
         "repeat": repeat + 1,
     }
     win = pd.array(wins.ravel(), dtype="Float64").astype("boolean")
+    if differences:  # As a run would record them.
+        variant = ", ".join(f"{name}={value}" for name, value in differences.items())
+        columns |= {**differences, "differences": json.dumps(differences), "prompt_spec": "{}"}
     return pd.DataFrame({"model": model, "variant": variant, **columns, "win": win})
+
+
+def chances_of(true, model="m", **more):
+    """From an array of (layouts, 16 groups) of chances, and further columns of that shape."""
+    columns = {name: np.broadcast_to(values, true.shape).ravel() for name, values in more.items()}
+    return results_of(np.ones(true.shape), model).assign(win_chance=true.ravel(), **columns)
 
 
 def having(switch):

@@ -17,15 +17,16 @@ from pydantic import Field
 
 from curling.analysis.effects import no_throw_effect, paired_groups, switch_change
 from curling.analysis.grid import (
+    PLAYER,
     SWITCHED_ON,
     Array,
     Grid,
     Mask,
-    head,
     known_mean,
     measure,
     numbers,
     rate_of,
+    row_of,
     table,
     valued,
     weights,
@@ -99,9 +100,8 @@ def _replay(
     def fill(case: NDArray[np.intp]) -> None:
         distinct, copies = np.unique(shots[case], axis=0, return_inverse=True)
         try:
-            found[places[case]] = play(*case_of(listed[case[0]])[:3], distinct).reshape(-1, width)[
-                copies.ravel()
-            ]
+            played = play(*case_of(listed[case[0]])[:3], distinct)
+            found[places[case]] = played.reshape(-1, width)[copies.ravel()]
         except EndlessError:
             found[places[case]] = np.nan
             if len(distinct) > 1:
@@ -172,24 +172,20 @@ def adaptation(results: pd.DataFrame, *, switches: Sequence[str] = tuple(SWITCHE
     for switch in [switches] if isinstance(switches, str) else switches:
         (off, on), throws = paired_groups(switch), _crossed(grid, switch)
         crossed = grid.means(_replay(throws, partial(_chances, SWITCH_DRAWS)), throws)
-        changes = np.array(
-            [switch_change(grid.rate, switch), (own - crossed)[..., on], (crossed - own)[..., off]]
-        )
+        gain = own - crossed
+        changes = np.array([switch_change(grid.rate, switch), gain[..., on], -gain[..., off]])
         effect, adapted, reverse = known_mean(np.where(np.isnan(changes).any(axis=0), np.nan, changes))
         parts = {"effect": effect, "ignored": effect - adapted, "adapted": adapted, "reverse": reverse}
         unthrown = no_throw_effect(grid, switch)
         for player in grid.players:
             if player.having(effect).members:
-                row = head(player) | {name: player.change(values) for name, values in parts.items()}
+                row = row_of(player, switch=switch, no_throw_effect=player.change(unthrown).value)
+                row |= {name: player.change(values) for name, values in parts.items()}
                 # The lesser of two figures is above zero only if both are, so it takes the lesser limits.
-                row["specific"] = Estimate(
-                    *np.minimum(row["adapted"], player.change(adapted - reverse, bound=2))
-                )
-                rows.append({**row, "switch": switch, "no_throw_effect": player.change(unthrown).value})
-    columns = (
-        "model variant switch effect low high ignored* adapted* layouts reverse* specific* no_throw_effect"
-    )
-    return table(rows, columns).sort_values(["model", "variant"], kind="stable", ignore_index=True)
+                net = player.change(adapted - reverse, bound=2)
+                rows.append(row | {"specific": Estimate(*np.minimum(row["adapted"], net))})
+    figures = "effect low high ignored* adapted* layouts reverse* specific* no_throw_effect"
+    return table(rows, f"model variant switch {figures}").sort_values(PLAYER, ignore_index=True)
 
 
 @checked
@@ -213,9 +209,8 @@ def wall_timing(results: pd.DataFrame, *, phases: Annotated[Count, Field(le=360)
     """
 
     def elsewhen(layout: Layout, config: Config, rules: Rules, shots: Array) -> Array:
-        return np.mean(
-            [_chances(PHASE_DRAWS, other, config, rules, shots) for other in _shifted(layout, phases)], 0
-        )
+        shifted = _shifted(layout, phases)
+        return np.mean([_chances(PHASE_DRAWS, other, config, rules, shots) for other in shifted], axis=0)
 
     def at_other_phases(throws: pd.DataFrame) -> Array:
         walled = throws[SWITCHED_ON[_WALL][throws["cell"] % len(GROUPS)]]
@@ -229,8 +224,8 @@ def wall_timing(results: pd.DataFrame, *, phases: Annotated[Count, Field(le=360)
     for player in grid.players:
         if player.having(true).members:
             played, gained = player.rate(true), player.change(timing)
-            rates = {"true_phase": played, "other_phases": max(played.value - gained.value, 0.0)}
-            rows.append({**head(player), **rates, "timing": gained, "steering": player.change(steering)})
+            row = row_of(player, true_phase=played, other_phases=max(played.value - gained.value, 0.0))
+            rows.append(row | {"timing": gained, "steering": player.change(steering)})
     return table(rows, "model variant true_phase other_phases timing* steering* layouts")
 
 
@@ -333,23 +328,16 @@ def shortfall(results: pd.DataFrame, *, sample: Count | None = None, progress: b
     share[searched] = np.clip(np.nan_to_num(best[searched] - reached) / gap[searched], 0, 1)
     for stood_for, drawn in samples:
         share[stood_for] = share[drawn].mean()
-    parts = {
-        "shortfall": gap,
-        "choice": gap * share,
-        "aim": gap * (thrown - share),
-        "unusable": gap * ~thrown,
-    }
-    cells = {name: grid.means(part) for name, part in parts.items()}
+    shares = {"shortfall": 1, "choice": share, "aim": thrown - share, "unusable": ~thrown}
+    cells = {name: grid.means(gap * part) for name, part in shares.items()} | {"score": grid.rate}
     for number, player in enumerate(grid.players):
         groups = grid.overall(player)[1]
-        row = head(player) | {name: player.rate(part, weights(groups)) for name, part in cells.items()}
-        row["score"] = player.rate(grid.rate, weights(groups))
-        row["ceiling"] = row["score"].value + row["shortfall"].value
-        row["sampled"] = (short & ~searched)[grid.player_of == number].any()
-        rows.append({**row, "measure": measure(groups), "cases": player.answered})
-    return table(
-        rows, "model variant shortfall* choice* aim* unusable* score ceiling measure layouts cases sampled"
-    )
+        found = {name: player.rate(part, weights(groups)) for name, part in cells.items()}
+        row = row_of(player, **found, ceiling=found["score"].value + found["shortfall"].value)
+        sampled = (short & ~searched)[grid.player_of == number].any()
+        rows.append(row | {"measure": measure(groups), "cases": player.answered, "sampled": sampled})
+    figures = "shortfall* choice* aim* unusable* score ceiling"
+    return table(rows, f"model variant {figures} measure layouts cases sampled")
 
 
 def _samples(grid: Grid, gap: Array, sample: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
@@ -450,7 +438,9 @@ def loss_causes(results: pd.DataFrame) -> pd.DataFrame:
         cases = own.groupby([rows["layout"], rows["group"], rows["repeat"]]).mean()  # Over a case's phases.
         for cause in lost:
             rate = rate_of(cases[cause], player.chances, cases.index.get_level_values("layout"))
-            found.append({**head(player), "cause": cause, "cases": int((own[cause] > 0).sum()), "rate": rate})
+            found.append(
+                {**row_of(player), "cause": cause, "cases": int((own[cause] > 0).sum()), "rate": rate}
+            )
     return table(found, "model variant cause cases rate low high")
 
 

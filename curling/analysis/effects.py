@@ -3,19 +3,14 @@
 Both sides of a pair are the same layout. If either case is missing, the pair is left out.
 """
 
-import math
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import combinations, product
-from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field
-from scipy import special
 
 from curling.analysis.grid import (
     ALL,
@@ -29,20 +24,19 @@ from curling.analysis.grid import (
     Row,
     bounds,
     change_of,
-    head,
     known_mean,
     layout_values,
     measure,
+    row_of,
     table,
     weights,
 )
 from curling.game.rules import GROUPS, SWITCHES
-from labkit.errors import Count, InputError, Number, checked
+from labkit.errors import InputError
 from labkit.stats import LEVEL, Estimate, holm, ratio_interval
 
 _DIFFERENCE = "difference low high p p_holm layouts groups if_lost if_won measure"
 _CORNER_SIGNS = np.array([1.0, -1.0, -1.0, 1.0])  # Neither switch, the first, the second, and both.
-_MOST_LAYOUTS = 100_000
 
 
 @cache
@@ -96,16 +90,12 @@ def paired_effects(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame
             entry = whole.having(effect)
             if not (members := list(entry.members)):
                 continue
-            row = {
-                **head(whole),
-                "switch": switch,
-                "effect": entry.change(effect),
+            row = row_of(whole, switch=switch, effect=entry.change(effect), models=len(members), order=order)
+            row |= {
                 "pairs": np.count_nonzero(~np.isnan(change[members])),
                 "lost": np.count_nonzero(flips[members] < 0),
                 "gained": np.count_nonzero(flips[members] > 0),
                 "no_throw_effect": entry.change(unthrown).value,
-                "models": len(members),
-                "order": order,
             }
             if entry.having(best_effect) == entry:
                 own = entry.change(effect - best_effect)
@@ -138,20 +128,20 @@ def flipped_cases(results: pd.DataFrame, switch: str) -> pd.DataFrame:
     """
     grid, rows = Grid(results), []
     (off, on), flips = paired_groups(switch), _flips(grid, switch)
-    ids, names, thrown = grid.by_layout("layout"), list(GROUPS), grid.means(grid.rows["thrown"])
+    ids = grid.rows["layout"].groupby(grid.layout_of).first()
+    names, thrown = list(GROUPS), grid.means(grid.rows["thrown"])
     for player, pair, layout in np.argwhere(flips.swapaxes(1, 2)):
-        rows.append(
-            {
-                **head(grid.players[player]),
-                "layout": ids[layout],
-                "group_off": names[off[pair]],
-                "group_on": names[on[pair]],
-                "change": "lost" if flips[player, layout, pair] < 0 else "gained",
-                "off": grid.rate[player, layout, off[pair]],
-                "on": grid.rate[player, layout, on[pair]],
-                "thrown": thrown[player, layout, [off[pair], on[pair]]].min() == 1,
-            }
+        row = row_of(
+            grid.players[player],
+            layout=ids[layout],
+            group_off=names[off[pair]],
+            group_on=names[on[pair]],
+            change="lost" if flips[player, layout, pair] < 0 else "gained",
+            off=grid.rate[player, layout, off[pair]],
+            on=grid.rate[player, layout, on[pair]],
+            thrown=thrown[player, layout, [off[pair], on[pair]]].min() == 1,
         )
+        rows.append(row)
     return table(rows, "model variant layout group_off group_on change off on thrown")
 
 
@@ -181,23 +171,16 @@ def interactions(results: pd.DataFrame) -> pd.DataFrame:
         - `layouts`, `missing`, `incomplete`: as in `leaderboard`.
     """
     grid, rows = Grid(results), []
-    for (player, rate), (switch, other) in product(
-        zip(grid.players, grid.rate, strict=True), combinations(SWITCHES, 2)
-    ):
+    for player, (switch, other) in product(grid.players, combinations(SWITCHES, 2)):
         groups = [np.intersect1d(a, b) for b in paired_groups(other) for a in paired_groups(switch)]
-        cells = rate[
-            :, np.array(groups)
-        ]  # Layouts, by the four corners, by the settings of the other switches.
+        cells = grid.rate[player.number][:, groups]  # Layouts by corners by settings of the other switches.
         corners = known_mean(np.where(np.isnan(cells).any(axis=1, keepdims=True), np.nan, cells))
         if not np.isnan(corners).all():
             ratio = ratio_interval(corners, _CORNER_SIGNS, wins=not player.chances)
             points = change_of(corners @ _CORNER_SIGNS, player.chances, bound=2)
-            rows.append(
-                {**head(player), "switch": switch, "other": other, "ratio": ratio, "interaction": points}
-            )
-    return table(
-        rows, "model variant switch other ratio* ratio_p ratio_p_holm interaction low high p p_holm layouts"
-    )
+            rows.append(row_of(player, switch=switch, other=other, ratio=ratio, interaction=points))
+    columns = "model variant switch other ratio* ratio_p ratio_p_holm interaction low high p p_holm layouts"
+    return table(rows, columns)
 
 
 def model_differences(results: pd.DataFrame) -> pd.DataFrame:
@@ -244,7 +227,7 @@ def rank_ranges(results: pd.DataFrame) -> pd.DataFrame:
     pairs = leads(grid, ranked)
     corrected = holm([pair["difference"].p for pair in pairs])
     clear = [pair for pair, p in zip(pairs, corrected, strict=True) if p < 1 - LEVEL]
-    rows = {player: head(player) for player in grid.players}
+    rows = {player: row_of(player) for player in grid.players}
     for model in ranked:
         rows[model]["best_rank"] = 1 + sum(pair["behind"] == model for pair in clear)
         rows[model]["worst_rank"] = len(ranked) - sum(pair["ahead"] == model for pair in clear)
@@ -258,11 +241,10 @@ def leads(grid: Grid, players: Sequence[Entry]) -> list[Row]:
     rows = []
     for pair in combinations(players, 2):
         for ahead, behind in pair, pair[::-1]:
-            row = head(ahead, behind)
+            row = row_of(ahead, behind, other=behind.model, other_variant=behind.variant)
             found = _difference(_bounded(grid, ahead), _bounded(grid, behind), ALL, row["chances"])
             if found and found["difference"].value >= 0:
-                names = {"other": behind.model, "other_variant": behind.variant}
-                rows.append({**row, **found, **names, "ahead": ahead, "behind": behind})
+                rows.append({**row, **found, "ahead": ahead, "behind": behind})
                 break
     return rows
 
@@ -286,7 +268,7 @@ def compare_runs(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
         renamed = len(old.models) == len(new.models) == 1 and (was, now) == (*old.models, *new.models)
         if was.model != now.model and not renamed:
             continue
-        row = head(was, now) | {"variant_before": was.variant, "variant_after": now.variant}
+        row = row_of(was, now, variant_before=was.variant, variant_after=now.variant)
         if was.model != now.model:
             row["model"] = f"{was.model} to {now.model}"
         first = _bounded(new, now)[:, new.positions.get_indexer(shared)]
@@ -301,7 +283,7 @@ def compare_runs(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
 
 def _bounded(grid: Grid, player: Entry) -> Array:
     """A player's cells as they were answered, with the missing cases lost, and with them won."""
-    return np.array([cells[player.members[0]] for cells in (grid.rate, grid.least, grid.most)])
+    return np.array([cells[player.number] for cells in (grid.rate, grid.least, grid.most)])
 
 
 def _difference(first: Array, second: Array, groups: Mask, chances: bool) -> Row:
@@ -320,93 +302,6 @@ def _difference(first: Array, second: Array, groups: Mask, chances: bool) -> Row
         "measure": measure(groups),
         **bounds(seen, worst, best),
     }
-
-
-@checked
-def sample_size(
-    results: pd.DataFrame,
-    difference: Annotated[Number, Field(gt=0, le=100)],
-    *,
-    power: Annotated[Number, Field(ge=0.5, lt=1)] = 0.8,
-    repeats: Annotated[list[Count], Field(min_length=1)] | tuple[Count, ...] = (1, 2, 4, 8),
-) -> pd.DataFrame:
-    """Estimate how many layouts it takes to detect a difference at 5%, if they vary as they did in this run.
-
-    A run that wins or loses nearly every case hardly varies, but one with a real difference would. The advice
-    then assumes the costliest case, in which the difference comes from a few layouts that flip entirely.
-
-    Args:
-        results: A pilot run, as the table from `run` or `load_results`.
-        difference: The size of the difference, in points.
-        power: The chance of detecting it, without any correction for multiple comparisons.
-        repeats: The numbers of repeats to advise on. Only a run that has repeats can tell what they save, so
-            any other run gets advice for one.
-
-    Returns:
-        The columns model, variant, contrast (a switch, or "vs" and another model), repeats, layouts_needed,
-        note, missing and incomplete. The note says when the advice rests on that assumption, or why there
-        is none.
-
-    Example:
-        >>> sample_size(results, difference=5)
-    """
-    grid, rows = Grid(results), []
-    # The variance between the repeats of a cell is luck, which more repeats would average away.
-    by_cell = grid.rows.groupby(["cell", "repeat"])["value"].mean().groupby("cell")
-    luck, counts = (grid.means(grid.rows["cell"].map(column)) for column in (by_cell.var(), by_cell.count()))
-    for players, contrast, values, group_weights in _contrasts(grid):
-        row, members = head(*players), [player.members[0] for player in players]
-        repeated = bool((counts[members] > 1).any(axis=(1, 2)).all())
-        single, as_run = (
-            np.nansum(known_mean(part[members], axis=1) * group_weights**2) if repeated else 0
-            for part in (luck, luck / counts)
-        )
-        values = values[~np.isnan(values)]
-        for count in repeats if repeated else (1,):
-            needed, note = math.nan, "the run has fewer than two layouts"
-            if len(values) > 1:
-                variance = max(values.var(ddof=1) - as_run, 0) + single / count
-                needed, note = _advice(values, variance, difference / 100, power, row["chances"])
-            rows.append(
-                {**row, "contrast": contrast, "repeats": count, "layouts_needed": needed, "note": note}
-            )
-    frame = table(rows, "model variant contrast repeats layouts_needed note")
-    return frame.astype({"layouts_needed": "Int64"})
-
-
-def _contrasts(grid: Grid) -> Iterator[tuple[tuple[Entry, ...], str, Array, Array]]:
-    """For each contrast: its players, its name, one value per layout, and the weight of each group."""
-    rates = dict(zip(grid.players, grid.rate, strict=True))
-    for player, switch in product(grid.players, SWITCHES):
-        change = switch_change(rates[player], switch)
-        if (used := ~np.isnan(change).all(axis=0)).any():
-            groups = np.isin(range(len(GROUPS)), np.array(paired_groups(switch))[:, used])
-            yield (player,), switch, known_mean(change), groups / used.sum()
-    for first, second in combinations(grid.players, 2):
-        change = rates[first] - rates[second]
-        if (shared := weights(~np.isnan(change).all(axis=0))).any():
-            name = second.model if second.variant == first.variant else f"{second.model} ({second.variant})"
-            yield (first, second), f"vs {name}", layout_values(change, shared), shared
-
-
-def _advice(values: Array, variance: float, size: float, power: float, chances: bool) -> tuple[float, str]:
-    """The layouts that the paired test needs, by the normal approximation, and a note."""
-    added, note = 0, ""
-    if not chances or variance < 1e-12:
-        # Layouts that change by about `step` cannot average `size` with less variance than `least`. One that
-        # flips entirely is added to those seen, and decides the step where next to nothing changed.
-        step = (np.sum(values**2) + 1) / (np.sum(abs(values)) + 1)
-        least = size * (step - size)
-        if least > variance and np.sum(abs(values)) < 1:
-            note = "hardly a pair differed, so this assumes that whole layouts flip"
-        variance, added = max(variance, least), 2  # The test of wins adds one layout at each bound.
-
-    def enough(n: int) -> bool:
-        threshold = special.stdtrit(n - 1, (1 + LEVEL) / 2) * math.sqrt(n * variance + added)
-        return n * size >= threshold + special.ndtri(power) * math.sqrt(n * variance)
-
-    needed = bisect_left(range(_MOST_LAYOUTS + 1), True, lo=2, key=enough)
-    return (needed, note) if needed <= _MOST_LAYOUTS else (math.nan, f"more than {_MOST_LAYOUTS:,} layouts")
 
 
 def __getattr__(name):  # type: ignore

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,22 +10,23 @@ from curling.analysis.effects import leads, switch_change
 from curling.analysis.grid import (
     PARTS,
     TIERS,
-    Array,
     Entry,
     Grid,
     Player,
     Row,
-    change_of,
-    head,
     known_mean,
     layout_values,
     measure,
+    row_of,
     table,
     weights,
 )
 from curling.analysis.scores import case_means, stated_and_true
 from curling.game.rules import GROUPS, SWITCHES
 from labkit.stats import LEVEL, Estimate, holm
+
+# A topic, whom it is about, its figure, and a sentence with places for {who}, {other}, {rate} and {figure}.
+_Finding = tuple[str, list[Entry], Estimate, str]
 
 
 def findings(results: pd.DataFrame, *, labels: Mapping[str | Player, str] | None = None) -> pd.DataFrame:
@@ -54,151 +54,126 @@ def findings(results: pd.DataFrame, *, labels: Mapping[str | Player, str] | None
         >>> print("\\n".join(findings(recorded_results())["finding"]))
     """
     grid, rows = Grid(results), []
-    names, labels = {}, labels or {}
-    for player in grid.models:
-        name = labels.get(player.model, player.model)
-        if sum(other.model == player.model for other in grid.models) > 1:
-            name = f"{name} ({player.variant})"
-        name = labels.get((player.model, player.variant), name)
-        names[player] = f"the script {name}" if player.baseline else name
     for mean in grid.tasks():
-        task = _Task(grid, mean, names)
-        rows += [
-            *task.leader(),
-            *task.tiers(),
-            *task.lowest("group"),
-            *task.lowest("slice"),
-            *task.switches(),
-        ]
-        if mean.chances:
-            rows += task.pressure()
+        for topics in _leader, _tiers, _lowest, _switches, _pressure:
+            for topic, about, estimate, sentence in topics(grid, mean):
+                entries = [grid.players[e.number] if len(e.members) == 1 else e for e in about]
+                row, names = row_of(*entries), [_name(grid, entry, labels or {}) for entry in entries]
+                rate = "chance of winning" if mean.chances else "win rate"
+                text = sentence.format(who=names[0], other=names[-1], rate=rate, figure=_figure(estimate))
+                if text.startswith("the "):
+                    text = f"The {text.removeprefix('the ')}"
+                if row["incomplete"]:
+                    text += f" Incomplete run: {row['incomplete']}."
+                if topic in SWITCHES:
+                    row |= _tally(grid, about[0], topic)
+                rows.append({**row, "topic": topic, "finding": text, "value": estimate})
     frame = table(rows, "topic model variant finding value low high hurt helped")
     return frame.astype({"hurt": "Int64", "helped": "Int64"})
 
 
-@dataclass
-class _Task:
-    """The findings about the models that were asked the same."""
+def _leader(grid: Grid, mean: Entry) -> Iterator[_Finding]:
+    entry, groups = grid.overall(mean)
+    if not groups.any():
+        return
+    players = [grid.players[number] for number in entry.members]
+    scores = {player: player.rate(grid.rate, weights(groups)) for player in players}
+    first, *rest = sorted(players, key=lambda player: -scores[player].value)
+    words = f"the highest {measure(groups)} in this run, at" if rest else f"a {measure(groups)} of"
+    note = "" if groups.all() else f" A score needs all {len(GROUPS)} groups."
+    yield "score", [first], scores[first], f"{{who}} has {words} {{figure}}.{note}"
+    pairs = leads(grid, players)
+    for pair, p in zip(pairs, holm([pair["difference"].p for pair in pairs]), strict=True):
+        if set(both := [pair["ahead"], pair["behind"]]) == {first, rest[0]}:
+            verb = "leads" if p < 1 - LEVEL else "is not clearly ahead of"
+            note = ", allowing for the number of comparisons" if len(pairs) > 1 else ""
+            yield "margin", both, pair["difference"], f"{{who}} {verb} {{other}}{note}: {{figure}}."
 
-    grid: Grid
-    mean: Entry
-    names: dict[Entry, str]
 
-    def leader(self) -> Iterator[Row]:
-        entry, groups = self.grid.overall(self.mean)
-        if not groups.any():
-            return
-        scores = {player: player.rate(self.grid.rate, weights(groups)) for player in self._players(entry)}
-        first, *rest = sorted(scores, key=lambda player: -scores[player].value)
-        words = f"the highest {measure(groups)} in this run:" if rest else f"a {measure(groups)} of"
-        note = "" if groups.all() else f" A score needs all {len(GROUPS)} groups."
-        yield _row(
-            "score", scores[first], f"{self.names[first]} has {words} {_figure(scores[first])}.{note}", first
-        )
-        pairs = leads(self.grid, list(scores))
-        for pair, p in zip(pairs, holm([pair["difference"].p for pair in pairs]), strict=True):
-            ahead, behind, margin = pair["ahead"], pair["behind"], pair["difference"]
-            if {ahead, behind} == {first, rest[0]}:
-                verb = "leads" if p < 1 - LEVEL else "is not clearly ahead of"
-                text = f"{self.names[ahead]} {verb} {self.names[behind]}, by {_figure(margin, ' points')}"
-                if p >= 1 - LEVEL and margin.low > 0:
-                    text += ", which does not stand after the correction for comparing every two models"
-                yield _row("margin", margin, f"{text}.", ahead, behind)
+def _tiers(grid: Grid, mean: Entry) -> Iterator[_Finding]:
+    easy, *_, hard = (weights(tier) for tier in TIERS.values())
+    changes = layout_values(grid.rate, hard - easy)
+    if (entry := mean.having(changes)).members:
+        change, start, end = entry.change(changes), entry.rate(grid.rate, easy), entry.rate(grid.rate, hard)
+        verb = _verdict(change, "falls", "rises", "does not clearly change")
+        span = f"from tier 0 ({start.value:.1f}) to tier {len(TIERS) - 1} ({end.value:.1f})"
+        yield "tiers", [entry], change, f"For {{who}}, the {{rate}} {verb} {span}: {{figure}}."
 
-    def tiers(self) -> Iterator[Row]:
-        easy, *_, hard = (weights(tier) for tier in TIERS.values())
-        changes = layout_values(self.grid.rate, hard - easy)
-        if (entry := self.mean.having(changes)).members:
-            change, start, end = entry.change(changes), *(entry.rate(self.grid.rate, w) for w in (easy, hard))
-            verb = _verdict(change, "falls", "rises", "does not clearly change")
-            span = f"from tier 0 ({start.value:.1f}) to tier {len(TIERS) - 1} ({end.value:.1f})"
-            yield self._row(
-                "tiers", change, entry, f"the {self._rate} {verb} {span}: {_figure(change, ' points')}."
-            )
 
-    def lowest(self, by: str) -> Iterator[Row]:
-        entry, groups = self.grid.overall(self.mean)
+def _lowest(grid: Grid, mean: Entry) -> Iterator[_Finding]:
+    entry, groups = grid.overall(mean)
+    for by in "group", "slice":
         parts = {name: weights(part) for name, part in PARTS[by].items() if groups[part].all()}
-        rates = {name: entry.rate(self.grid.rate, part) for name, part in parts.items()}
         if len(parts) < 2:
-            return
+            continue
+        rates = {name: entry.rate(grid.rate, part) for name, part in parts.items()}
         worst, *rest = sorted(rates, key=lambda name: rates[name].value)
-        gaps = [entry.change(layout_values(self.grid.rate, parts[name] - parts[worst])) for name in rest]
-        close = sum(not gap.low > 0 for gap in gaps)
-        text = f"the lowest {by} in this run is {_described(worst)}, at {_figure(rates[worst])}. It is"
-        text += (
-            f" not clearly below {close} of the other {len(rest)}." if close else " clearly below the rest."
+        below = sum(
+            entry.change(layout_values(grid.rate, parts[name] - parts[worst])).low > 0 for name in rest
         )
+        text = f"the lowest {by} in this run is {_described(worst)}, at {{figure}}."
+        text += f" It is clearly below {below or 'none'} of the other {len(rest)}."
         if rates[worst].value == rates[rest[-1]].value:
-            text = f"every {by} that was run has the same {self._rate}: {_figure(rates[worst])}."
-        yield self._row(by, rates[worst], entry, text)
-
-    def switches(self) -> Iterator[Row]:
-        for name, switch in SWITCHES.items():
-            changes = known_mean(switch_change(self.grid.rate, name))
-            if not (entry := self.mean.having(changes)).members:
-                continue
-            effect, each = entry.change(changes), [player.change(changes) for player in self._players(entry)]
-            counts = {"hurt": sum(own.high < 0 for own in each), "helped": sum(own.low > 0 for own in each)}
-            verb = _verdict(effect, "is lower", "is higher", "does not clearly change")
-            text = f"the {self._rate} {verb} with {switch.label}: {_figure(effect, ' points')}."
-            if len(each) > 1:
-                text += " By their own intervals, that hurt {hurt} of them and helped {helped}.".format(
-                    **counts
-                )
-            yield self._row(name, effect, entry, text) | counts
-
-    def pressure(self) -> Iterator[Row]:
-        entry, groups = self.grid.overall(self.mean)
-        gaps = layout_values(self.grid.best() - self.grid.rate, weights(groups))
-        if (entry := entry.having(gaps)).members:
-            gap = entry.rate(gaps)
-            verb = "falls short of" if gap.low > 0 else "is not clearly short of"
-            text = f"the {measure(groups)} {verb} that of the best known throws: the shortfall is"
-            yield self._row("shortfall", gap, entry, f"{text} {_figure(gap, ' points')}.")
-        errors: Array = case_means(self.grid.means(np.subtract(*stated_and_true(self.grid))))
-        if (entry := self.mean.having(errors)).members:
-            bias = change_of(entry.pool(errors), chances=True)
-            verb = _verdict(bias, "too low", "too high", "not clearly too high or too low")
-            text = f"the stated chances are {verb}: stated minus true is {_figure(bias, ' points')}."
-            yield self._row("bias", bias, entry, text)
-
-    @property
-    def _rate(self) -> str:
-        return "chance of winning" if self.mean.chances else "win rate"
-
-    def _players(self, entry: Entry) -> list[Entry]:
-        return [self.grid.players[number] for number in entry.members]
-
-    def _row(self, topic: str, estimate: Estimate, entry: Entry, text: str) -> Row:
-        first, *others = self._players(entry)
-        if not others:
-            return _row(topic, estimate, f"For {self.names[first]}, {text}", first)
-        who = f"{len(entry.members)} {'scripts' if first.baseline else 'models'}"
-        if len(self.mean.members) < len(self.names):
-            who += f" ({entry.variant})"
-        return _row(topic, estimate, f"On average over {who}, {text}", entry)
+            text = f"every {by} that was run has the same {{rate}}: {{figure}}."
+        yield by, [entry], rates[worst], f"For {{who}}, {text}"
 
 
-def _row(topic: str, estimate: Estimate, text: str, *entries: Entry) -> Row:
-    row = head(*entries)
-    if entries[0].baseline:
-        text = text[0].upper() + text[1:]
-    if row["incomplete"]:
-        text += f" Incomplete run: {row['incomplete']}."
-    return {**row, "topic": topic, "finding": text, "value": estimate}
+def _switches(grid: Grid, mean: Entry) -> Iterator[_Finding]:
+    for name, switch in SWITCHES.items():
+        changes = known_mean(switch_change(grid.rate, name))
+        if (entry := mean.having(changes)).members:
+            effect = entry.change(changes)
+            verb = _verdict(effect, "falls", "rises", "does not clearly change")
+            text = f"For {{who}}, the {{rate}} {verb} with {switch.label}: {{figure}}."
+            if len(entry.members) > 1:
+                tally = _tally(grid, entry, name)
+                text += f" That clearly hurt {tally['hurt']} of them, and clearly helped {tally['helped']}."
+            yield name, [entry], effect, text
+
+
+def _tally(grid: Grid, entry: Entry, switch: str) -> Row:
+    changes = known_mean(switch_change(grid.rate, switch))
+    each = [grid.players[number].change(changes) for number in entry.members]
+    return {"hurt": sum(own.high < 0 for own in each), "helped": sum(own.low > 0 for own in each)}
+
+
+def _pressure(grid: Grid, mean: Entry) -> Iterator[_Finding]:
+    entry, groups = grid.overall(mean)
+    gaps = layout_values(grid.best() - grid.rate, weights(groups))
+    if mean.chances and groups.any() and (entry := entry.having(gaps)).members:
+        gap = entry.rate(gaps)
+        verb = "falls" if gap.low > 0 else "does not clearly fall"
+        text = f"the {measure(groups)} {verb} short of the ceiling: the shortfall is {{figure}}."
+        yield "shortfall", [entry], gap, f"For {{who}}, {text}"
+    errors = case_means(grid.means(np.subtract(*stated_and_true(grid))))
+    if mean.chances and (entry := mean.having(errors)).members:
+        bias = entry.change(errors)
+        verb = _verdict(bias, "too low", "too high", "not clearly too high or too low")
+        yield "bias", [entry], bias, f"For {{who}}, the stated chances are {verb}: the bias is {{figure}}."
 
 
 def _verdict(estimate: Estimate, below: str, above: str, neither: str) -> str:
     return below if estimate.high < 0 else above if estimate.low > 0 else neither
 
 
-def _figure(estimate: Estimate, unit: str = "") -> str:
+def _figure(estimate: Estimate) -> str:
     value, low, high = (f"{number:z.1f}".replace("-", "−") for number in estimate[:3])
     if math.isnan(estimate.low):
         reason = "the layouts do not vary" if estimate.n > 1 else "there is one layout"
-        return f"{value}{unit} (no interval, as {reason})"
-    return f"{value}{unit} [{low}, {high}]"
+        return f"{value} points (no interval, as {reason})"
+    return f"{value} points [{low}, {high}]"
+
+
+def _name(grid: Grid, entry: Entry, labels: Mapping[str | Player, str]) -> str:
+    """What a sentence calls a player or a mean. It has its variant only if another has the same name."""
+    if len(entry.members) > 1:
+        name = f"the mean of {len(entry.members)} {'scripts' if grid.models[0].baseline else 'models'}"
+        return f"{name} ({entry.variant})" if len(grid.tasks()) > 1 else name
+    name = labels.get(entry.model, entry.model)
+    if sum(other.model == entry.model for other in grid.models) > 1:
+        name = f"{name} ({entry.variant})"
+    name = labels.get((entry.model, entry.variant), name)
+    return f"the script {name}" if entry.baseline else name
 
 
 def _described(part: str) -> str:

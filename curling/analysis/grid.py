@@ -160,6 +160,11 @@ class Entry:
         """Whether this is one script."""
         return self.model.startswith(BASELINE_PREFIX)
 
+    @property
+    def number(self) -> int:
+        """A player's place in the grid."""
+        return self.members[0]
+
     def pool(self, values: Array, weights: Array | None = None) -> Array:
         """The members' mean in each layout, from players by layouts or, with `weights`, from cells."""
         own = values[list(self.members)]
@@ -210,7 +215,7 @@ class Grid:
         with np.errstate(invalid="ignore"):
             self.least = self.totals(self.value) / self.planned
             self.most = self.least + 1 - self.answered / self.planned
-        self._exact = self.totals(~rows["uncertain"])
+        self._chances = rows["uncertain"].groupby(self.player_of).all().to_numpy()
         names = self.first_rows[[*PLAYER, "differences"]].itertuples(index=False)
         self.players = [self._entry(*name, [number]) for number, name in enumerate(names)]
         self.models = [player for player in self.players if not player.baseline] or self.players
@@ -233,10 +238,6 @@ class Grid:
         lacking = self.totals(np.isnan(best) & ~np.isnan(self.value)).any(axis=(1, 2), keepdims=True)
         return np.where(lacking, np.nan, self.means(best))
 
-    def by_layout(self, column: str) -> pd.Series:
-        """A column's first value for each layout."""
-        return self.rows[column].groupby(self.layout_of).first()
-
     def answered_rows(self, entry: Entry) -> pd.DataFrame:
         """The rows of the entry's members that have a result."""
         return self.rows[np.isin(self.player_of, entry.members) & ~np.isnan(self.value)]
@@ -245,7 +246,8 @@ class Grid:
         """Who enters the entry's overall figure (those with a score, if any), and over which groups."""
         run = (self.answered * cells).any(axis=1)
         members = [n for n in entry.members if run[n].all()] or [n for n in entry.members if run[n].any()]
-        return replace(entry, members=tuple(members)), run[members or list(entry.members)].all(axis=0)
+        members = members or list(entry.members)
+        return replace(entry, members=tuple(members)), run[members].all(axis=0)
 
     def tasks(self) -> list[Entry]:
         """The mean of the models for each task: one prompt, under the same rules, on the same layout set."""
@@ -253,7 +255,7 @@ class Grid:
         for player in self.models:
             task = {key: value for key, value in json.loads(player.differences).items() if changes_task(key)}
             # The prompt of imported throws is unknown, so only their own variant stands for their task.
-            known = self.first_rows["prompt_spec"].notna().iloc[player.members[0]]
+            known = self.first_rows["prompt_spec"].notna().iloc[player.number]
             label = variant_label(task) if known else player.variant
             tasks.setdefault((label, json.dumps(task)), []).extend(player.members)
         return [self._entry(MEAN, *task, members) for task, members in sorted(tasks.items())]
@@ -264,29 +266,26 @@ class Grid:
 
     def _entry(self, model: str, variant: str, differences: str, members: list[int]) -> Entry:
         answered, planned = int(self.answered[members].sum()), int(self.planned[members].sum())
-        return Entry(
-            model, variant, differences, not self._exact[members].any(), answered, planned, (*members,)
-        )
+        chances = bool(self._chances[members].all())
+        return Entry(model, variant, differences, chances, answered, planned, tuple(members))
 
     def _planned(self) -> Array:
         # Leaving rows out must not hide a gap. So a player owes a case in each group that it ran, on its own
         # layouts and on those that a model ran from the same set.
         asked = self.totals(np.ones(len(self.rows)))
-        places = self.rows[["model", "layout_set", "layout"]].assign(
-            player=self.player_of, number=self.layout_of
-        )
+        places = self.rows.assign(number=self.layout_of)[[*PLAYER, "layout_set", "layout", "number"]]
         places = places.drop_duplicates()
         scripted = places["model"].str.startswith(BASELINE_PREFIX)
         common = (places if scripted.all() else places[~scripted]).drop_duplicates(["layout_set", "number"])
-        for player, own in places.groupby("player"):
+        for player, own in places.groupby(self.player_of[places.index]):
             others = common[common["layout_set"].isin(own["layout_set"])].drop_duplicates("layout")
             owed = [*own["number"], *others["number"][~others["layout"].isin(own["layout"])]]
             asked[player, owed] = np.maximum(asked[player, owed], asked[player].any(axis=0))
         return asked
 
 
-def head(*entries: Entry) -> Row:
-    """The columns that name the first entry, and say whether the runs of all the entries are whole."""
+def row_of(*entries: Entry, **columns: Any) -> Row:
+    """A row that names the first entry, says whether all the entries' runs are whole, and has `columns`."""
     first, missing = entries[0], sum(entry.planned - entry.answered for entry in entries)
     counts = " and ".join(f"{entry.answered:,} of {entry.planned:,}" for entry in entries)
     return {
@@ -296,7 +295,8 @@ def head(*entries: Entry) -> Row:
         "chances": all(entry.chances for entry in entries),
         "missing": missing,
         "incomplete": f"{counts} cases" if missing else "",
-        "corrected_with": "baselines" if any(entry.baseline for entry in entries) else first.model == MEAN,
+        "kind": (any(entry.baseline for entry in entries), first.model == MEAN),
+        **columns,
     }
 
 
@@ -306,7 +306,7 @@ def bounds(figure: Estimate, least: Estimate, most: Estimate) -> Row:
 
 
 def table(rows: Iterable[Row], columns: str) -> pd.DataFrame:
-    """Build a table with these columns and those of `head`, even when there is no row.
+    """Build a table with these columns and those of `row_of`, even when there is no row.
 
     A name that ends in * stands for three columns: NAME, NAME_low and NAME_high. An `Estimate` fills those
     and NAME_p, or else is the row's main figure and fills NAME, low, high, p and layouts.
@@ -316,9 +316,9 @@ def table(rows: Iterable[Row], columns: str) -> pd.DataFrame:
         stem = name.removesuffix("*")
         names += [name] if name == stem else [stem, f"{stem}_low", f"{stem}_high"]
     names = list(dict.fromkeys([*names, "missing", "incomplete", "chances", "differences"]))
-    frame = pd.DataFrame([_spread(row, names) for row in rows], columns=[*names, "corrected_with"])
+    frame = pd.DataFrame([_spread(row, names) for row in rows], columns=[*names, "kind"])
     # Adding a baseline or a mean must not change what is said of a model, so each kind is corrected apart.
-    kinds = frame.pop("corrected_with").astype(str)
+    kinds = frame.pop("kind")
     for name in names:
         if name.endswith("p_holm"):
             frame[name] = frame[name.removesuffix("_holm")].astype(float).groupby(kinds).transform(holm)

@@ -2,12 +2,17 @@
 
 import json
 import math
-from typing import Literal
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
+from scipy import special
 
-from curling.analysis.effects import switch_change
+from curling.analysis.effects import paired_groups, switch_change
 from curling.analysis.grid import (
     ALL,
     FLIP,
@@ -15,26 +20,28 @@ from curling.analysis.grid import (
     PARTS,
     TIERS,
     Array,
+    Entry,
     Grid,
     Mask,
     change_of,
-    head,
     known_mean,
     layout_values,
     measure,
     numbers,
     rate_of,
+    row_of,
     table,
     weights,
 )
-from curling.game.rules import DEFAULT_RULES, SWITCHES
+from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES
 from curling.harness.results import COLUMNS
-from labkit.errors import InputError, checked
+from labkit.errors import Count, InputError, Number, checked
 from labkit.models import variant_labels
-from labkit.stats import Estimate, rank_correlation
+from labkit.stats import LEVEL, Estimate, rank_correlation
 
 SPENDING = ("cost", "reasoning_tokens", "output_tokens", "seconds")
 BEATEN_BY = 0.01  # A chance of winning is known to about this, so a smaller lead over the best is no lead.
+_MOST_LAYOUTS = 100_000
 
 
 def leaderboard(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
@@ -72,27 +79,26 @@ def leaderboard(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
     for entry in grid.entries(mean):
         own, (scored, groups) = grid.answered_rows(entry), grid.overall(entry)
         versions = own.reindex(columns=["served_by"])["served_by"].dropna()
-        rows.append(
-            {
-                **head(entry),
-                "score": scored.rate(grid.rate, weights(ALL)),
-                **{name: scored.rate(grid.rate, weights(tier)).value for name, tier in TIERS.items()},
-                "layouts": own["position"].nunique(),
-                "groups": own["group"].nunique(),
-                "cases": len(own),
-                "if_lost": (scored if groups.all() else entry).rate(grid.least, weights(ALL)).value,
-                "if_won": (scored if groups.all() else entry).rate(grid.most, weights(ALL)).value,
-                "no_throw": int((~own["thrown"]).sum()),
-                "cost": numbers(own, "cost").sum() / len(entry.members),
-                "served_by": "" if entry.model == MEAN else " + ".join(sorted(set(versions))),
-                "baseline": all(grid.players[number].baseline for number in entry.members),
-                "ceiling": scored.rate(best, weights(groups)).value,
-                "beat_best": int(_beats_best(own).sum()),
-                "rate": scored.rate(grid.rate, weights(groups)),
-                "measure": measure(groups),
-                "models": len(scored.members),
-            }
+        row = row_of(
+            entry,
+            score=scored.rate(grid.rate, weights(ALL)),
+            **{name: scored.rate(grid.rate, weights(tier)).value for name, tier in TIERS.items()},
+            layouts=own["position"].nunique(),
+            groups=own["group"].nunique(),
+            cases=len(own),
+            if_lost=scored.rate(grid.least, weights(ALL)).value,
+            if_won=scored.rate(grid.most, weights(ALL)).value,
+            no_throw=int((~own["thrown"]).sum()),
+            cost=numbers(own, "cost").sum() / len(entry.members),
+            served_by="" if entry.model == MEAN else " + ".join(sorted(set(versions))),
+            baseline=all(grid.players[number].baseline for number in entry.members),
+            ceiling=scored.rate(best, weights(groups)).value,
+            beat_best=int(_beats_best(own).sum()),
+            rate=scored.rate(grid.rate, weights(groups)),
+            measure=measure(groups),
+            models=len(scored.members) if groups.any() else 0,
         )
+        rows.append(row)
     columns = "model variant score low high T0 T1 T2 T3 layouts groups cases missing if_lost if_won no_throw"
     columns += " cost served_by baseline ceiling beat_best rate* measure"
     board, players = table(rows, f"{columns} models" if mean else columns), len(grid.players)
@@ -120,7 +126,7 @@ def breakdown(
         >>> breakdown(results, "tier", mean=True)
     """
     grid, rows = Grid(results), []
-    families = grid.by_layout("family").fillna("no family").to_numpy(str)
+    families = grid.rows["family"].groupby(grid.layout_of).first().fillna("no family").to_numpy(str)
     parts = PARTS.get(by) or {name: (families == name)[:, None] for name in sorted(set(families.tolist()))}
     for entry in grid.entries(mean):
         members = list(entry.members)
@@ -128,16 +134,15 @@ def breakdown(
             rates = np.where(cells, grid.rate, np.nan)
             scored, groups = grid.overall(entry, cells) if by == "family" else (entry, cells)
             if by != "family" or (grid.planned[members] * cells).any():
-                rows.append(
-                    {
-                        **head(entry),
-                        by: name,
-                        "rate": scored.rate(rates, weights(groups)),
-                        "missing": int(((grid.planned - grid.answered)[members] * cells).sum()),
-                        "measure": measure(groups),
-                        "models": len(scored.having(layout_values(rates, weights(groups))).members),
-                    }
+                row = row_of(
+                    entry,
+                    **{by: name},
+                    rate=scored.rate(rates, weights(groups)),
+                    missing=int(((grid.planned - grid.answered)[members] * cells).sum()),
+                    measure=measure(groups),
+                    models=len(scored.having(layout_values(rates, weights(groups))).members),
                 )
+                rows.append(row)
     columns = f"model variant {by} rate low high layouts missing measure"
     return table(rows, f"{columns} models" if mean else columns)
 
@@ -168,20 +173,18 @@ def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:
         >>> score_against(load_results("runs/period"), "wall_period")
     """
     grid = Grid(results)
-    shared = grid.planned[[model.members[0] for model in grid.models]].any(axis=1).all(axis=0)
+    shared = grid.planned[[model.number for model in grid.models]].any(axis=1).all(axis=0)
     if not shared.any():
         raise InputError("no group was run by every model and variant, so their scores cannot be compared")
-    others = [{k: v for k, v in json.loads(player.differences).items() if k != x} for player in grid.players]
-    points = grid.first_rows[["model"]].reset_index(drop=True).assign(place=_places(grid, x).to_numpy())
-    labels = variant_labels(list(zip(points["model"], others, strict=True)))
-    points["series"] = [player.variant for player in grid.players] if x in SPENDING else labels
+    points = grid.first_rows[["model"]].reset_index(drop=True)
+    points = points.assign(place=_places(grid, x).to_numpy(), series=_series(grid, x))
     scores, rows = layout_values(grid.rate, weights(shared)), []
     for _, curve in points.groupby(["model", "series"]):
         slope = _slope(curve["place"], scores[curve.index], grid.players[curve.index[0]].chances)
         for number, _, place, series in curve.itertuples():
             player = grid.players[number]
-            about = {"series": series, x: place, "groups": int(shared.sum()), "measure": measure(shared)}
-            rows.append({**head(player), **about, "score": player.rate(scores), "slope": slope})
+            row = row_of(player, series=series, score=player.rate(scores), slope=slope)
+            rows.append(row | {x: place, "groups": int(shared.sum()), "measure": measure(shared)})
     frame = table(rows, f"model variant series {x} score low high layouts groups slope* measure")
     return frame.sort_values([x] if x in SPENDING else ["model", "series", x], ignore_index=True)
 
@@ -206,12 +209,20 @@ def _places(grid: Grid, x: str) -> pd.Series:
     raise InputError(f"x must be {', '.join(SPENDING)}, a rule, a told rule or a setting, not {x!r:.40}")
 
 
+def _series(grid: Grid, x: str) -> list[str]:
+    """Each player's variant without `x`. One that a file named may differ in more, so it stands alone."""
+    whole = [(player.model, json.loads(player.differences)) for player in grid.players]
+    rest = [(model, {key: value for key, value in own.items() if key != x}) for model, own in whole]
+    labels = zip(grid.first_rows["variant"], variant_labels(whole), variant_labels(rest), strict=True)
+    return [series if variant == ours else variant for variant, ours, series in labels]
+
+
 def _slope(places: pd.Series, scores: Array, chances: bool) -> Estimate:
     """The least-squares slope of the scores, which is a weighted difference within each layout."""
     x = pd.to_numeric(places, errors="coerce").to_numpy(float, na_value=np.nan)
     known = ~np.isnan(x) & ~np.isnan(scores).all(axis=1)
     x, scores = x[known], scores[known]
-    if len(x) < 2 or len(set(x)) < len(x):
+    if len(set(x)) < 2:
         return Estimate(math.nan)
     contrast = (x - x.mean()) / np.sum((x - x.mean()) ** 2)
     return change_of(contrast @ scores, chances, bound=contrast[contrast > 0].sum())
@@ -230,8 +241,8 @@ def layout_difficulty(results: pd.DataFrame) -> pd.DataFrame:
     rates, groups = 100 * known_mean(grid.rate), np.count_nonzero(grid.answered, axis=-1)
     places = grid.rows[["layout_set", "layout"]].groupby([grid.player_of, grid.layout_of]).first()
     for place, layout_set, layout in places.itertuples():
-        row = {"layout_set": layout_set, "layout": layout, "rate": rates[place], "groups": groups[place]}
-        rows.append(head(grid.players[place[0]]) | row)
+        row = row_of(grid.players[place[0]], layout_set=layout_set, layout=layout)
+        rows.append(row | {"rate": rates[place], "groups": groups[place]})
     return table(rows, "model variant layout_set layout rate groups")
 
 
@@ -247,15 +258,9 @@ def beaten_certificates(results: pd.DataFrame) -> pd.DataFrame:
     """
     grid = Grid(results)
     beats = _beats_best(grid.rows)
-    rows = (
-        {
-            **row,
-            **head(grid.players[player]),
-            "chance": 100 * row["value"],
-            "best_chance": 100 * row["best_chance"],
-        }
-        for row, player in zip(grid.rows[beats].to_dict("records"), grid.player_of[beats], strict=True)
-    )
+    throws = grid.rows.assign(chance=100 * grid.value, best_chance=100 * numbers(grid.rows, "best_chance"))
+    found = zip(throws[beats].to_dict("records"), grid.player_of[beats], strict=True)
+    rows = [throw | row_of(grid.players[player]) for throw, player in found]
     return table(rows, "model variant layout group repeat x vx vz chance best_chance phase")
 
 
@@ -305,25 +310,22 @@ def confidence(results: pd.DataFrame) -> pd.DataFrame:
         counted, pairs = own & ~np.isnan(said), worse[number]
         if not counted.any() and not grid.rows["uncertain"][own].any():
             continue
-        rows.append(
-            {
-                **head(player),
-                "stated": 100 * known_mean(stated[number].ravel()),
-                "true": 100 * known_mean(true[number].ravel()),
-                "bias": change_of(bias[number], chances=True),
-                "error": rate_of(error[number], chances=True),
-                "correlation": rank_correlation(said[counted], truth[counted], grid.layout_of[counted]),
-                "worse_pairs": int(pairs.sum()),
-                "true_change": 100 * known_mean(true_change[number][pairs]),
-                "stated_change": change_of(stated_change[number][pairs], True, np.nonzero(pairs)[0]),
-                "cases": int(counted.sum()),
-                "unstated": int((own & grid.rows["thrown"] & ~counted).sum()),
-            }
+        row = row_of(
+            player,
+            stated=100 * known_mean(stated[number].ravel()),
+            true=100 * known_mean(true[number].ravel()),
+            bias=change_of(bias[number], chances=True),
+            error=rate_of(error[number], chances=True),
+            correlation=rank_correlation(said[counted], truth[counted], grid.layout_of[counted]),
+            worse_pairs=int(pairs.sum()),
+            true_change=100 * known_mean(true_change[number][pairs]),
+            stated_change=change_of(stated_change[number][pairs], True, np.nonzero(pairs)[0]),
+            cases=int(counted.sum()),
+            unstated=int((own & grid.rows["thrown"] & ~counted).sum()),
         )
-    columns = (
-        "model variant stated true bias low high error* correlation* worse_pairs true_change stated_change*"
-    )
-    return table(rows, f"{columns} layouts cases unstated")
+        rows.append(row)
+    columns = "model variant stated true bias low high error* correlation*"
+    return table(rows, f"{columns} worse_pairs true_change stated_change* layouts cases unstated")
 
 
 def stated_and_true(grid: Grid) -> tuple[Array, Array]:
@@ -339,6 +341,90 @@ def case_means(cells: Array) -> Array:
     counts = np.where(counts > 0, counts, np.nan)
     mean = known_mean(cells.reshape(len(cells), -1), keepdims=True)
     return mean + (known_mean(cells) - mean) * counts / known_mean(counts, keepdims=True)
+
+
+@checked
+def sample_size(
+    results: pd.DataFrame,
+    difference: Annotated[Number, Field(gt=0, le=100)],
+    *,
+    power: Annotated[Number, Field(ge=0.5, lt=1)] = 0.8,
+    repeats: Annotated[tuple[Count, ...], Field(min_length=1)] = (1, 2, 4, 8),
+) -> pd.DataFrame:
+    """Estimate how many layouts it takes to detect a difference at 5%, if they vary as they did in this run.
+
+    A run that wins or loses nearly every case hardly varies, but one with a real difference would. The advice
+    then assumes the costliest case, in which the difference comes from a few layouts that flip entirely.
+
+    Args:
+        results: A pilot run, as the table from `run` or `load_results`.
+        difference: The size of the difference, in points.
+        power: The chance of detecting it, without any correction for multiple comparisons.
+        repeats: The numbers of repeats to advise on. Only a run that has repeats can tell what they save, so
+            any other run gets advice for one.
+
+    Returns:
+        The columns model, variant, contrast (a switch, or "vs" and another model), repeats, layouts_needed,
+        note, missing and incomplete. The note says when the advice rests on that assumption, or why there
+        is none.
+
+    Example:
+        >>> sample_size(results, difference=5)
+    """
+    grid, rows = Grid(results), []
+    # The variance between the repeats of a cell is luck, which more repeats would average away.
+    by_cell = grid.rows.groupby(["cell", "repeat"])["value"].mean().groupby("cell")
+    luck, counts = (grid.means(grid.rows["cell"].map(column)) for column in (by_cell.var(), by_cell.count()))
+    for players, contrast, values, group_weights in _contrasts(grid):
+        row, members = row_of(*players, contrast=contrast), [player.number for player in players]
+        repeated = bool((counts[members] > 1).any(axis=(1, 2)).all())
+        single, as_run = (
+            np.nansum(known_mean(part[members], axis=1) * group_weights**2) if repeated else 0
+            for part in (luck, luck / counts)
+        )
+        values = values[~np.isnan(values)]
+        for count in repeats if repeated else (1,):
+            needed, note = math.nan, "the run has fewer than two layouts"
+            if len(values) > 1:
+                variance = max(values.var(ddof=1) - as_run, 0) + single / count
+                needed, note = _advice(values, variance, difference / 100, power, row["chances"])
+            rows.append(row | {"repeats": count, "layouts_needed": needed, "note": note})
+    frame = table(rows, "model variant contrast repeats layouts_needed note")
+    return frame.astype({"layouts_needed": "Int64"})
+
+
+def _contrasts(grid: Grid) -> Iterator[tuple[tuple[Entry, ...], str, Array, Array]]:
+    """For each contrast: its players, its name, one value per layout, and the weight of each group."""
+    for player, switch in product(grid.players, SWITCHES):
+        change = switch_change(grid.rate[player.number], switch)
+        if (used := ~np.isnan(change).all(axis=0)).any():
+            groups = np.isin(range(len(GROUPS)), np.array(paired_groups(switch))[:, used])
+            yield (player,), switch, known_mean(change), groups / used.sum()
+    for first, second in combinations(grid.players, 2):
+        change = grid.rate[first.number] - grid.rate[second.number]
+        if (shared := weights(~np.isnan(change).all(axis=0))).any():
+            name = second.model if second.variant == first.variant else f"{second.model} ({second.variant})"
+            yield (first, second), f"vs {name}", layout_values(change, shared), shared
+
+
+def _advice(values: Array, variance: float, size: float, power: float, chances: bool) -> tuple[float, str]:
+    """The layouts that the paired test needs, by the normal approximation, and a note."""
+    added, note = 0, ""
+    if not chances or variance < 1e-12:
+        # Layouts that change by about `step` cannot average `size` with less variance than `least`. One that
+        # flips entirely is added to those seen, and decides the step where next to nothing changed.
+        step = (np.sum(values**2) + 1) / (np.sum(abs(values)) + 1)
+        least = size * (step - size)
+        if least > variance and np.sum(abs(values)) < 1:
+            note = "hardly a pair differed, so this assumes that whole layouts flip"
+        variance, added = max(variance, least), 2  # The test of wins adds one layout at each bound.
+
+    def enough(n: int) -> bool:
+        threshold = special.stdtrit(n - 1, (1 + LEVEL) / 2) * math.sqrt(n * variance + added)
+        return n * size >= threshold + special.ndtri(power) * math.sqrt(n * variance)
+
+    needed = bisect_left(range(_MOST_LAYOUTS + 1), True, lo=2, key=enough)
+    return (needed, note) if needed <= _MOST_LAYOUTS else (math.nan, f"more than {_MOST_LAYOUTS:,} layouts")
 
 
 def __getattr__(name):  # type: ignore

@@ -20,10 +20,10 @@ from curling.analysis.grid import (
     Row,
     change_of,
     first_attempts,
-    head,
     known_mean,
     numbers,
     rate_of,
+    row_of,
     table,
     valued,
 )
@@ -82,7 +82,7 @@ def recognise_vs_produce(
         for name, asked in parts.items():
             both = asked.dropna(subset=["picked", "won"])
             entry = Entry(first.model, first.variant, first.differences, False, len(both), len(asked))
-            rows.append({**first[keys], **head(entry), **_skills(both), "part": name, "cases": len(both)})
+            rows.append(row_of(entry, **first[keys], **_skills(both), part=name, cases=len(both)))
     figures = "picked won random_win recognise* produce* gap low high p p_holm"
     return table(rows, f"{' '.join(keys)} part {figures} layouts cases")
 
@@ -99,7 +99,8 @@ def _picks(pairs: pd.DataFrame, reading: str) -> pd.DataFrame:
     said = pd.Series(numbers(rows, "chosen" if reading == "choice" else "p_noul"))
     top = (said == said.groupby(item).transform("max")) & said.notna().groupby(item).transform("all")
     picked = top / top.groupby(item).transform("sum")  # A tie shares the credit.
-    unreadable = rows["status"] == "unreadable"
+    asked = (numbers(rows, "has_noul") != 0) | (reading == "choice")
+    unreadable = (rows["status"] == "unreadable") & asked
     rows["picked"] = picked.where(rows["status"] == "answered").mask(unreadable, picked.fillna(0))
     return rows[rows["correct"].astype(bool)].groupby([*_JUDGE, *about], as_index=False)["picked"].mean()
 
@@ -148,7 +149,9 @@ def wins_within(results: pd.DataFrame) -> pd.DataFrame:
             values, unanswered = zip(*arms, strict=True)
             by_phase = first[_CASE].assign(**dict(zip(ARMS, values, strict=True)))
             won = by_phase.groupby(_CASE, as_index=False).mean()
-            row = head(replace(player, answered=int(np.sum(~np.logical_or(*unanswered))), planned=len(first)))
+            row = row_of(
+                replace(player, answered=int(np.sum(~np.logical_or(*unanswered))), planned=len(first))
+            )
             row |= {arm: rate_of(won[arm], player.chances, won["layout"]) for arm in ARMS}
             if attempts > 1:  # The arms share their first attempt, so there is nothing to test in it.
                 row["gain"] = change_of(won["feedback"] - won["control"], player.chances, won["layout"])

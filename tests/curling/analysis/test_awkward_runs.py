@@ -13,7 +13,7 @@ TABLES = {
     **{
         name: getattr(curling, name)
         for name in """layout_difficulty interactions model_differences rank_ranges adaptation wall_timing
-        loss_causes confidence beaten_certificates wins_within""".split()  # noqa: SIM905
+        loss_causes confidence beaten_certificates wins_within findings""".split()  # noqa: SIM905
     },
     "leaderboard": partial(curling.leaderboard, mean=True),
     "paired_effects": partial(curling.paired_effects, mean=True),
@@ -21,6 +21,7 @@ TABLES = {
     "flipped_cases": partial(curling.flipped_cases, switch="oscillating_wall"),
     "sample_size": partial(curling.sample_size, difference=5),
     "score_against": partial(curling.score_against, x="cost"),
+    "shortfall": partial(curling.shortfall, sample=4, progress=False),
     "with noise": lambda results: curling.leaderboard(curling.rescore_with_noise(results, samples=3)),
 }
 
@@ -49,18 +50,32 @@ RUNS = {
 }
 
 
+# The tables that have no row in each run. All the others must have some.
+PAIRED = {"paired_effects", "flipped_cases", "adaptation", "interactions"}
+EMPTY = {
+    "two groups": {"interactions"},
+    "one case": {*PAIRED, "model_differences", "wall_timing", "sample_size"},
+    "never wins": {"flipped_cases"},
+    "never throws": {"flipped_cases"},
+    "one model silent": {"flipped_cases", "model_differences"},
+    "nothing answered": {*PAIRED, "model_differences", "wall_timing", "sample_size", "findings"},
+}
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("run", RUNS)
 def test_every_table_is_sensible_and_flags_what_is_missing(run, baseline_results):
-    results = RUNS[run](baseline_results.query("layout <= 'L03' and model != 'baseline/draw'"))
+    results = RUNS[run](baseline_results.query("layout <= 'L02' and model != 'baseline/draw'"))
     gaps = set(results.model[results.win.isna()])
     for name, function in TABLES.items():
         table = function(results)
+        assert table.empty == (name in {"confidence", "beaten_certificates", *EMPTY.get(run, ())}), name
         assert not np.isinf(table.select_dtypes("float")).any(axis=None), name
         for low in table.columns[table.columns.str.endswith("low")]:
             assert not (table[low] > table[low.replace("low", "high")]).any(), name
         assert (table.incomplete[table.model.isin(gaps)] != "").all(), name
         assert gaps or ((table.incomplete == "") & (table.missing == 0)).all(), name
+    assert not curling.findings(results).finding.astype(str).str.contains("nan").any()
     assert curling.diagnose(results).cause.notna().tolist() == results.win.eq(False).fillna(False).tolist()
 
 

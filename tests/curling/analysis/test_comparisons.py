@@ -1,10 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from made_up import having, results_of
 
 import curling
-from labkit.errors import InputError
+from curling import InputError
 
 WALL, MASS = having("oscillating_wall"), having("mass")
 
@@ -26,7 +28,7 @@ def test_an_effect_is_on_minus_off_with_the_layout_as_unit(wins):
     assert effects.effect.tolist() == [0, 0, -40, 0]
     row = wall_effect(results_of(wins))
     assert (row.layouts, row.pairs, row.lost, row.gained) == (30, 240, 96, 0)
-    assert 18 < row.high - row.effect < 21  # It would be 6 if the 240 pairs were independent.
+    assert 36 < row.high - row.low < 42  # It would be 12 if the 240 pairs were independent.
     assert row.p_holm == pytest.approx(4 * row.p)
     flips = curling.flipped_cases(results_of(wins), "oscillating_wall")
     assert len(flips) == 96 and tuple(flips.iloc[0])[2:6] == ("P00", "G0", "G6", "lost")
@@ -92,7 +94,8 @@ def test_the_advised_number_of_layouts_gives_about_the_power_asked_for():
     advice = curling.sample_size(run(100, repeats=3), 10).query("contrast == 'oscillating_wall'")
     needed = dict(zip(advice.repeats, advice.layouts_needed, strict=True))
     assert needed[1] > needed[2] > needed[8] > 20
-    assert 0.7 < np.mean([wall_effect(run(needed[1])).p < 0.05 for _ in range(100)]) < 0.93
+    runs = pd.concat(run(needed[1]).assign(model=f"m{number}") for number in range(60))
+    assert 0.7 < (curling.paired_effects(runs).query("switch == 'oscillating_wall'").p < 0.05).mean() < 0.95
     assert set(curling.sample_size(run(30), 10).repeats) == {1}
 
 
@@ -111,7 +114,7 @@ def test_missing_cases_separate_nobody_unless_the_lead_survives_them():
     times_out = np.where(half == 1, np.nan, 1)  # It wins what the other loses, and answers nothing else.
     results = pd.concat([results_of(times_out, "a"), results_of(half, "b")])
     row = curling.model_differences(results).iloc[0]
-    assert (row.difference, row.if_lost, row.if_won, row.p) == (100, 0, 50, 1)
+    assert (row.difference, row.if_lost, row.if_won, row.p) == (100, 0, 100, 1)
     assert row.low < 0 and row.incomplete == "240 of 480 and 480 of 480 cases"
     assert curling.rank_ranges(results).best_rank.tolist() == [1, 1]
     assert curling.compare_runs(results.query("model == 'b'"), results.query("model == 'a'")).p[0] == 1
@@ -154,4 +157,63 @@ def test_copies_of_a_model_do_not_narrow_the_mean(wins):
 
 def test_a_perfect_model_is_told_what_its_advice_assumes():
     advice = curling.sample_size(results_of(np.ones((30, 16))), 5)
-    assert (advice.layouts_needed == 155).all() and advice.note.str.contains("whole layouts").all()
+    assert advice.layouts_needed.tolist() == [176] * 4 and (advice.note != "").all()
+
+
+@pytest.mark.parametrize("groups_flipped", [1, 8])
+def test_four_flipped_layouts_are_not_significant(groups_flipped):
+    wins = np.ones((30, 16))
+    wins[:4, np.flatnonzero(WALL)[:groups_flipped]] = 0
+    row = wall_effect(results_of(wins))
+    assert row.p > 0.05 and row.low < row.effect < 0 < row.high
+
+
+def test_baselines_change_nothing_that_is_said_of_a_model(wins):
+    models = pd.concat(
+        [results_of(wins[:20], "a"), results_of(wins[::-1][:20], "b"), results_of(0 * wins[:20], "c")]
+    )
+    scripts = [results_of(wins, "baseline/x"), results_of(1 + 0 * wins, "baseline/y").query("group == 'G0'")]
+    for analysis in (
+        partial(curling.leaderboard, mean=True),
+        partial(curling.paired_effects, mean=True),
+        partial(curling.score_against, x="friction"),
+        curling.interactions,
+        curling.model_differences,
+        curling.rank_ranges,
+        curling.findings,
+    ):
+        alone, beside = analysis(models), analysis(pd.concat([models, *scripts]))
+        scripted = (
+            beside.filter(["model", "other"]).map(lambda name: name.startswith("baseline/")).any(axis=1)
+        )
+        assert len(alone)
+        pd.testing.assert_frame_equal(beside[~scripted].reset_index(drop=True), alone)
+    ranks = curling.rank_ranges(pd.concat([models, *scripts]))
+    assert ranks.best_rank.isna().tolist() == [False] * 3 + [True] * 2
+    assert curling.rank_ranges(scripts[0]).best_rank.tolist() == [1]
+
+
+def test_two_groups_give_their_plain_mean_under_its_own_name():
+    before = results_of(np.ones((30, 16))).query("group in ['G0', 'G6']").assign(family="raise")
+    after = before.assign(win=(before.group == "G0") | (before.layout >= "P18"))
+    overall = curling.compare_runs(before, after).iloc[0]
+    between = curling.model_differences(pd.concat([before, after.assign(model="n")])).iloc[0]
+    board, family = curling.leaderboard(after).iloc[0], curling.breakdown(after, "family").iloc[0]
+    against = curling.score_against(after, "friction").iloc[0]
+    assert (overall.part, overall.difference, between.difference) == ("overall", -30, 30)
+    assert np.isnan(board.score) and board.rate == family.rate == against.score == 70
+    assert {row.measure for row in (overall, between, board, family, against)} == {"mean of 2 groups"}
+
+
+def test_an_effect_lies_within_its_bounds():
+    wins = np.ones((30, 16))
+    wins[:5, 6], wins[19:29, 0], wins[29, 6] = 0, np.nan, np.nan
+    row = wall_effect(results_of(wins).query("group in ['G0', 'G6']"))
+    assert (row.if_lost, row.effect, row.if_won) == pytest.approx((-500 / 19, -500 / 19, 500 / 30))
+
+
+def test_a_flip_says_whether_both_replies_were_throws(wins):
+    results = results_of(wins)
+    results["status"] = np.where(results.win, "win", np.where(results.layout < "P03", "truncated", "miss"))
+    flips = curling.flipped_cases(results, "oscillating_wall")
+    assert flips.thrown.tolist() == (flips.layout >= "P03").tolist() and flips.thrown.sum() == 72

@@ -7,11 +7,9 @@ from made_up import DRAW, OPEN
 
 import curling
 from curling import GROUPS, Layout, Shot, Stone
-from curling.analysis.diagnosis import loss_cause
-from curling.game.rules import PERTURBATIONS
-from curling.harness.results import case_of
 from curling.solver import NUDGE, best_throw
 
+PERTURBATIONS = ("mass", "low_wall", "oscillating_wall")
 BUTTON = Layout("button", (Stone("yellow", 0.0, 0.0),))
 # The oscillating wall is at the centre line when a draw reaches it, 12.6 s after release.
 BARRED = replace(OPEN, wall_phase=-2 * math.pi * 12.6 / 5)
@@ -32,18 +30,18 @@ def test_blind_never_adapts_and_the_solver_always_does(baseline_results):
 
 def test_luck_is_not_taken_for_adaptation(tmp_path):
     def noisy_blind(turn):
-        rng = np.random.default_rng([int(turn.layout.id[1:]), int(turn.config.group[1:]), turn.repeat])
+        rng = np.random.default_rng([int(turn.layout.id[1:]), int(turn.config.group[1:])])
         shot = best_throw(turn.layout, curling.Config(double=turn.config.double), turn.rules)
         return np.clip(rng.normal(tuple(shot), 4 * np.array(NUDGE)), *np.array(turn.rules.bounds).T)
 
-    results = run(noisy_blind, tmp_path, repeats=2)
+    results = run(noisy_blind, tmp_path)
     assert curling.paired_effects(results).gained.min() > 0
     split = curling.adaptation(results, switches=PERTURBATIONS)
     assert ((split.adapted_low < 0) & (split.adapted_high > 0) & (split.adapted.abs() < 5)).all()
 
 
 def test_timing_tells_the_solver_from_blind(baseline_results):
-    timing = curling.wall_timing(baseline_results).set_index("model")
+    timing = curling.wall_timing(baseline_results.query("group in ['G0', 'G6']")).set_index("model")
     assert timing.timing_low["baseline/solver"] > 0
     assert timing.timing_low["baseline/blind"] < 0 < timing.timing_high["baseline/blind"]
     assert timing.steering["baseline/blind"] == 0
@@ -79,8 +77,9 @@ def test_steering_wide_is_not_timing(tmp_path):
         ("spoiled by the second stone", BUTTON, "G1", Shot(0.06, 0, 2.3)),
     ],
 )
-def test_causes(cause, layout, group, shot):
-    assert loss_cause(curling.simulate(layout, GROUPS[group], shot)) == cause
+def test_causes(cause, layout, group, shot, tmp_path):
+    causes = curling.loss_causes(run(lambda turn: shot, tmp_path, layouts=layout, groups=group))
+    assert causes.query("cases > 0").cause.tolist() == ([cause] if cause else [])
 
 
 def test_a_diagnosis_says_what_would_have_fixed_the_throw(tmp_path):
@@ -118,13 +117,39 @@ def test_noise_tells_a_robust_win_from_a_lucky_one(tmp_path):
 
 
 def test_a_switch_is_blamed_only_if_the_throw_wins_without_it(baseline_results):
-    found = curling.diagnose(baseline_results.query("layout <= 'L10' and model != 'baseline/solver'"))
+    found = curling.diagnose(baseline_results.query("layout <= 'L06' and model == 'baseline/blind'"))
+    layouts = {layout.id: layout for layout in curling.load_layouts()}
     switches = ("hit the wall", "oscillating_wall"), ("misjudged the masses", "mass")
     for cause, switch in (*switches, ("undone by a rebound", "low_wall")):
-        cases = [case_of(row) for row in found[found.cause == cause].itertuples()]
-        assert cases
-        for layout, config, _, shot in cases:
-            assert curling.simulate(layout, replace(config, **{switch: False}), shot).win
+        blamed = found[found.cause == cause]
+        assert len(blamed)
+        for row in blamed.itertuples():
+            without = replace(GROUPS[row.group], **{switch: False})
+            assert curling.simulate(layouts[row.layout], without, Shot(row.x, row.vx, row.vz)).win
     lost = found.query("status == 'miss'")
-    alone = curling.diagnose(baseline_results.loc[lost.index[::40]])
-    assert alone.distance.tolist() == lost.distance[::40].tolist()
+    alone = curling.diagnose(baseline_results.loc[lost.index[::10]])
+    assert alone.distance.tolist() == lost.distance[::10].tolist()
+
+
+def test_causes_are_shares_of_the_answered_cases(baseline_results):
+    blind = baseline_results.query("model == 'baseline/blind'").sort_values("layout")[:81]
+    causes = curling.loss_causes(blind)
+    assert causes.cases.sum() > 20 and causes.rate.tolist() == pytest.approx(
+        (100 * causes.cases / 81).tolist()
+    )
+
+
+def test_phases_are_averaged_within_a_case_and_each_replay_has_its_own(tmp_path):
+    results = run(lambda turn: DRAW, tmp_path, layouts=BARRED, groups="G0,G6", phases=4, attempts=2)
+    walled = results.query("group == 'G6' and attempt == 1")
+    assert walled.win.tolist() == [False, True, False, True]
+    assert curling.leaderboard(results).rate[0] == curling.wins_within(results).feedback[0] == 75
+    effect = curling.paired_effects(results).iloc[0]
+    assert (effect.effect, effect.pairs, effect.layouts) == (-50, 1, 1)
+    split = curling.adaptation(results).iloc[0]
+    assert (split.ignored, split.adapted) == (-50, 0)  # It makes one throw whatever the wall does.
+    assert curling.wall_timing(results).steering[0] == 0
+    assert curling.loss_causes(results).set_index("cause").rate["hit the wall"] == 25
+    assert (curling.diagnose(walled).cause == "hit the wall").tolist() == [True, False, True, False]
+    assert curling.rescore_with_noise(walled, noise=(0, 0, 0)).win.tolist() == [0, 1, 0, 1]
+    assert set(curling.sample_size(results, 5).repeats) == {1}

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import DRAW, OPEN, having, results_of
+from scipy import stats
 
 import curling
-from curling.analysis.scores import swept_rules
-from labkit.errors import InputError
+from curling import InputError
 
 TIER = np.array([config.tier for config in curling.GROUPS.values()])
 
@@ -20,10 +20,10 @@ def test_tiers_carry_their_weights(tier, score):
     assert (row.score, row[f"T{tier}"]) == (score, pytest.approx(100))
 
 
-def test_no_wins_and_all_wins_keep_wilsons_width():
+def test_no_wins_and_all_wins_are_not_certain():
     none, every = board(np.zeros((30, 16))), board(np.ones((30, 16)))
-    assert (none.low, none.high) == (0, pytest.approx(11.35, abs=0.01))
-    assert (every.low, every.high) == (pytest.approx(88.65, abs=0.01), 100)
+    assert (none.low, none.high) == (0, pytest.approx(14.14, abs=0.01))
+    assert (every.low, every.high) == (pytest.approx(85.86, abs=0.01), 100)
     nearly = np.ones((30, 16))
     nearly[0, 0] = 0
     assert board(nearly).low < every.low
@@ -83,13 +83,11 @@ def test_rows_without_the_optional_columns_are_not_dropped(baseline_results):
 
 
 def test_the_mean_of_models_leaves_out_baselines_and_never_pools_prompts():
-    def scoring(layouts, *names):
-        return results_of(np.tile(np.arange(30)[:, None] < layouts, 16), *names)
+    def scoring(layouts, name, **differences):
+        return results_of(np.tile(np.arange(30)[:, None] < layouts, 16), name, **differences)
 
     baseline = scoring(30, "baseline/solver")
-    results = pd.concat(
-        [baseline, scoring(6, "a"), scoring(18, "b", "seed=1"), scoring(3, "a", "inputs=text")]
-    )
+    results = pd.concat([baseline, scoring(6, "a"), scoring(18, "b", seed=1), scoring(3, "a", inputs="text")])
     means = curling.leaderboard(results, mean=True)[4:]
     assert means[["model", "variant", "score", "T3", "models"]].to_numpy().tolist() == [
         ["mean of models", "default", 40, 40, 2],
@@ -117,7 +115,7 @@ def test_a_score_is_set_against_its_cost():
     table = curling.score_against(pd.concat([dear, cheap, dear.assign(model="free", cost=np.nan)]), "cost")
     assert table.score.tolist() == [10, 100, 100]
     assert table.cost.tolist() == pytest.approx([0.01, 0.5, np.nan], nan_ok=True)
-    with pytest.raises(InputError, match="numeric field of Rules"):
+    with pytest.raises(InputError, match="price"):
         curling.score_against(dear, "price")
 
 
@@ -128,8 +126,39 @@ def test_a_score_is_set_against_a_swept_rule(tmp_path):
     results = curling.load_results(tmp_path)
     table = curling.score_against(results, "friction")
     assert table[["friction", "score"]].to_numpy().tolist() == [[0.008, 100], [0.012, 0]]
-    assert table.series.nunique() == 1 and swept_rules(results) == ["friction"]
+    assert table.series.nunique() == 1 and table.slope.tolist() == pytest.approx([-25_000] * 2)
 
 
 def test_editing_win_changes_an_exact_score(baseline_results):
     assert (curling.leaderboard(baseline_results.assign(win=False)).score == 0).all()
+
+
+def test_a_slope_is_paired_by_layout_within_each_series():
+    rng = np.random.default_rng(0)
+    base, slopes = rng.uniform(0.3, 0.7, (12, 1)), rng.normal(-0.1, 0.02, (12, 1))
+    runs = [
+        results_of(np.ones((12, 16)), temperature=temperature, inputs=inputs).assign(
+            win_chance=np.repeat(base + sign * slopes * temperature, 16)
+        )
+        for temperature in (0, 0.5, 2)
+        for inputs, sign in (("text", 1), ("pictures", -1))
+    ]
+    table = curling.score_against(pd.concat(runs), "temperature")
+    assert table.series.tolist() == ["inputs=pictures"] * 3 + ["inputs=text"] * 3
+    expected = 100 * slopes.mean(), *stats.ttest_1samp(100 * slopes.ravel(), 0).confidence_interval()
+    assert table.loc[5, ["slope", "slope_low", "slope_high"]].tolist() == pytest.approx(expected)
+    assert table.slope[0] == pytest.approx(-expected[0])
+    by_words = curling.score_against(pd.concat(runs), "inputs")
+    assert by_words.inputs.tolist() == ["pictures", "text"] * 3 and by_words.slope.isna().all()
+
+
+def test_a_told_rule_is_a_factor_whose_default_is_the_truth(tmp_path):
+    def believer(turn):
+        return (0, 0, 2.6) if "0.012" in turn.text else DRAW
+
+    for told in (None, curling.Rules(friction=0.012)):
+        prompt = curling.Prompt(told=told, inputs="text")
+        curling.run(believer, tmp_path, layouts=OPEN, groups="G0", prompt=prompt, progress=False)
+    table = curling.score_against(curling.load_results(tmp_path), "told_friction")
+    assert table[["told_friction", "score"]].to_numpy().tolist() == [[0.008, 100], [0.012, 0]]
+    assert table.slope.tolist() == pytest.approx([-25_000] * 2)

@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+from made_up import having, results_of
+
+import curling
+
+WALL, DOUBLE = having("oscillating_wall"), having("double")
+LAYOUT = np.arange(30)[:, None]
+
+
+def found(*runs, **options):
+    return curling.findings(pd.concat(runs), **options).set_index("topic")
+
+
+@pytest.fixture(scope="module")
+def models():
+    """The wall hurts all three. The second stone helps one and hurts one."""
+    return [
+        results_of(~(WALL & (LAYOUT < 12)), "strong"),
+        results_of(~(WALL & (LAYOUT < 24)) & (DOUBLE | (LAYOUT < 10)), "helped"),
+        results_of(~(WALL & (LAYOUT < 24)) & (~DOUBLE | (LAYOUT < 8)), "hurt"),
+    ]
+
+
+def test_the_headlines_have_the_figures_of_the_tables(models):
+    table, results = found(*models, labels={"strong": "S {0}"}), pd.concat(models)
+    board, lead = curling.leaderboard(results, mean=True), curling.model_differences(results)
+    lead = lead.query("model == 'strong' and other == 'helped'").iloc[0]
+    wall = curling.paired_effects(results, mean=True).iloc[-2]
+    figures = table[["value", "low", "high"]]
+    assert figures.loc["score"].tolist() == board.loc[0, ["score", "low", "high"]].tolist()
+    assert figures.loc["margin"].tolist() == [lead.difference, lead.low, lead.high]
+    assert figures.loc["oscillating_wall"].tolist() == [wall.effect, wall.low, wall.high]
+    assert table.value["tiers"] == pytest.approx(board.T3[3] - board.T0[3])
+    assert table.finding["margin"].startswith("S {0} leads helped")
+    assert "dynamic timing" in table.finding["slice"] and "shortfall" not in table.index
+    assert table.loc[["oscillating_wall", "double", "mass"], ["hurt", "helped"]].to_numpy().tolist() == [
+        [3, 0],
+        [1, 1],
+        [0, 0],
+    ]
+    for row in table.itertuples():
+        assert f"{abs(row.value):.1f}" in row.finding
+
+
+def test_a_sentence_claims_a_change_only_if_its_interval_leaves_out_zero(models):
+    close = results_of(~(WALL & (LAYOUT < 14)), "close")
+    table = found(models[0], close)
+    for topic in ("margin", "tiers", "mass", "oscillating_wall"):
+        assert ("not clearly" in table.finding[topic]) == (table.low[topic] <= 0 <= table.high[topic])
+    assert table.low["margin"] < 0 < table.value["margin"] and table.high["oscillating_wall"] < 0
+
+
+def test_a_partial_run_has_no_score_and_says_what_is_missing(models):
+    table = found(models[0].query("group in ['G0', 'G6']")[1:])
+    assert table.index.tolist() == ["score", "group", "oscillating_wall"]
+    assert "mean of 2 groups" in table.finding["score"]
+    assert table.finding.str.contains("59 of 60").all()
+
+
+def test_baselines_alone_are_called_scripts(baseline_results):
+    table = found(baseline_results)
+    assert table.model["score"] == "baseline/solver" and table.finding.str.contains("script").all()
+
+
+def test_models_that_were_asked_different_things_are_not_compared(models):
+    table = found(models[0], results_of(np.zeros((30, 16)), "strong", inputs="text"))
+    assert "margin" not in table.index
+    assert table.finding["score"].str.contains("inputs=text").tolist() == [False, True]
