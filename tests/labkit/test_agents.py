@@ -91,7 +91,7 @@ def test_tool_calls_and_settings_pass_through_and_an_ask_is_retried(server, play
 @pytest.mark.parametrize("agent", [lambda text, ask: ask(text), lambda text, ask: ask(text)["content"]])
 def test_a_reply_that_is_passed_on_is_still_known_to_be_cut_off(server, playing, tmp_path, agent):
     server.respond = lambda request: chat("So the", finish_reason="length", reasoning_content="hm")
-    reply = reply_of(playing(agent), tmp_path)
+    reply = reply_of(playing(agent, settings={"max_tokens": 100}), tmp_path)
     assert reply.truncated and reply.thinking == "hm"
 
 

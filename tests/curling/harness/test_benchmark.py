@@ -59,10 +59,10 @@ def test_every_status(run, server):
         "provider_error": error(400),
     }
     server.respond = lambda request: answers[request["model"]]
-    results = run([f"openai/{status}" for status in answers])
+    results = run(models := [Model(f"openai/{status}", settings={"max_tokens": 100}) for status in answers])
     assert list(results.status) == list(answers)
     assert results.win.tolist() == [True, False, False, False, False, False, pd.NA]
-    run([f"openai/{status}" for status in answers])
+    run(models)
     assert [request["model"] for request in server.requests[7:]] == ["provider_error"]
 
 
