@@ -116,9 +116,9 @@ class RunLog:
         self._path = self.folder / "replies.jsonl"
         self._folder_lock = FileLock(self.folder / ".lock", thread_local=False)
         self._append_lock = threading.Lock()
-        self._pictures: dict[str, str] = {}
+        self._pictures: dict[int, tuple[str, Json]] = {}
         self.old = Format1(self.is_answered, self.replies)
-        self.read()
+        self._read()
 
     # What a job has been answered.
 
@@ -149,9 +149,9 @@ class RunLog:
 
     def shown(self, job: PlannedJob, request: Request) -> str | None:
         """What stands for the pixels of a request's pictures."""
-        if request.pictures and job.id not in self._pictures:
-            self._pictures[job.id] = digest(self._pictured(job.case))
-        return self._pictures[job.id] if request.pictures else None
+        if request.pictures and id(job.case) not in self._pictures:  # Jobs share a case, which is kept here.
+            self._pictures[id(job.case)] = digest(self._pictured(job.case)), job.case
+        return self._pictures[id(job.case)][0] if request.pictures else None
 
     def answers_like(self, model: Model, request: Request) -> list[Reply]:
         """A model's answers, in any run, to a study's requests with the same fields as this one."""
@@ -228,7 +228,7 @@ class RunLog:
         try:
             with self._acquire():
                 if self._folder_lock.lock_counter == 1 and self._sizes != _sizes(*self._files()):
-                    self.read()
+                    self._read()
                 yield self
         except KeyboardInterrupt as interrupt:
             raise Interrupted(*interrupt.args) from None
@@ -301,7 +301,12 @@ class RunLog:
 
     # Reading.
 
-    def read(self) -> None:
+    def recognise(self, model: Model) -> None:
+        """Make sure that the folder knows a model's jobs by the ids that they have today."""
+        if self.old.recognise(model):
+            self._read()
+
+    def _read(self) -> None:
         """Read the whole folder afresh."""
         self.paid, self.presumed, self.unpriced = 0.0, 0.0, 0  # Dollars, dollars at most, and requests.
         self._plans: list[list[PlannedJob]] = []

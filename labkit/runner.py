@@ -217,8 +217,8 @@ def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, replay: bool) -
     """Play the jobs against the log alone."""
     counted: set[object] = set()
     models = {digest(job.model.identity): job.model for job in jobs}
-    if sum(map(log.old.recognise, models.values())):
-        log.read()
+    for model in models.values():
+        log.recognise(model)
     lefts = {key: _Remainder(model, log, replay, counted) for key, model in models.items()}
     for job in {job.id: job for job in jobs}.values():
         play(job, functools.partial(lefts[digest(job.model.identity)].ask, job, _Numbering()))
