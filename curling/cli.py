@@ -15,7 +15,7 @@ from labkit.console import DONE, INCOMPLETE, run_command
 from labkit.errors import InputError, check
 from labkit.files import read_json
 from labkit.models import BASELINE_PREFIX, Model
-from labkit.report import to_text
+from labkit.tables import to_text
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,57 +1,63 @@
-"""What the figures of both studies share. Nothing here changes matplotlib's settings."""
+"""The figure kit of both studies: dots with intervals, lines, and a heat map. No global setting changes."""
 
-import atexit
 import contextlib
-import gc
 import hashlib
-import io
 import re
-import tempfile
-import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from io import BytesIO
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypedDict
 
-import matplotlib
+import numpy as np
 import pandas as pd
-from fontTools import subset
+import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like, to_hex
 from matplotlib.figure import Figure
-from matplotlib.font_manager import findfont
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from pydantic import Field
 
-from labkit.errors import InputError
+from labkit.console import printable
+from labkit.errors import InputError, Number, check
 from labkit.models import BASELINE_PREFIX
-from labkit.tables import printable
+from labkit.tables import MEAN_PREFIX, Labels, footnote, measured, named, wrapped
 
-COLUMN_WIDTH = 3.5  # inches: one column of a two-column paper
-FONT_SIZE = 7
-# From the Okabe-Ito and Tol schemes, which readers with any common colour blindness can tell apart.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#332288", "#56B4E9", "#882255", "#999933")
-BASELINE_GREY = "#6E6E6E"
-_GREYS = (BASELINE_GREY, "#3A3A3A", "#9A9A9A", "#545454")
-_MARKERS = "osD^vPX"
-_MORE_MARKERS = "<>phd"
-# An address or a hash. A date such as 20250514 is neither.
-_OPAQUE = re.compile(r"endpoint=.*|(version|template|system|player|\w*headers)=(?!20\d{6}$)[0-9a-f]{8,}")
+Width = Annotated[Number, Field(ge=2.75, le=20)]  # In inches.
+Colors = Mapping[Any, Any]
+FONT_SIZE, SMALL = 7, 6
+GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.7, "linestyle": ":", "zorder": 1}
+_PAGE = 7.6  # The inches of a page that rows or a key may take.
+_LINE = 0.105  # The height of a line of text, in inches.
+# A figure takes the first of these that fits a page: its width, and a name's digits per line and their size.
+_FORMS = ((3.5, 25, 6.5), (5.5, 40, 6.5), (5.5, 70, 5.5), (7.0, 100, 5.5))
+_MARKERS = "osD^vPX<>phd"
+_KINDS = (("o", True), ("s", False), ("^", True), ("o", False), ("s", True))  # A marker, and if it is filled.
+_MOST_INTERVALS = 12  # The intervals of more lines than this would hide the lines.
 
-Labels = Mapping[Any, str]
-_Run = TypeVar("_Run", bound=tuple[Any, ...])
-_Artist = TypeVar("_Artist", bound=Artist)
+
+class CannotDrawError(InputError):
+    """The data do not hold what this figure shows."""
+
+
+class Look(TypedDict, total=False):
+    """The options of every figure."""
+
+    labels: Labels | None
+    colors: Colors | None
+    width: float | None
+    ax: Axes | None
 
 
 class NotebookFigure(Figure):
     """A figure that pyplot does not know of, and that still shows in a notebook."""
 
     def _repr_png_(self) -> bytes:
-        with_fonts(self).savefig(buffer := BytesIO(), format="png", dpi=170)
+        self.savefig(buffer := BytesIO(), format="png", dpi=170)
         return buffer.getvalue()
 
 
@@ -62,117 +68,263 @@ class NotebookAxes(Axes):
         return self.figure._repr_png_() if isinstance(self.figure, NotebookFigure) else None
 
 
-def axis(ax: Axes | None, *, width: float = COLUMN_WIDTH, height: float = 2.6) -> Axes:
-    """Return the caller's axis in the kit's style, or a new one whose figure has this size in inches."""
-    if ax is None:
-        ax = NotebookFigure(figsize=(width, height), layout="constrained").add_subplot(
-            axes_class=NotebookAxes
-        )
-    ax.tick_params(labelsize=FONT_SIZE, length=2)
-    for label in (ax.xaxis.label, ax.yaxis.label):
-        label.set_fontsize(FONT_SIZE)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.set_axisbelow(True)
-    return ax
+class Chart:
+    """One figure of a table with a row per mark: draw with `dots`, `lines` or `heat`, and then `finish`.
 
-
-def model_color(model: str) -> str:
-    """Return the colour that a model has unless another in the figure has it too. Baselines are grey."""
-    return BASELINE_GREY if model.startswith(BASELINE_PREFIX) else PALETTE[_number(model) % len(PALETTE)]
-
-
-def model_marker(model: str) -> str:
-    """Return the marker that a model has unless another in the figure has it too."""
-    return _MARKERS[_number(model) // len(PALETTE) % len(_MARKERS)]
-
-
-def model_styles(runs: Iterable[_Run]) -> dict[_Run, dict[str, Any]]:
-    """Give each run in a figure a colour and a marker, so that no two share both.
-
-    A run gets the colour and marker that follow from its model's name, or else the least used. The same
-    runs therefore look the same in every figure, in whatever order they come. Baselines are grey and hollow.
-
-    Args:
-        runs: Tuples that start with the model's name, such as (model, variant). They may repeat.
-
-    Returns:
-        For each run, the `color`, `marker` and `markerfacecolor` to pass to `Axes.plot`.
+    Attributes:
+        table: The table, with each row's name in `Model` and its colour in `color`.
+        styles: Each name's colour and marker.
+        keys: What the key shows, by its text.
+        title: A line above the key.
+        notes: The lines under the figure.
     """
-    styles: dict[_Run, dict[str, Any]] = {}
-    used: Counter[Any] = Counter()
-    for run in sorted(set(runs), key=str):
-        baseline = run[0].startswith(BASELINE_PREFIX)
-        color = min([model_color(run[0]), *(_GREYS if baseline else PALETTE)], key=used.__getitem__)
-        star = (5 + used[color], 1, 0)  # A new shape, for when the named markers run out.
-        free = [
-            marker for marker in model_marker(run[0]) + _MARKERS + _MORE_MARKERS if not used[color, marker]
-        ]
-        marker = min(free, key=used.__getitem__) if free else star
-        used.update([color, marker, (color, marker)])
-        styles[run] = {"color": color, "marker": marker, "markerfacecolor": "white" if baseline else color}
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        *,
+        also: Sequence[str] = (),
+        labels: Labels | None = None,
+        colors: Colors | None = None,
+        width: float | None = None,
+        ax: Axes | None = None,
+    ) -> None:
+        table = named(table, labels, also=also)
+        self.styles = _styles(table, check(dict[Any, Any], colors or {}, "colors"))
+        self.table = table.assign(color=[self.styles[name]["color"] for name in table["Model"]])
+        self.keys: dict[str, Artist] = {}
+        self.title, self.notes = "", [footnote(table)]
+        width = check(Width | None, width, "width")
+        self._forms = [(width, 7.2 * width, 6.5)] if width else _FORMS[: 1 if ax else None]
+        self._given, self._margin, self.width = ax, 0.0, self._forms[0][0]
+
+    def axis(self, height: float, width: float | None = None) -> Axes:
+        """The caller's axis in the kit's style, or a new one with so many inches for the data."""
+        self.width = width or self.width
+        size = self.width, height + 0.3
+        ax = self._given or NotebookFigure(size, layout="constrained").add_subplot(axes_class=NotebookAxes)
+        ax.tick_params(labelsize=FONT_SIZE, length=2)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.set_axisbelow(True)
+        self.ax = ax
+        return ax
+
+    def rows(self, names: pd.Series, *, height: float = 0.22, extra: float = 0) -> np.ndarray:
+        """Make an axis with a row for each distinct name, and return the row of each."""
+        places, distinct = pd.factorize(names)
+        for width, digits, size in self._forms:  # noqa: B007
+            texts = [plain(name, digits) for name in distinct]
+            least = 0.05 + size / 65 * max(text.count("\n") + 1 for text in texts)
+            if least * len(texts) <= _PAGE - extra:
+                break
+        ax = self.axis(
+            extra + 0.1 + max(least * len(texts), min(height * len(texts), _PAGE - extra), 0.45), width
+        )
+        for other in ax.get_shared_y_axes().get_siblings(ax):
+            shown = other.yaxis.get_major_formatter().format_ticks(other.get_yticks())
+            if other is not ax and other.has_data() and shown != texts:
+                raise InputError("this axis shares its y axis with one that has other rows; turn sharey off")
+        self._margin = size / 115 * max(measured(line) for text in texts for line in text.split("\n"))
+        ax.tick_params(axis="y", length=0, labelsize=size)
+        ax.set_yticks(range(len(texts)), texts, linespacing=0.95)
+        ax.set_ylim(len(texts) - 0.5, -0.5)
+        return places
+
+    def dots(
+        self, value: str, *, row: str = "Model", kind: str = "", kinds: Sequence[str] = (), below: float = 0
+    ) -> pd.DataFrame:
+        """Draw and print each value with its interval, with a marker per `kind`. Adds its place as `y`."""
+        table = self._with_ends(value)
+        within = table.groupby(row)[row]
+        crowd = within.size().max()
+        place = self.rows(table[row], height=0.11 + 0.11 * crowd + 0.6 * below)
+        table["y"] = place + (within.cumcount() - (within.transform("size") - 1) / 2) * 0.8 / crowd
+        self.ax.hlines(table["y"] + below, table["low"], table["high"], list(table["color"]), lw=1, zorder=3)
+        known = table.dropna(subset=value)
+        for name, (marker, filled) in zip(kinds or [""], _KINDS, strict=False):
+            if len(own := known[known[kind] == name] if kind else known):
+                style = {"marker": marker, "s": 18, "linewidth": 0.8, "zorder": 4, "clip_on": False}
+                faces = (
+                    own["color"] if kind else [self.styles[one]["markerfacecolor"] for one in own["Model"]]
+                )
+                colors = {"edgecolor": list(own["color"]), "facecolor": list(faces) if filled else "w"}
+                sns.scatterplot(x=own[value].to_numpy(), y=own["y"].to_numpy(), ax=self.ax, **style, **colors)
+                if kind:
+                    self.key(name, marker=marker, markerfacecolor="0.2" if filled else "white")
+        self.ax.grid(axis="x", color="0.9", linewidth=0.5)
+        self.ax.locator_params(axis="x", nbins=5)
+        self.ax.use_sticky_edges = False
+        return table
+
+    def print_values(self, places: Iterable[float], values: Iterable[float], decimals: int) -> None:
+        """Print a value per row in the right margin, unless there are too many to read."""
+        texts = {
+            y: signed(value, decimals) for y, value in zip(places, values, strict=True) if pd.notna(value)
+        }
+        where: dict[str, Any] = {"xycoords": self.ax.get_yaxis_transform(), "textcoords": "offset points"}
+        for y, text in texts.items() if len(texts) <= _PAGE / _LINE else ():
+            margin = 3 + 4 * max(map(len, texts.values()))
+            self.ax.annotate(text, (1, y), (margin, 0), size=SMALL, ha="right", va="center", **where)
+
+    def keyed_axis(self, height: float, texts: Mapping[str, str] | None = None) -> Axes:
+        """Make an axis under a key to the players. `texts` says more of each, after its name."""
+        names = list(self.table["Model"].unique())
+        for width, _, _ in self._forms:
+            if height + _LINE * sum(len(wrapped(name, 16 * width)) for name in names) <= _PAGE:
+                break
+        for name in names:
+            self.key(name + (texts or {}).get(name, ""), **self.styles[name])
+        return self.axis(height, width)
+
+    def lines(self, x: str, value: str, *, dodge: float = 0, band: bool = False, **style: Any) -> None:
+        """Draw a line per player on a keyed axis, with intervals as strokes or as a band."""
+        players = list(self._with_ends(value).groupby("Model", sort=False))
+        for number, (name, line) in enumerate(players):
+            look = self.styles[name] | {"linewidth": 1, "markevery": max(1, len(line) // 8)} | style
+            places = line[x].to_numpy(float) + dodge * ((number + 0.5) / len(players) - 0.5)
+            ends = places, line["low"], line["high"]
+            if band and len(line) > 1:
+                self.ax.fill_between(*ends, color=look["color"], alpha=0.13, linewidth=0)
+            elif len(players) <= _MOST_INTERVALS or line["model"].iloc[0].startswith(MEAN_PREFIX):
+                self.ax.vlines(*ends, color=look["color"], linewidth=0.7, alpha=0.6)
+            values = line[value].to_numpy(float)
+            sns.lineplot(x=places, y=values, estimator=None, sort=False, ax=self.ax, **look)
+        self.ax.grid(axis="y", color="0.9", linewidth=0.5)
+
+    def heat(self, column: str, value: str, texts: Sequence[str], *, extra: float, **style: Any) -> list[str]:
+        """Draw a heat map with a row per player, and return its columns. A cross marks no result."""
+        table = self.table.assign(text=texts)
+        rows = self.rows(table["Model"], height=0.26, extra=extra)
+        columns, parts = pd.factorize(table[column])
+        values, cells = (
+            np.full((rows.max() + 1, len(parts)), np.nan),
+            np.full((rows.max() + 1, len(parts)), "", object),
+        )
+        values[rows, columns], cells[rows, columns] = table[value], table["text"]
+        room = 72 * (self.width - self._margin - 0.2) / len(parts)  # A cell's width, in points.
+        if room < 22 or len(values) > 30:  # There is no room for a second line.
+            cells[rows, columns] = table["text"].str.split("\n").str[0]
+        names = [label.get_text() for label in self.ax.get_yticklabels()]
+        style = {
+            "cmap": "YlGnBu",
+            "vmin": 0,
+            "vmax": 100,
+            "cbar": False,
+            "linewidths": 0.3,
+            "fmt": "",
+        } | style
+        sns.heatmap(values, annot=cells, xticklabels=False, yticklabels=False, ax=self.ax, **style)
+        for text in self.ax.texts:
+            longest = max(map(len, ["00", *text.get_text().split()]))
+            text.set(size=min(SMALL, room / 0.7 / longest), linespacing=1, in_layout=False)
+        self.ax.plot(*(np.argwhere(np.isnan(values)).T[::-1] + 0.5), "x", color="0.6", markersize=3, mew=0.6)
+        self.ax.set_yticks(np.arange(len(names)) + 0.5, names, linespacing=0.95)
+        self.ax.set_xticks(np.arange(len(parts)) + 0.5, [plain(part, 26) for part in parts], size=SMALL)
+        self.ax.tick_params(length=0)
+        return list(parts)
+
+    def key(self, text: str, **style: Any) -> None:
+        """Add a line or a marker to the key."""
+        self.keys[text] = Line2D([], [], **{"color": "0.2", "linestyle": "", "markersize": 4} | style)
+
+    def finish(self, xlabel: str, ylabel: str = "", **settings: Any) -> Axes:
+        """Add the axes' labels, the key above and the notes below. A new figure grows to hold them."""
+        ax, digits = self.ax, 18 * self.width
+        room = 16.5 * (self.width - self._margin)
+        xlabel = plain(xlabel, room if measured(xlabel) <= room else min(room, 0.62 * measured(xlabel)))
+        ax.set_xlabel(xlabel, size=FONT_SIZE)
+        ax.set_ylabel(plain(ylabel, 40), size=FONT_SIZE)
+        ax.set(**settings)
+        texts, lines = [plain(text, digits - 8) for text in self.keys], xlabel.count("\n") + 1
+        if texts:
+            columns = len(texts) if sum(measured(text) + 5 for text in texts) < digits - 4 else 1
+            side = {"loc": "lower right", "bbox_to_anchor": (1, 1)} if self._margin else {"loc": (0, 1.02)}
+            tight: dict[str, Any] = {
+                "borderpad": 0,
+                "handletextpad": 0.3,
+                "columnspacing": 0.8,
+                "labelspacing": 0.3,
+            }
+            # matplotlib hides a label that starts with an underscore, so the texts are set afterwards.
+            key = ax.legend(
+                self.keys.values(),
+                "-" * len(texts),
+                ncols=columns,
+                fontsize=SMALL,
+                frameon=False,
+                **side,
+                **tight,
+            )
+            for shown, text in zip(key.get_texts(), texts, strict=True):
+                shown.set_text(text)
+            key.set_title(plain(self.title, 0.8 * digits), {"size": FONT_SIZE})
+            lines += bool(self.title) + sum(text.count("\n") + 1 for text in texts) // columns
+        if note := "\n".join(plain(note, digits) for note in self.notes if note):
+            where: dict[str, Any] = {
+                "xycoords": ("axes fraction", ax.xaxis.label),
+                "textcoords": "offset points",
+            }
+            ax.annotate(note, (1, 0), (0, -3), size=SMALL, color="#A02000", ha="right", va="top", **where)
+            lines += note.count("\n") + 1
+        if not self._given:
+            ax.figure.figure.set_figheight(ax.figure.figure.get_figheight() + _LINE * lines)
+        return with_fonts(ax)
+
+    def _with_ends(self, value: str) -> pd.DataFrame:
+        """The table with this value's interval, if it has one, as `low` and `high`."""
+        prefix = f"{value}_" if f"{value}_low" in self.table else ""
+        ends = self.table.reindex(columns=[f"{prefix}low", f"{prefix}high"]).astype(float)
+        return self.table.astype({value: float}).assign(low=ends.iloc[:, 0], high=ends.iloc[:, 1])
+
+
+def needed(table: pd.DataFrame, columns: Sequence[str], lack: str) -> pd.DataFrame:
+    """The table, if it has these columns and a value in the last. Otherwise the error says what it lacks."""
+    if absent := [name for name in ("model", *columns) if name not in getattr(table, "columns", ())]:
+        raise InputError(f"this figure takes the results, or a table with the column {absent[0]!r}")
+    if not table[columns[-1]].count():
+        raise CannotDrawError(f"nothing to draw: {lack}")
+    return table
+
+
+def _styles(table: pd.DataFrame, colors: Colors) -> dict[str, dict[str, Any]]:
+    """A model's colour follows from its name alone, and its further variants are shades of that colour."""
+    styles, used = {}, Counter[Any]()
+    players = table.drop_duplicates("Model").sort_values(
+        "variant", key=lambda names: names.replace("default", "")
+    )
+    for model, variants in players.groupby("model"):
+        hue, light, start = hashlib.sha256(model.encode(errors="replace")).digest()[13:16]
+        baseline = model.startswith(BASELINE_PREFIX)
+        for number, (name, variant) in enumerate(variants[["Model", "variant"]].to_numpy()):
+            lightness = 0.28 + (0.14 + 0.2 * light / 256 + 0.48 * number / len(variants)) % 0.48
+            own = sns.husl_palette(1, h=hue / 256, s=0 if baseline else 0.75, l=lightness)[0]
+            color = colors.get(
+                (model, variant), colors.get(model, "k" if model.startswith(MEAN_PREFIX) else own)
+            )
+            if not is_color_like(color):
+                raise InputError(f"colors: {color!r:.40} is not a colour that matplotlib knows")
+            color = to_hex(color)
+            markers = _MARKERS[start % 4 :] + _MARKERS
+            marker = min(markers, key=lambda marker: (used[color, marker], used[marker]))
+            used.update([marker, (color, marker)])
+            faces = {"markerfacecolor": "white" if baseline else color, "markeredgecolor": color}
+            styles[name] = {
+                "color": color,
+                "marker": marker,
+                "markersize": 4,
+                "markeredgewidth": 0.8,
+                **faces,
+            }
     return styles
 
 
-def _number(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:4])
+def signed(value: float, decimals: int) -> str:
+    """A number with a true minus sign."""
+    return f"{value:z.{decimals}f}".replace("-", "−")
 
 
-def model_labels(table: pd.DataFrame, labels: Labels | None = None) -> pd.Series:
-    """Name each row by its model and the parts of its variant that set it apart from the other rows.
-
-    An endpoint or a version is named only if it differs between rows of the same model. An address or a
-    hash is never printed: those are numbered, as in "endpoint 2".
-
-    Args:
-        table: Any table with the columns model and variant.
-        labels: Short names. A key is a model's name, which keeps the note on its variant, or a
-            (model, variant) pair, which does not. Keys that match no row are ignored.
-
-    Returns:
-        A name for each row.
-    """
-    if not isinstance(labels := {} if labels is None else labels, Mapping):
-        raise InputError(f"labels must map each model's name to a short one, not {labels!r:.60}")
-    rows = list(zip(table["model"].tolist(), table["variant"].tolist(), strict=True))
-    parts = {run: re.split(r", (?=\w+=)", run[1]) for run in sorted(set(rows))}
-    numbered: dict[str, list[str]] = {}
-
-    def worded(part: str) -> str:
-        name, _, value = part.partition("=")
-        if not _OPAQUE.fullmatch(part):
-            return part
-        seen = numbered.setdefault(name, [])
-        seen += [value] * (value not in seen)
-        return f"{name} {seen.index(value) + 1}"
-
-    def label(model: str, variant: str) -> str:
-        def telling(part: str) -> bool:
-            own = part.startswith(("endpoint=", "version=", "default"))
-            return any(part not in others for (name, _), others in parts.items() if name == model or not own)
-
-        shown = ", ".join(map(worded, filter(telling, parts[model, variant])))
-        name = labels.get(model, model)
-        return str(labels.get((model, variant), f"{name} ({shown})" if shown else name))
-
-    names = {run: label(*run) for run in parts}
-    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
-        raise InputError(f"two models would both be labelled {twice[0]!r}; give each its own label")
-    return pd.Series([names[row] for row in rows], table.index, dtype=object)
-
-
-def plain(text: object, *, width: int | None = None) -> str:
-    """Prepare text for matplotlib to draw as it is, with no `$` read as mathematics.
-
-    A character that no installed font has becomes its code point, with a warning that names a font to
-    install. Text in other scripts, such as Chinese, also needs `with_fonts` once it is on the figure.
-
-    Args:
-        text: Any text, such as a model's name.
-        width: Wrap the lines at this many characters. A Chinese character counts as two.
-
-    Returns:
-        The text to draw.
-    """
+def plain(text: object, width: float = np.inf) -> str:
+    """Text for matplotlib to draw as it is, in lines of so many digits. No `$` starts mathematics."""
     shown = printable(text)
     if lacking := {char for char in shown if not char.isascii() and _font_with(char) is None}:
         warnings.warn(
@@ -181,25 +333,16 @@ def plain(text: object, *, width: int | None = None) -> str:
             stacklevel=1,
         )
         shown = "".join(f"U+{ord(char):X} " if char in lacking else char for char in shown)
-    if width:
-        lines = [""]
-        # Model ids have no spaces, so they also break after a slash or a hyphen. Chinese breaks anywhere.
-        for piece in re.findall(rf"[^ /\-\u2e80-\uffef]{{0,{width - 1}}}.", shown):
-            line = lines[-1] + piece.rstrip()
-            if lines[-1] and sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in line) > width:
-                lines.append("")
-            lines[-1] += piece
-        shown = "\n".join(line.strip() for line in lines)
-    return shown.replace("$", r"\$")
+    return "\n".join(wrapped(shown, width)).replace("$", r"\$")
 
 
-def with_fonts(artist: _Artist) -> _Artist:
-    """Give the text on an axis or a figure the installed fonts that its characters need, and return it."""
-    for text in artist.findobj(Text):
-        needed = {_font_with(char) for char in text.get_text() if not char.isascii()}
-        if extra := sorted(name for name in needed if name and name not in text.get_fontfamily()):
+def with_fonts(ax: Axes) -> Axes:
+    """Give the text on an axis the installed fonts that its characters need."""
+    for text in ax.findobj(Text):
+        fonts = {_font_with(char) for char in text.get_text() if not char.isascii()}
+        if extra := sorted(name for name in fonts if name and name not in text.get_fontfamily()):
             text.set_fontfamily([*text.get_fontfamily(), *extra])
-    return artist
+    return ax
 
 
 @cache
@@ -207,10 +350,10 @@ def _font_with(char: str) -> str | None:
     """The family of an installed font that has the character: "" for matplotlib's own, or None."""
     if font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_char_index(ord(char)):
         return ""
-    for name, path in _installed_fonts():
-        if font_manager.get_font(path).get_char_index(ord(char)):
-            return name
-    return None
+    having = (
+        name for name, path in _installed_fonts() if font_manager.get_font(path).get_char_index(ord(char))
+    )
+    return next(having, None)
 
 
 @cache
@@ -224,71 +367,3 @@ def _installed_fonts() -> list[tuple[str, str]]:
     upright = [font for font in manager.ttflist if font.style == "normal" and font.weight in (400, "normal")]
     fonts = {font.name: font.fname for font in upright if not re.search("Last ?Resort", font.name)}
     return sorted(fonts.items(), key=lambda font: (not re.search("CJK|Hei|PingFang", font[0]), font[0]))
-
-
-_DPI = 300
-_FORMATS: dict[str, dict[str, Any]] = {
-    "png": {"pil_kwargs": {"compress_level": 3}},
-    "pdf": {"metadata": {"CreationDate": None}},
-    "svg": {"metadata": {"Date": None}},
-}
-_SETTINGS: dict[Any, Any] = {
-    "svg.hashsalt": "labkit",  # Fixed ids, so that the bytes repeat.
-    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3 fonts.
-    "text.hinting": "no_hinting",  # Hinting is slow, and is for screens.
-    "figure.constrained_layout.use": False,
-    "figure.autolayout": False,
-}
-_COMMON = {*map(chr, range(32, 127)), *"−–†→×…"}
-
-
-def render(figure: Figure) -> dict[str, bytes]:
-    """Return the figure's file in each format, by suffix. Its layout and fonts are fixed from then on."""
-    saved = {}
-    with matplotlib.rc_context(_SETTINGS), _no_collection():
-        _lighten_fonts(with_fonts(figure))
-        figure.set_dpi(_DPI)
-        if engine := figure.get_layout_engine():  # Left in place, it would have every format drawn twice.
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        for suffix, options in _FORMATS.items():
-            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI, **options)
-            saved[suffix] = buffer.getvalue()
-    return saved
-
-
-def _lighten_fonts(figure: Figure) -> None:
-    """Draw ordinary text with a small cut of its font, which a PDF embeds much faster than the whole."""
-    for text in figure.findobj(Text):
-        if text.get_visible() and _COMMON.issuperset(text.get_text().replace("\n", "")):
-            font = text.get_fontproperties()
-            # findfont keeps its argument as the key of a cache, so it must not get one that then changes.
-            if len(font.get_family()) == 1 and (whole := findfont(font.copy())).endswith("DejaVuSans.ttf"):
-                font.set_file(_common_cut(whole))
-
-
-@cache
-def _common_cut(font: str) -> Path:
-    folder = tempfile.TemporaryDirectory()
-    atexit.register(folder.cleanup)
-    cut = Path(folder.name, "common.ttf")
-    options = subset.Options(layout_features=["kern", "liga"], glyph_names=True)
-    options.drop_tables += ["FFTM", "MATH"]
-    with subset.load_font(font, options) as loaded:
-        cutter = subset.Subsetter(options)
-        cutter.populate(text="".join(_COMMON))
-        cutter.subset(loaded)
-        subset.save_font(loaded, cut, options)
-    return cut
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Embedding a font makes so many short-lived objects that collecting them midway doubles its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -1,149 +1,286 @@
 """Write a report's tables, figures, methods and web page as files. The same input gives the same bytes."""
 
 import base64
+import contextlib
+import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
+import jinja2
+import matplotlib
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from labkit.files import FORMULA_STARTS, StrPath, write_atomic
-from labkit.latex import to_latex
-from labkit.tables import escape_markdown, to_html, to_markdown
-from labkit.tables import printable as printable
-from labkit.tables import to_text as to_text
+from labkit import stats
+from labkit.console import printable
+from labkit.errors import InputError
+from labkit.figures import CannotDrawError, Chart, Look
+from labkit.files import StrPath, write_atomic
+from labkit.tables import PaperTable, measured, player_names, to_csv, wrapped
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
+Figures = Mapping[str, Callable[..., Axes]]  # By the name of their files.
+_FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+}
+_SETTINGS: dict[Any, Any] = {
+    "svg.hashsalt": "labkit",  # Fixed ids, so that the bytes repeat.
+    "pdf.fonttype": 42,  # TrueType, since journals refuse Type 3 fonts.
+    "text.hinting": "no_hinting",  # Hinting is slow, and is for screens.
+    "figure.constrained_layout.use": False,
+    "figure.autolayout": False,
+}
+_HEIGHT = 510  # In points: a page of the article class, less a caption.
+# A LaTeX table takes the first of these that fits: the type's size and the gap between columns, in points,
+# the most digits in a line of text, and whether intervals stand under their values.
+_FORMS = ((9, 10, 60, False), (8, 8, 30, False), (8, 6, 28, True), (7, 4, 24, True), (7, 4, 16, True))
+_DIGIT = {9: 4.63, 8: 4.25, 7: 3.99}  # A digit's width in points, by the size of Computer Modern.
+_ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {'"': "''", "–": "--", "—": "---", "’": "'"}
+_ESCAPES |= {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+}
+_ESCAPES |= {
+    "…": r"\dots{}",
+    "†": r"\dag{}",
+    "−": "$-$",
+    "<": "$<$",
+    ">": "$>$",
+    "×": r"$\times$",
+    "π": r"$\pi$",
+}
+_ESCAPES |= {"≤": r"$\leq$", "≥": r"$\geq$", "±": r"$\pm$"}
 
 
 @dataclass(frozen=True)
 class Section:
-    """One question that a report answers. A section with no rows and no figure is left out.
-
-    Args:
-        name: The name of the table's files, and of the section's anchor in `report.html`.
-        title: The heading.
-        reading: A sentence or two on how to read the table and figures.
-        table: Every row and column, for the CSV.
-        paper: What Markdown, LaTeX and HTML show, usually from `paper_table`. The default is `table`.
-            If it has no rows, only the CSV is written.
-        figures: The figures, by the name of their files.
-        note: A line printed under the table in every format but CSV, such as that the run is incomplete.
-    """
+    """One question that a report answers, as the page shows it."""
 
     name: str
     title: str
     reading: str
-    _: KW_ONLY
-    table: pd.DataFrame | None = None
-    paper: pd.DataFrame | None = None
-    figures: Mapping[str, "Figure"] = field(default_factory=dict)
-    note: str = ""
+    table: str  # In HTML.
+    pictures: list[tuple[str, float, str]]  # Each figure's name, width in inches, and PNG in base 64.
 
 
-def write_report(
-    out: StrPath,
-    sections: Iterable[Section],
-    *,
-    title: str,
-    methods: str,
-    warning: str = "",
-    listings: Mapping[str, str] | None = None,
-) -> Path:
-    """Write `report.html`, `methods.md`, `tables/NAME.{csv,md,tex}` and `figures/NAME.{pdf,svg,png}`.
+class Report:
+    """Gathers the sections of a report, and writes its files.
 
-    Files that an earlier report wrote and this one does not are removed, since they would pass for current.
-
-    Args:
-        out: The folder to write to.
-        sections: What the report holds, in order.
-        title: The heading of the web page.
-        methods: Plain text, with a blank line between paragraphs.
-        warning: What a reader must know first. It stands at the top of the web page.
-        listings: Texts to quote exactly after the methods, such as a prompt, by their captions.
-
-    Returns:
-        The folder.
+    A study's `wording.toml` has the words of each section: its `title`, a `reading` that says how to read it,
+    the paper table's `columns`, `headings`, `across` and `note`, and a `method` for the methods. Names in
+    braces are filled in from `facts`.
     """
-    from labkit import figures as rendering  # Here, since the runner imports this module and draws nothing.
 
-    files: dict[str, str | bytes] = {}
-    shown = []
-    for section in sections:
-        table, pictures = "", []
-        if section.table is not None and len(section.table):
-            paper = section.table if section.paper is None else section.paper
-            note, stem = printable(section.note), f"tables/{section.name}"
-            files[f"{stem}.csv"] = to_csv(section.table)
-            if len(paper):
-                files[f"{stem}.md"] = to_markdown(paper) + (f"\n{escape_markdown(note)}\n" if note else "")
-                files[f"{stem}.tex"] = to_latex(paper, note=note)
-                table = to_html(paper)
-        for name, figure in section.figures.items():
-            saved = rendering.render(figure)
-            files |= {f"figures/{name}.{suffix}": content for suffix, content in saved.items()}
-            pictures.append((name, figure.get_figwidth(), base64.b64encode(saved["png"]).decode()))
-        if table or pictures:
-            shown.append((section, table, pictures))
-    paragraphs = [" ".join(printable(text).split()) for text in methods.split("\n\n") if text.strip()]
-    quoted = {
-        printable(name): "\n".join(map(printable, text.splitlines()))
-        for name, text in (listings or {}).items()
-    }
-    blocks = [f"{escape_markdown(name)}\n\n{textwrap.indent(text, '    ')}" for name, text in quoted.items()]
-    files["methods.md"] = "\n\n".join([*map(escape_markdown, paragraphs), *blocks]) + "\n"
-    files["report.html"] = _page(
-        title=title, warning=warning, sections=shown, methods=paragraphs, listings=quoted
-    )
-    return _replace(Path(out), files)
-
-
-def to_csv(table: pd.DataFrame) -> str:
-    """Write a table as CSV, at full precision.
-
-    Text that a spreadsheet would run as a formula gets an apostrophe before it. NUL and lone surrogates,
-    which CSV readers stop at, become U+FFFD.
-    """
-    return "".join(csv_pieces(table))
-
-
-def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
-    """Yield `to_csv` a thousand rows at a time, for tables too large to copy."""
-
-    def guard(cell: Any) -> Any:
-        if not isinstance(cell, str):
-            return cell
-        return "'" * cell.lstrip("' ").startswith(FORMULA_STARTS) + _UNWRITABLE.sub("\ufffd", cell)
-
-    yield "\ufeff"  # Excel needs the BOM to see UTF-8.
-    for start in range(0, max(len(table), 1), 1000):
-        piece = table.iloc[start : start + 1000].copy()
-        for place, kind in enumerate(piece.dtypes):
-            if not pd.api.types.is_numeric_dtype(kind):
-                piece.isetitem(
-                    place, pd.array([guard(cell) for cell in piece.iloc[:, place].tolist()], object)
+    def __init__(self, rows: pd.DataFrame, plots: ModuleType, facts: Mapping[str, Any], look: Look) -> None:
+        # Mistakes in the options are refused before the slow work begins.
+        Chart(rows.drop_duplicates(["model", "variant"]), **look)
+        self.names = player_names(rows, look["labels"])
+        known = {*self.names, *(model for model, _ in self.names), "mean of models"}
+        for option, given in ("labels", look["labels"]), ("colors", look["colors"]):
+            if unknown := [key for key in given or () if key not in known]:
+                models = ", ".join(sorted(rows["model"].unique()))
+                raise InputError(
+                    f"{option}: the results have no model {unknown[0]!r}; they have {models:.300}"
                 )
-        yield piece.rename(columns=guard).to_csv(index=False, header=not start, lineterminator="\r\n")
+        self.look: Look = {**look, "labels": {**(look["labels"] or {}), **self.names}}
+        self.plots, self.facts = plots, facts
+        self.sections: dict[str, Section] = {}
+        self.methods: list[str] = []  # Those of the sections so far.
+        self._files: dict[str, str | bytes] = {}
+
+    def add(
+        self,
+        key: str,
+        table: pd.DataFrame,
+        shown: pd.DataFrame,
+        figures: Figures,
+        note: str = "",
+        **facts: Any,
+    ) -> None:
+        """Add a section, with `table` as its CSV and `shown` as its paper table. Empty parts are left out."""
+        words, facts = self.plots.WORDING["sections"][key], {**self.facts, **facts}
+        name, html, pictures = _file_name(key.format(**facts)), "", []
+        text = {part: words.get(part, "").format(**facts) for part in ("title", "reading", "note", "method")}
+        if len(table):
+            self._files[f"tables/{name}.csv"] = to_csv(table.drop(columns="differences", errors="ignore"))
+        across = words.get("across")
+        wanted = [column.format(**facts) for column in [*words.get("columns", []), *(across or [])[1:]]]
+        columns = {column: words.get("headings", {}).get(column, "") for column in wanted if column in shown}
+        if len(shown) and shown[list(columns)].count().any():
+            paper = self.plots.table(shown, columns, labels=self.look["labels"], across=across)
+            paper = PaperTable(paper.cells, " ".join(f"{text['note']} {note} {paper.note}".split()))
+            markdown = f"{paper.laid_out('pipe', _markdown)}\n\n{_markdown(paper.note)}"
+            self._files[f"tables/{name}.md"] = markdown.strip() + "\n"
+            self._files[f"tables/{name}.tex"] = to_latex(paper, self.look["width"] or 5.5)
+            html = paper._repr_html_()
+        for file, plot in figures.items():
+            with contextlib.suppress(CannotDrawError):
+                figure = plot(**self.look).figure.figure
+                saved = _render(figure)
+                self._files |= {
+                    f"figures/{_file_name(file)}.{suffix}": data for suffix, data in saved.items()
+                }
+                pictures.append((file, figure.get_figwidth(), base64.b64encode(saved["png"]).decode()))
+        if html or pictures:
+            self.sections[name] = Section(name, text["title"], text["reading"], html, pictures)
+            self.methods.append(text["method"])
+
+    def said(self, **applies: Any) -> list[str]:
+        """Those sentences of the study's methods, or of the statistics', that apply."""
+        sentences = stats.METHODS | self.plots.WORDING["methods"]
+        return [sentences[name].format(**self.facts) for name, does in applies.items() if does]
+
+    def write(
+        self,
+        out: StrPath,
+        lead: Sequence[str],
+        methods: Iterable[Iterable[str]],
+        listings: Mapping[str, str],
+        **page: Any,
+    ) -> Path:
+        """Write the files. The page opens on its `findings` and the first five `lead` sections."""
+        paragraphs = [
+            text for sentences in methods if (text := " ".join(printable(" ".join(sentences)).split()))
+        ]
+        quoted = {
+            printable(name): "\n".join(map(printable, text.splitlines())) for name, text in listings.items()
+        }
+        blocks = [f"{_markdown(name)}\n\n{textwrap.indent(text, '    ')}" for name, text in quoted.items()]
+        files = self._files | {"methods.md": "\n\n".join([*map(_markdown, paragraphs), *blocks]) + "\n"}
+        page |= {"title": self.plots.WORDING["title"], "methods": paragraphs, "listings": quoted}
+        opened = [self.sections[name] for name in lead if name in self.sections][:5]
+        source = Path(__file__).with_name("report.jinja").read_text("utf-8")
+        template = jinja2.Template(source, autoescape=True, trim_blocks=True)
+        files["report.html"] = template.render(page, opened=opened, sections=self.sections.values())
+        # What an earlier report wrote and this one does not would pass for current.
+        listing = Path(out, ".files")
+        for name in listing.read_text("utf-8").split() if listing.exists() else []:
+            if name not in files and re.fullmatch(r"(tables|figures)/[\w-]+\.\w+", name):
+                Path(out, name).unlink(missing_ok=True)
+        for name, content in {**files, listing.name: "\n".join(files)}.items():
+            write_atomic(Path(out, name), content)
+        return Path(out)
 
 
-def _page(**content: Any) -> str:
-    import jinja2
+def settings_of(rows: pd.DataFrame) -> str:
+    """How one player differs from the defaults. Its server's address is of no use, and may be private."""
+    first = rows.reindex(columns=["variant", "differences"]).iloc[0]
+    if pd.isna(first["differences"]):
+        return "" if first["variant"] == "default" else first["variant"]
+    settings = json.loads(first["differences"]).items()
+    return ", ".join(
+        "a custom endpoint" if key == "endpoint" else f"{key}={value}" for key, value in settings
+    )
 
-    source = Path(__file__).with_name("report.jinja").read_text("utf-8")
-    return jinja2.Template(source, autoescape=True, trim_blocks=True).render(content)
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name)
 
 
-def _replace(out: Path, files: Mapping[str, str | bytes]) -> Path:
-    listing = out / ".files"
-    for name in listing.read_text().split() if listing.exists() else []:
-        if name not in files and re.fullmatch(r"(tables|figures)/[\w-]+\.\w+", name):
-            (out / name).unlink(missing_ok=True)
-    for name, content in {**files, listing.name: "\n".join(files)}.items():
-        write_atomic(out / name, content)
-    return out
+def _markdown(text: str) -> str:
+    """Text that Markdown shows as it is. An interval and "< 0.001" need no escapes, and get none."""
+    return re.sub(r"[\\`*|$~]|(?<![^\W_])_|_(?![^\W_])|<(?! )|&(?=#?\w+;)|\](?=[(\[:])", r"\\\g<0>", text)
+
+
+def _render(figure: Figure) -> dict[str, bytes]:
+    """A figure's file in each format, by suffix."""
+    saved = {}
+    with matplotlib.rc_context(_SETTINGS):
+        figure.set_dpi(300)
+        if engine := figure.get_layout_engine():  # Left in place, it would have every format drawn twice.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        for suffix, options in _FORMATS.items():
+            figure.savefig(buffer := BytesIO(), format=suffix, dpi=300, **options)
+            saved[suffix] = buffer.getvalue()
+    return saved
+
+
+def to_latex(paper: PaperTable, width: float) -> str:
+    """A table for pdflatex that is at most so many inches wide. It needs no package, but uses booktabs."""
+    rows, numeric = paper.grid()
+    columns = [[_settable(cell) for cell in column] for column in zip(*rows, strict=True)]
+    return "\\par\\medskip\n".join(_tabulars(columns, numeric, _settable(paper.note), 72 * width - 4))
+
+
+def _tabulars(columns: list[list[str]], numeric: list[bool], note: str, room: float) -> list[str]:
+    """Set columns that start with their headings, in as few tabulars as fit `room` points and a page."""
+    for size, gap, most, stacked in _FORMS:
+        blocks = [
+            _lines(column, number, most, stacked) for column, number in zip(columns, numeric, strict=True)
+        ]
+        digits = sum(max(measured(line) for cell in block for line in cell) for block in blocks)
+        if (used := digits * _DIGIT[size] + gap * (len(columns) - 1)) <= room:
+            break
+    if used > room and len(columns) > 2:  # Each half repeats the columns that name the rows.
+        names = min(2, [*numeric, True].index(True) or 1, len(columns) - 2)
+        middle = (names + len(columns)) // 2
+        halves = [(part[:middle], part[:names] + part[middle:]) for part in (columns, numeric)]
+        return [text for half in zip(*halves, strict=True) for text in _tabulars(*half, note, room)]
+    headings, *rows = zip(*blocks, strict=True)
+    foot = wrapped(note, max(used, room / 2) / _DIGIT[size])
+    sides = "".join("r" if number else "l" for number in numeric)
+    pages: list[list[str]] = []
+    left = 0.0
+    for row in rows:
+        if (height := 3 + (size + 2) * max(map(len, row))) > left:
+            pages.append([])
+            left = _HEIGHT - (size + 2) * (2 + len(foot) + max(map(len, headings)))
+        pages[-1].append(" & ".join(map(_stack, row, sides)) + r" \\")
+        left -= height
+    start = "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")) + "%\n"
+    start += (
+        rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{gap // 2}pt}}\noindent"
+        + "\n"
+    )
+    start += rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}" + "\n\\toprule\n"
+    start += " & ".join(_stack(lines, side, "b") for lines, side in zip(headings, sides, strict=True))
+    end = rf"\multicolumn{{{len(sides)}}}{{@{{}}l@{{}}}}{{{_stack(foot, 'l')}}}" + "\n" if note else ""
+    # Rows of several lines need parting.
+    between = "\\noalign{\\smallskip}\n" if any(cell[1:] for row in rows for cell in row) else "\n"
+    return [
+        f"{{{start} \\\\\n\\midrule\n{between.join(page)}\n\\bottomrule\n{end}\\end{{tabular}}}}%\n"
+        for page in pages
+    ]
+
+
+def _lines(column: list[str], numeric: bool, most: float, stacked: bool) -> list[list[str]]:
+    """The lines of each cell of a column. The heading wraps to the width of the cells."""
+    heading, *cells = column
+    body = [
+        re.split(r" (?=\[)", cell) if numeric and stacked else wrapped(cell, 60 if numeric else most)
+        for cell in cells
+    ]
+    widest = max(measured(line) for cell in [*body, heading.split()] for line in cell)
+    return [wrapped(heading, max(min(widest, 60 if numeric else most), 8)), *body]
+
+
+def _stack(lines: list[str], side: str, align: str = "t") -> str:
+    # After a row's end, LaTeX would take a bracket or a star as part of that command.
+    texts = [re.sub(r"^[\[*]", r"{}\g<0>", line.translate(str.maketrans(_ESCAPES))) for line in lines]
+    joined = r"\\".join(texts)
+    return rf"\begin{{tabular}}[{align}]{{@{{}}{side}@{{}}}}{joined}\end{{tabular}}" if lines[1:] else joined
+
+
+def _settable(text: str) -> str:
+    """The text with the code point, such as (U+6A21), of each character that pdflatex cannot set."""
+
+    def known(char: str) -> bool:
+        return (
+            char.isascii()
+            or char in _ESCAPES
+            or ("À" <= char <= "ÿ" and bool(unicodedata.decomposition(char)))
+        )
+
+    return "".join(char if known(char) else f"(U+{ord(char):04X})" for char in text)

@@ -1,131 +1,293 @@
-"""Tables for people to read: in a paper, on a web page or in a terminal. `latex.py` sets them in LaTeX."""
+"""Tables for people to read, and the short names that players have in tables and figures alike."""
 
 import html
-import itertools
-import numbers
+import json
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from labkit.console import printable
+from labkit.errors import InputError, check
+from labkit.files import FORMULA_STARTS
+
+Labels = Mapping[Any, str]
+Columns = Sequence[str] | Mapping[str, str]
+FLAG = "†"
+MEAN_PREFIX = "mean of "
+# A date such as 20250514 is no hash.
+_HASH = re.compile(r"(?!20\d{6}$)(?=.{8,}$)[0-9a-f]+")
 _P_VALUE = re.compile(r"(\w+_)?p(_holm)?")
-_NUMBERS = re.compile(r"([-+\d.,\[\]%–† ]|[<>] |(?<=\d)e|inf| to |\(p [<=] [\d.]+\))*")
-
-
-def paper_table(
-    table: pd.DataFrame, columns: Mapping[str, str], *, decimals: int | None = None
-) -> pd.DataFrame:
-    """Choose and format the columns that a paper prints.
-
-    Args:
-        table: The full table.
-        columns: For each heading, the name of a column, or three names with spaces between them: a value
-            and the ends of its interval. A fourth name adds a p-value. A heading whose value is absent or
-            empty throughout is left out.
-        decimals: The decimals of every fraction. The default is one for the columns listed in
-            `table.attrs["points"]` and three for the rest. P-values (`p`, `p_holm`, `..._p`) have three.
-
-    Returns:
-        A table of text with the same index, with cells such as "47.9 [38.1, 57.9]" and "< 0.001".
-
-    Example:
-        >>> paper_table(board, {"Model": "model", "Score": "score low high"})
-    """
-    shown = {}
-    for heading, names in columns.items():
-        name, *ends = [names] if names in table else names.split()
-        if name not in table:
-            continue
-        places = _decimals(table, name) if decimals is None else decimals
-        cells = [
-            _p_value(value) if _P_VALUE.fullmatch(name) else _cell(value, places) for value in table[name]
-        ]
-        if ends:
-            lows, highs = ([_cell(value, places) for value in table[end]] for end in ends[:2])
-            cells = [
-                f"{cell} [{low}, {high}]" if cell and low and high else cell
-                for cell, low, high in zip(cells, lows, highs, strict=True)
-            ]
-        if ends[2:]:
-            tests = (f" (p {'= ' * p[0].isdigit()}{p})" if p else "" for p in map(_p_value, table[ends[2]]))
-            cells = [cell and cell + test for cell, test in zip(cells, tests, strict=True)]
-        if any(cells):
-            shown[printable(heading)] = cells
-    return pd.DataFrame(shown, index=table.index)
-
-
-def printable(text: object) -> str:
-    """Return text on one line, with no control character that could steer a terminal."""
-    return "".join(char if char.isprintable() else " " for char in str(text))
+_NUMBERS = re.compile(r"([-−+\d.,\[\]† ]|< |(?<=\d)e|inf)*")
+_UNSHOWN = ("model", "variant", "differences", "endpoint", "incomplete", "missing", "other_variant")
+# Upper bounds on the widths of letters, in digits. Other capitals count as 1.6, and anything else as 1.12.
+_WIDTHS = {
+    "0123456789aceogsz/$–†": 1,
+    ".,:;[]il!'| -fj": 0.68,
+    "()rt": 0.8,
+    "+<>=±×−≤≥&@%#mw": 1.68,
+    "MW…—": 2.4,
+}
+_WIDTH = {char: width for chars, width in _WIDTHS.items() for char in chars}
 
 
 def counted(number: int, noun: str) -> str:
-    """Return a number with its noun, as in "1 case" and "1,200 cases"."""
+    """A number with its noun, as in "1 case" and "1,200 cases"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def as_text(table: pd.DataFrame, minus: str = "-") -> tuple[list[str], list[list[str]], list[bool]]:
-    """Return a table's headings, its rows as text, and for each column whether it holds only numbers."""
-    columns = [[_cell(value, _decimals(table, name)) for value in values] for name, values in table.items()]
-    numeric = [all(map(_NUMBERS.fullmatch, column)) for column in columns]
-    for column in itertools.compress(columns, numeric):
-        column[:] = [re.sub(r"(?<!\w)-", minus, cell) for cell in column]
-    return list(map(printable, table.columns)), [list(row) for row in zip(*columns, strict=True)], numeric
+def listed(items: Iterable[str]) -> str:
+    """The items as in "a, b and c"."""
+    *others, last = list(items) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def to_text(table: pd.DataFrame) -> str:
-    """Lay a table out for a terminal, with no control character from a name or a reply."""
-    headings, rows, numeric = as_text(table)
-    return _tabulate([headings, *rows], [], numeric, "plain")
+def measured(text: str) -> float:
+    """About how many digits wide the text is, and never much less."""
+    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return wide + sum(_WIDTH.get(char, 1.6 if char.isupper() else 1.12) for char in text)
 
 
-def to_markdown(table: pd.DataFrame) -> str:
-    """Write a table in Markdown, with its text escaped."""
-    headings, rows, numeric = as_text(table)
-    headings, *rows = ([escape_markdown(cell) for cell in row] for row in [headings, *rows])
-    return _tabulate(rows, headings, numeric, "pipe") + "\n"
+def wrapped(text: str, width: float) -> list[str]:
+    """Lines at most so many digits wide. Model names have no spaces, so they also break after / and -."""
+    lines = [""]
+    for word in re.findall(r"[^ /\-_=]*.", text):
+        for piece in [word] if measured(word.rstrip()) <= width else word:
+            if lines[-1] and measured(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return [line.strip() for line in lines]
 
 
-def to_html(table: pd.DataFrame) -> str:
-    """Write a table in HTML, with its text escaped."""
-    headings, rows, numeric = as_text(table, "−")
-    rows = [
-        [
-            cell.replace(" (p", "<br>(p") if number else html.escape(cell)
-            for cell, number in zip(row, numeric, strict=True)
+def player_names(table: pd.DataFrame, labels: Labels | None = None) -> dict[tuple[str, str], str]:
+    """Name each model and variant by what sets it apart. Addresses and hashes are numbered."""
+    labels = check(dict[Any, str], labels or {}, "labels")
+    rows = table.reindex(columns=["model", "variant", "differences", "layout_set"]).drop_duplicates()
+    facts = {}
+    for model, variant, differences, layouts in sorted(rows.astype(object).fillna("").to_numpy().tolist()):
+        facts[model, variant] = (
+            json.loads(differences) | {"layouts": layouts} if differences else {"": variant}
+        )
+
+    def telling(model: str, variant: str) -> Iterator[str]:
+        for key, value in facts[model, variant].items():
+            # Every model has its own code and version, so those only tell its variants apart.
+            alone = key in ("version", "player") or model.startswith(MEAN_PREFIX)
+            peers = [
+                peer for peer in facts if peer[0] == model or not (alone or peer[0].startswith(MEAN_PREFIX))
+            ]
+            values = list(dict.fromkeys(str(facts[peer].get(key)) for peer in peers))
+            if len(values) > 1 and key != "endpoint" and value not in ("default", ""):
+                hashed = isinstance(value, str) and _HASH.fullmatch(value)
+                yield f"{key} {values.index(value) + 1}" if hashed else f"{key}={value}".lstrip("=")
+
+    told, names = {player: ", ".join(telling(*player)) for player in facts}, {}
+    for (model, variant), note in told.items():
+        twins = [other for other in told if (other[0], told[other]) == (model, note)]
+        if len({facts[twin].get("endpoint") for twin in twins}) == len(twins) > 1:
+            note = f"{note}, endpoint {twins.index((model, variant)) + 1}".lstrip(", ")
+        elif len(twins) > 1 and variant != "default":
+            note = variant
+        elif variant.startswith("published"):  # Another's figures must never pass for the user's own.
+            note = "published"
+        name = labels.get(model, model)
+        names[model, variant] = labels.get((model, variant), f"{name} ({note})" if note else name)
+    if len(set(names.values())) < len(names):
+        twice = max(names.values(), key=list(names.values()).count)
+        raise InputError(f"two models would both be labelled {twice!r}; give each its own label")
+    return names
+
+
+def named(table: pd.DataFrame, labels: Labels | None = None, *, also: Sequence[str] = ()) -> pd.DataFrame:
+    """Add each row's name as `Model`, with those columns of `also` that vary, and a dagger if incomplete."""
+    defaults = {"variant": "default", "incomplete": ""}
+    table = table.assign(**{name: None for name in defaults if name not in table}).reset_index(drop=True)
+    table = table.astype(dict.fromkeys(["model", *defaults], object)).fillna(defaults)
+    sides = {"Model": table}
+    if "other_variant" in table:  # Each row compares two players, and has the differences of only one.
+        others = {name[6:] or "model": table[name] for name in table if re.fullmatch(r"other(_\w+)?", name)}
+        sides = {"Model": table.assign(differences=""), "other": table.assign(differences="", **others)}
+    everyone = pd.concat(sides.values())
+    names = player_names(everyone, labels)
+    varied = [name for name in also if name in table and everyone[name].nunique() > 1]
+    for column, side in sides.items():
+        rows = side[["model", "variant", *varied]].to_numpy().tolist()
+        shown = [
+            ", ".join([names[row[0], row[1]], *(part.replace("_", " ") for part in row[2:])]) for row in rows
         ]
-        for row in rows
-    ]
-    markup = _tabulate(rows, list(map(html.escape, headings)), numeric, "unsafehtml")
-    return markup.replace("< ", "&lt; ")
+        table = table.assign(**{column: pd.Series(shown, dtype=object)})
+    if len(sides) == 1:
+        table["Model"] += np.where(table.groupby("Model")["incomplete"].transform("any"), FLAG, "")
+    return table
 
 
-def escape_markdown(text: str) -> str:
-    """Return text that Markdown shows as it is. An interval and "< 0.001" need no escapes, and get none."""
-    return re.sub(r"[\\`*|$~]|(?<![^\W_])_|_(?![^\W_])|<(?! )|&(?=#?\w+;)|\](?=[(\[:])", r"\\\g<0>", text)
+def footnote(table: pd.DataFrame) -> str:
+    """What the dagger means in the rows of a `named` table, or "" if they are all complete."""
+    rows = table[~table["model"].str.startswith(MEAN_PREFIX)]
+    rows = rows if rows["incomplete"].any() else table
+    counts = sorted(set(rows["incomplete"]) - {""}, key=lambda text: (len(text), text))
+    span = f"from {counts[0]} to {counts[-1]}" if counts[1:] else "".join(counts)
+    return span and f"{FLAG}Incomplete run: {span}."
 
 
-def _tabulate(rows: list[list[str]], headings: list[str], numeric: list[bool], form: str) -> str:
-    from tabulate import tabulate  # Here, so that a command that prints no table does not wait for it.
+@dataclass(frozen=True, repr=False)
+class PaperTable:
+    """A table as a paper prints it. A notebook shows it as HTML, and `print` as plain text.
 
-    sides = ["right" if number else "left" for number in numeric] if rows else None
-    return tabulate(rows, headings, form, colalign=sides, disable_numparse=True)
+    Attributes:
+        cells: The text of each cell, under its heading.
+        note: The line under the table.
+    """
+
+    cells: pd.DataFrame
+    note: str = ""
+
+    def grid(self, minus: str = "−") -> tuple[list[list[str]], list[bool]]:
+        """The headings and the rows, and for each column whether it holds only numbers."""
+        columns, numeric = [], []
+        for heading, cells in self.cells.items():
+            numeric.append(all(map(_NUMBERS.fullmatch, cells)))
+            signed = [re.sub(r"(?<!\w)-", minus, cell) if numeric[-1] else cell for cell in cells]
+            columns.append([printable(heading), *signed])
+        return [list(row) for row in zip(*columns, strict=True)], numeric
+
+    def laid_out(self, form: str, escape: Any = str, minus: str = "-") -> str:
+        """The table in one of tabulate's formats, without its note."""
+        from tabulate import tabulate  # Here, so that a command that prints no table does not wait for it.
+
+        rows, numeric = self.grid(minus)
+        sides = ["right" if number else "left" for number in numeric] if len(self.cells) else None
+        rows = [list(map(escape, row)) for row in rows]
+        return tabulate(
+            rows, () if form == "plain" else "firstrow", form, colalign=sides, disable_numparse=True
+        )
+
+    def _repr_html_(self) -> str:
+        table = self.laid_out("unsafehtml", html.escape, "−")
+        # The classes keep Jupyter from setting the text between two dollar signs as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{table}<small>{html.escape(self.note)}</small></div>'
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.laid_out('plain')}\n{self.note}".strip("\n")
 
 
-def _decimals(table: pd.DataFrame, name: object) -> int:
-    return 1 if name in table.attrs.get("points", ()) else 3
+def paper_table(
+    table: pd.DataFrame,
+    columns: Columns | None = None,
+    *,
+    headings: Mapping[str, str],
+    decimals: Mapping[str, int],
+    across: tuple[str, str] | None = None,
+) -> PaperTable:
+    """Format the columns of a table, after the `Model` if it is `named`. See `plots.table`."""
+    ends = _intervals(table)
+    if columns is None:
+        joined = {*_UNSHOWN, *(end for pair in ends.values() for end in pair)}
+        columns = [name for name in table if name not in joined]
+    if absent := [name for name in [*columns, *(across or ())] if name not in table]:
+        raise InputError(f"the table has no column {absent[0]!r}; it has {', '.join(map(str, table)):.400}")
+    headings = (
+        {**headings, **{name: text for name, text in columns.items() if text}}
+        if isinstance(columns, Mapping)
+        else headings
+    )
+    chosen = dict.fromkeys([*table.filter(["Model"]), *columns])
+    texts = {name: _column(table, name, ends.get(name), decimals.get(name)) for name in chosen}
+    cells = pd.DataFrame(texts, table.index, dtype=object)
+    if "other_variant" in table and "difference" in cells:  # The flag is that of either player.
+        cells["difference"] += np.where(table["incomplete"] != "", FLAG, "")
+    bracketed = [name for name in ends if name in cells and cells[name].str.contains("[", regex=False).any()]
+    titles = {name: headings.get(name, str(name).replace("_", " ").capitalize()) for name in cells}
+    if any(str(name).endswith("p_holm") for name in cells):
+        titles |= {name: f"{titles[name]} [uncorrected 95% interval]" for name in bracketed}
+    if across and len(cells):
+        by, value = across
+        keys = [name for name in cells.columns[: cells.columns.get_loc(value)] if name != by]
+        parts = table[by].astype(str)
+        spread = {part: cells[value].where(parts == part) for part in parts.unique()}
+        cells = pd.concat([cells[keys], pd.DataFrame(spread), cells.loc[:, value:].iloc[:, 1:]], axis=1)
+        cells = cells.mask(cells == "").groupby(keys, sort=False, dropna=False, as_index=False).first()
+    cells = cells.astype(object).fillna("")
+    cells = cells.loc[:, (cells != "").any() | cells.empty].rename(columns=titles)
+    notes = ["Brackets hold 95% intervals." if bracketed else "", footnote(table) if "Model" in table else ""]
+    return PaperTable(cells.reset_index(drop=True), " ".join(filter(None, notes)))
 
 
-def _p_value(value: Any) -> str:
-    return "" if pd.isna(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
+def _intervals(table: pd.DataFrame) -> dict[str, tuple[str, str]]:
+    """The two ends of each column's interval. They follow it, and must hold it, or they are some other's."""
+    found = {}
+    for value, low in zip(table.columns, map(str, table.columns[1:]), strict=False):
+        if re.fullmatch(r"(\w+_)?low", low) and (high := low[:-3] + "high") in table:
+            numbers = table[[value, low, high]].apply(pd.to_numeric, errors="coerce")
+            if (
+                low == f"{value}_low"
+                or not (numbers[value].clip(numbers[low], numbers[high]) - numbers[value])
+                .abs()
+                .gt(1e-6)
+                .any()
+            ):
+                found[value] = low, high
+    return found
 
 
-def _cell(value: Any, decimals: int) -> str:
-    if value is None or value is pd.NA or value != value:
+def _column(table: pd.DataFrame, name: str, ends: tuple[str, str] | None, places: int | None) -> list[str]:
+    values = table[name]
+    if _P_VALUE.fullmatch(str(name)):
+        return ["" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}" for p in values]
+    if places is None:
+        places = 3
+        if pd.api.types.is_float_dtype(values) and not ends:  # Counts and settings are printed as they are.
+            known = values.dropna()
+            places = next(
+                (n for n in range(7) if known.round(n).eq(known).all()), 1 if known.max() > 100 else 3
+            )
+    cells = [_cell(value, places, small=not ends) for value in values]
+    for row, (low, high) in enumerate(table[list(ends)].to_numpy() if ends else ()):
+        if cells[row] and pd.notna(low) and pd.notna(high):
+            cells[row] += f" [{low:z.{places}f}, {high:z.{places}f}]"
+    return cells
+
+
+def _cell(value: Any, places: int, *, small: bool) -> str:
+    if pd.isna(value) is True:
         return ""
-    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
-        text = f"{value:z.{decimals}f}"
+    if isinstance(value, float | np.floating):
+        text = f"{value:z.{places}f}"
         # A small cost or probability must not read as zero.
-        return f"{value:.2g}" if decimals > 2 and abs(float(value)) > 1e-12 and not float(text) else text
+        return f"{value:.2g}" if small and places > 2 and abs(value) > 1e-9 and not float(text) else text
     return printable(value)
+
+
+def to_text(table: pd.DataFrame, decimals: int = 3) -> str:
+    """Lay a table out for a terminal as it is. A cost always has three decimals or more."""
+    cells = {name: _column(table, name, None, 3 if name == "cost" else decimals) for name in table}
+    return str(PaperTable(pd.DataFrame(cells)))
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """A table as CSV at full precision, with an apostrophe before text that a spreadsheet would run."""
+    return "".join(csv_pieces(table))
+
+
+def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
+    """Yield `to_csv` a thousand rows at a time, for tables too large to copy."""
+
+    def guard(cell: Any) -> Any:
+        if not isinstance(cell, str):
+            return cell
+        # CSV readers stop at NUL and at lone surrogates.
+        text = re.sub("[\0\ud800-\udfff]", "\ufffd", cell)
+        return "'" + text if text.lstrip("' ").startswith(FORMULA_STARTS) else text
+
+    yield "\ufeff"  # Excel needs the BOM to see UTF-8.
+    for start in range(0, max(len(table), 1), 1000):
+        piece = table.iloc[start : start + 1000].copy()
+        for name in piece.select_dtypes(exclude=["number", "bool"]):
+            piece[name] = pd.Series([guard(cell) for cell in piece[name].tolist()], piece.index, object)
+        yield piece.rename(columns=guard).to_csv(index=False, header=not start, lineterminator="\r\n")

@@ -50,16 +50,6 @@ def replied(pairs: pd.DataFrame) -> pd.DataFrame:
     return checked_pairs(pairs).query("status in @REPLIED").reset_index(drop=True)
 
 
-answered = replied
-FLOOR = 0.005
-READINGS = ("choice", "noul", "normalised noul", "lone choice", "lone noul")
-
-
-def check_reading(name: str) -> None:
-    if name not in READINGS:
-        raise InputError(f"the reading must be one of {', '.join(READINGS)}, not {name!r}")
-
-
 def main_form(pairs: pd.DataFrame) -> pd.DataFrame:
     """One run of each model: the plain form if it has one, in the language that has the most problems."""
     runs = replied(pairs)[[*RUN, "item"]]

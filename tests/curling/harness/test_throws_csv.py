@@ -4,7 +4,7 @@ from made_up import DRAW, HOSTILE, OPEN
 
 import curling
 from curling import InputError
-from labkit.report import to_csv
+from labkit.tables import to_csv
 
 HEAD = "model,layout,group,x,vx,vz"
 

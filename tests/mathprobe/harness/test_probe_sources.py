@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from labkit.report import to_csv
+from labkit.tables import to_csv
 
 FORMS = ["plain", "rotated", "negated", "options_shown", "answer_absent"]
 
