@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 import mathprobe
-from labkit.console import DONE, INCOMPLETE, run_command, say
-from labkit.tables import printable, to_text
+from labkit.console import DONE, INCOMPLETE, printable, run_command, say
+from labkit.tables import to_text
 from mathprobe import jev
 from mathprobe.harness.pairs import REPLIED, RUN
 
