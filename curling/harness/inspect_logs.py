@@ -93,10 +93,11 @@ def _answer(sample: "EvalSample | None", model: str, secrets: Secrets) -> Json:
         known = [value for used in usage for name in names if (value := getattr(used, name)) is not None]
         return sum(known) if known else None
 
-    error = sample.error.message if sample.error else reply.error
+    # Inspect's message may begin with the whole request, and end on the cause.
+    error = secrets.blank(sample.error.message if sample.error else reply.error or "")[-500:]
     return {
         "reply": secrets.blank_reply(reply.body or {}),
-        **({"status": "provider_error", "error": secrets.blank(error)[:500]} if error else {}),
+        **({"status": "provider_error", "error": error} if error or sample.error else {}),
         "served_by": sample.output.model if usage else None,
         "time": sample.completed_at,
         "seconds": sample.working_time,
