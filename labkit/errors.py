@@ -2,10 +2,8 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Annotated, Any, NewType, TypeVar, cast
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
@@ -34,7 +32,7 @@ def checking(where: object = "") -> Iterator[None]:
         yield
     except (ValidationError, InputError) as error:
         # Pydantic's own message and traceback quote the input, which may be a secret.
-        cause = explain(error) if isinstance(error, ValidationError) else error
+        cause = _explain(error) if isinstance(error, ValidationError) else error
         raise InputError(f"{where}: {cause}" if where else str(cause)) from None
 
 
@@ -47,10 +45,11 @@ def check(kind: Any, value: object, where: object = "") -> Any:
 @functools.cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     # Pydantic takes no config for a bare model or dataclass, so the type is wrapped.
-    return TypeAdapter(NewType("Checked", kind), config={"arbitrary_types_allowed": True})
+    wrapped: Any = NewType("wrapped", kind)  # type: ignore[misc]
+    return TypeAdapter(wrapped, config={"arbitrary_types_allowed": True})
 
 
-def explain(error: ValidationError) -> str:
+def _explain(error: ValidationError) -> str:
     """Pydantic's first few complaints on one line, each as `stones[2].x: cause`."""
     complaints = []
     for item in error.errors()[:3]:
@@ -72,20 +71,11 @@ def checked(function: F) -> F:
         bound = signature.bind(*args, **kwargs)
         for name, value in bound.arguments.items():
             parameter = signature.parameters[name]
-            variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            if not (
-                variadic or parameter.annotation is parameter.empty or isinstance(parameter.annotation, str)
-            ):
-                bound.arguments[name] = check(parameter.annotation, value, name)
+            kind = parameter.annotation
+            is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            is_typed = kind is not parameter.empty and not isinstance(kind, str)
+            if is_typed and not is_variadic:
+                bound.arguments[name] = check(kind, value, name)
         return function(*bound.args, **bound.kwargs)
 
     return cast(F, call)
-
-
-def check_count(name: str, value: object, most: float = math.inf, *, least: float = 1) -> None:
-    """Raise `InputError` unless `value` is a whole number from `least` to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        span = f" from {least} to {most}" if most < math.inf else f" from {least} up"
-        raise InputError(
-            f"{name} must be a whole number{span if least > -math.inf else ''}, not {value!r:.40}"
-        )

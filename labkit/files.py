@@ -135,8 +135,8 @@ def read_table(path: StrPath, required: Collection[str], *, max_bytes: int = MAX
         return not lacks[-1]
 
     if not (grid := read_grid(path, is_header, max_bytes=max_bytes)):
-        missing = ", ".join(min(lacks, key=len))
-        raise InputError(f"{path}: the header row needs {', '.join(required)}; missing: {missing}")
+        missing = min(lacks, key=len)
+        raise InputError(f"{path}: the header row needs {', '.join(required)}; missing: {', '.join(missing)}")
     start = next(line for line, cells in grid.items() if is_header(cells))
     with checking(f"{path}, line {start}"):
         records = under_header(grid, start)

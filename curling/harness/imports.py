@@ -156,9 +156,8 @@ def _records(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (".eval", ".json"):
         return read_log(path)
     if path.suffix.lower() in (".jsonl", ".ndjson"):
-        return {
-            f"line {line}": record for line, record in files.read_jsonl(path, max_bytes=MAX_BYTES).items()
-        }
+        records = files.read_jsonl(path, max_bytes=MAX_BYTES)
+        return {f"line {line}": record for line, record in records.items()}
     table = files.read_table(path, ("model", "layout", "group"), max_bytes=MAX_BYTES)
     if "reply" not in table and (missing := ", ".join(name for name in NUMBERS if name not in table)):
         raise InputError(f"{path}: the header row needs x, vx and vz, or else reply; missing: {missing}")
@@ -244,8 +243,7 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
 @lru_cache(maxsize=256)
 def _checked_prompt(spec: str) -> str:
     with checking("prompt_spec"):
-        given = check(_PromptSpec, files.parse_json(spec))
-        Prompt.from_dict(given)
+        Prompt.from_dict(check(_PromptSpec, files.parse_json(spec)))
     return spec
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import pandas as pd
 from pydantic import BaseModel, Field
@@ -24,13 +24,9 @@ _ENGLISH = re.compile(r"(?<![\\\w])[A-Za-z]{2,} [A-Za-z]{2,}")
 _LANGUAGE_CODES = {"english": "en", "chinese": "zh", "中文": "zh"}
 
 
-class _Dataset(Protocol):
-    def to_pandas(self) -> Any: ...
-
-
 Sample = dict[str, Any]
 Items = dict[str, Any]
-Source: TypeAlias = StrPath | Items | pd.DataFrame | list[dict[str, Any]] | _Dataset
+Source: TypeAlias = StrPath | Items | pd.DataFrame | list[dict[str, Any]] | Any  # Or a Hugging Face Dataset
 Language = Literal["en", "zh"]
 Seed = Annotated[Whole, Field(ge=0)]
 

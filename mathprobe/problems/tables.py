@@ -62,6 +62,7 @@ USUAL = {
     ],
 }
 
+_TEXT_TABLES = (".csv", ".tsv", ".txt")
 _LISTS = (list, tuple, np.ndarray)
 _FIRST_POSITION = {"answer_index": 0, "answer_number": 1}
 _RESERVED = ("base", "form", "origins", "slips", "translations")
@@ -150,7 +151,7 @@ def read_problems(rows: list[Row], named: Shape, shuffle: bool | None, seed: int
 def read_file(path: Path, named: Shape) -> list[Row] | dict[str, Any]:
     """The rows of a file in the format that its suffix names, or the one object of a JSON file."""
     suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"):
+    if suffix in (*_TEXT_TABLES, ".xlsx", ".xlsm", ".xls", ".ods"):
         return _grid_rows(path, named.get("problem") or USUAL["problem"])
     if suffix == ".numbers":
         raise InputError(f"{path}: a Numbers file cannot be read. Export the sheet as .xlsx or CSV.")
@@ -193,7 +194,7 @@ def _grid_rows(path: Path, problem_names: list[str]) -> list[Row]:
     def opens(cells: list[Any]) -> bool:
         return len(_trimmed(cells)) > 1 if numbered else is_header(cells) or _ends_in_a_key(cells)
 
-    is_text = path.suffix.lower() in (".csv", ".tsv", ".txt")
+    is_text = path.suffix.lower() in _TEXT_TABLES
     unit, grid = ("line", files.read_grid(path, opens)) if is_text else ("row", _sheet(path, opens))
     start = next((line for line, cells in grid.items() if opens(cells)), 0)
     if start and is_header(grid[start]):
@@ -607,17 +608,15 @@ def _read_key(row: Row, column: str, reading: str) -> None:
         meaning = READINGS.get(reading, "an option's key or text")
         raise InputError(f"the answer {cell!r:.40} names no option, when read as {meaning}")
     if len({row.options[key] for key in found}) > 1:
-        raise InputError(
-            f"the answer {cell!r:.40} could be option {' or '.join(found)}, by key or by text. "
-            f"Write 'option {found[0]}' or 'option {found[1]}'."
-        )
+        either = " or ".join(found)
+        raise InputError(f"the answer {cell!r:.40} could be option {either}. Put 'option' before a key.")
     row.key = found[0]
 
 
 def _expected(rows: list[Row], shape: Shape, prefixed: bool) -> str | None:
     """The reading that the table's shape, its column's name or its prefixes suggest."""
     [column] = shape["answer"]
-    expected = shape.get("reading", [{"answerkey": "answer_key"}.get(column, column)])[0]
+    [expected] = shape.get("reading", [column.replace("answerkey", "answer_key")])
     # MMLU's answers are numbers. One in quotes, beside a real list, may be an option's text.
     quoted = all(isinstance(row.cells.get(column), str | None) for row in rows)
     in_csv = all(isinstance(_cell(row, shape, "options"), str) for row in rows)
@@ -643,10 +642,7 @@ def _reading(rows: list[Row], column: str, expected: str | None) -> str:
     if all(found[way] == found[rivals[0]] for way in rivals):
         return rivals[0]
     ways = ", or ".join(f"columns={{{way!r}: {column!r}}} for {READINGS[way]}" for way in rivals)
-    raise InputError(
-        f"the answers in {column!r}, such as {_text(rows[0].cells[column])!r:.40}, could be "
-        f"{' or '.join(READINGS[way] for way in rivals)}. Say which: pass {ways}."
-    )
+    raise InputError(f"the answers in {column!r} could be read in several ways. Say which: pass {ways}.")
 
 
 def _second_reading(rows: list[Row], column: str, shape: Shape) -> str:

@@ -115,7 +115,7 @@ def test_no_secret_of_a_solver_reaches_the_results(evaluate, server):
 
     secrets = ["tvly-Zq81mXw07Lp3", "Hq7c2Vb9xK41pTz6", "Rr5n8Yd3Gs60uJw2"]
     arguments = {"search_api_key": secrets[0], "pool": [{"x": secrets[1]}], "url": f"http://h/{secrets[2]}"}
-    server.respond = lambda request: error(400, f"Unknown: {secrets}")
+    server.respond = lambda request: error(400, f"Unknown: {arguments}")
     task = curling_task(LAYOUTS[0], "G0", "text")
     log = evaluate(task, solver=searching(depth=3, **arguments), fail_on_error=False)
     results = curling.load_results(log.location)

@@ -141,7 +141,7 @@ def test_the_user_settles_it_by_a_role_or_by_the_columns_name(role, expected):
 )
 def test_mmlus_shape_is_not_trusted_against_the_rows(choices, answers):
     table = pd.DataFrame(rows(choices, answers, subject="s")).rename(columns={"options": "choices"})
-    with pytest.raises(InputError, match="counts from 0 or"):
+    with pytest.raises(InputError, match="counts from 0, or"):
         load_items(table, skip_bad=True)
 
 
