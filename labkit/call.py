@@ -4,12 +4,12 @@ import math
 import os
 import random
 import re
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
+from threading import Event, Lock, Semaphore
 
 import httpx
 
@@ -19,25 +19,24 @@ from labkit.errors import InputError
 from labkit.models import Model, Request, load_litellm
 from labkit.replies import THINKING_FIELDS, Json, Reply, plain
 from labkit.secrets import Secrets
-from labkit.wire import Exchange, Route
+from labkit.wire import WAYS, Exchange
 
 PATIENCE_PER_RETRY = 20.0  # Seconds, so that the default of six retries outlasts a per-minute limit.
 FIRST_WAIT = 0.25
 _LONGEST_WAIT = 600.0
 _FAILURES_BEFORE_STOP = 10
 _MOST_TIMEOUTS = 3
+_SMALLEST_CLAMP = 1024  # No server lowers a user's limit below this.
 _FEWER_LOGPROBS = (10, 8, 5)
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
-# These words only save time. In any other words, a failure that lasts stops its model all the same.
-_HOPELESS = {
-    "the account is out of credit": r"insufficient[ _](quota|credit|balance|funds)|current quota|credit bal",
-    "the API key is missing or was refused": r"missing credentials|api[ _]key[ _](client|not valid|invalid)",
-    "the model or endpoint is unknown": r"provider not provided|(a valid|invalid|unknown) model|model_not_f",
-}
+# A cause, with its statuses and words. These only save time: any failure that lasts stops its model.
+_HOPELESS = [
+    ("the credit is spent", [402], r"insufficient.(quota|credit|balance|funds)|current quota|credit balance"),
+    ("the API key is missing or bad", [401, 403], r"missing credentials|api.key.(client|not valid|invalid)"),
+    ("the model or endpoint is unknown", [404], r"provider not provided|(valid|unknown) model|model_not"),
+]
 # Gemini, DashScope and OpenRouter word a limit that passes as others word spent credit.
-_PASSING = re.compile(
-    r"per[ _-]?min|[rt]pm\b|resource_exhausted|dashscope|aliyun|alibaba|in[ _-]?flight", re.I
-)
+_PASSING = r"per.?min|[rt]pm\b|resource_exhausted|dashscope|aliyun|alibaba|in.?flight"
 _DELAY = re.compile(r"(?:(?:retry|again) (?:in|after)|retry_?delay)\W+((?:[0-9.]+ ?(?:ms|h|m|s))+)", re.I)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
@@ -49,6 +48,7 @@ class CallError(Exception):
     message: str
     reply: Reply | None = None  # Whatever did come back, if the try may have been billed.
     wait: float = 0.0  # The seconds that the provider asks for.
+    text: str = field(default="", repr=False)  # All that the provider said, which may hold a secret.
 
     def __str__(self) -> str:
         return self.message
@@ -94,26 +94,22 @@ def check(request: Request, reply: Reply) -> None:
 class Caller:
     """Asks one model for all the worker threads. `slots` bounds the requests in flight, over all models."""
 
-    def __init__(
-        self,
-        model: Model,
-        budget: Budget,
-        slots: threading.Semaphore,
-        concurrency: int,
-        halted: threading.Event,
-    ) -> None:
+    def __init__(self, model: Model, budget: Budget, slots: Semaphore, concurrency: int, halted: Event):
         self.model, self.budget, self.slots, self.halted = model, budget, slots, halted
-        self.stopped = self._said_limited = False
-        self.answered = self.in_flight = self._failures_in_a_row = 0
+        self.stopped = self._said_limited = self._asks_own_limit = False
+        self.answered = self._failures_in_a_row = 0
         self.failures: list[str] = []
         self._most_failures = concurrency + _FAILURES_BEFORE_STOP
         self._account = Account(model)
-        self._route = None if model.function else Route(model)
-        self._most_logprobs = math.inf
-        self._asks_own_limit = False
+        self._ways = list(WAYS) if model.stream else ["whole"]
+        self._starts: list[float] = []  # Of the requests in flight.
+        self._most_logprobs = self._limited_since = math.inf
         self._resume_at = 0.0
-        self._limited_since: float | None = None
-        self._lock = threading.Lock()
+        self._lock = Lock()
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._starts)
 
     def guarded(self, answer: Callable[[], Reply]) -> Reply:
         """Get one case's answer, and stop the model if its failure says so. Raises `UnansweredError`."""
@@ -122,7 +118,6 @@ class Caller:
             reply = answer()
         except CapReachedError:
             self._stop(f"it has reached the spending cap ({self.budget}). A rerun resumes.")
-            raise UnansweredError from None
         except CallError as error:
             with self._lock:
                 self.failures.append(f"{self.model.name}: {error}")
@@ -131,21 +126,21 @@ class Caller:
                 self._stop(str(error))
             elif self._failures_in_a_row >= self._most_failures:
                 self._stop(f"{self._failures_in_a_row} requests in a row failed. The last: {error}")
-            raise UnansweredError from None
-        self._failures_in_a_row = 0
-        return reply
+        else:
+            self._failures_in_a_row = 0
+            return reply
+        raise UnansweredError
 
     def send(self, request: Request, record: Callable[[Reply], None]) -> Reply:
         """Ask the model, with retries. `record` is given each try that may be billed, and the last."""
-        payload = dict(request.render() if request.render and self._route else request.content)
-        if "top_logprobs" in self.model.settings:  # The user's number is never lowered.
-            payload.pop("top_logprobs", None)
-        if payload.get("top_logprobs", 0) > self._most_logprobs:
-            payload["top_logprobs"] = self._most_logprobs
+        payload = dict(request.render() if request.render and not self.model.function else request.content)
+        if (logprobs := payload.pop("top_logprobs", 0)) and "top_logprobs" not in self.model.settings:
+            payload["top_logprobs"] = min(logprobs, self._most_logprobs)
         failed: Counter[type] = Counter()
         while True:
             try:
                 reply = self._try(request, payload, record)
+                break
             except CallError as error:
                 failed[type(error)] += 1
                 if isinstance(error, _RefusedError) and (milder := _milder(payload, error)):
@@ -154,56 +149,48 @@ class Caller:
                     if error.reply is None:
                         record(Reply(None, error=str(error), cost=0.0))
                     raise
-            else:
-                if failed[_RefusedError]:
-                    self._most_logprobs = payload.get("top_logprobs", self._most_logprobs)
-                return reply
+        with self._lock:
+            self.answered, self._limited_since = self.answered + 1, math.inf
+            self._most_logprobs = min(self._most_logprobs, payload.get("top_logprobs", math.inf))
+        return reply
 
     def _waited_out(self, error: CallError, failed: Counter[type]) -> bool:
         """Wait if another try is due. A rate limit uses up no retries while other requests get through."""
-        retries = self.model.retries
-        if isinstance(error, _RateLimitedError):
-            waited = time.monotonic() - (self._limited_since or math.inf)
-            if failed.total() > retries and (not retries or waited >= PATIENCE_PER_RETRY * retries):
-                if retries:
-                    self._stop(f"nothing got through for {waited:.0f} s. Is its credit spent? {error}")
+        retries, now = self.model.retries, time.monotonic()
+        if isinstance(error, _RateLimitedError) and retries:
+            one_got_through = min(self._starts, default=now) < now - PATIENCE_PER_RETRY
+            if not one_got_through and now - self._limited_since > PATIENCE_PER_RETRY * retries:
+                self._stop(f"its rate limit does not pass, so its credit may be spent. {error}")
                 return False
-        elif not isinstance(error, _PassingError):
+        elif isinstance(error, _PassingError):
+            faults = failed[_PassingError] + failed[_TimedOutError]
+            if not retries or faults > retries or failed[_TimedOutError] >= _MOST_TIMEOUTS:
+                return False
+        else:
+            if isinstance(error, _RefusedError) and failed[_CutShortError]:
+                self._stop(f"it cuts replies short, and refuses a higher limit. Set max_tokens. {error}")
             return isinstance(error, _CutShortError)
-        elif (
-            failed[_PassingError] + failed[_TimedOutError] > retries
-            or failed[_TimedOutError] >= _MOST_TIMEOUTS
-        ):
-            return False
         self.halted.wait(min(FIRST_WAIT * (2 ** min(failed.total() - 1, 6) + random.random()), 10))
         return True
 
     def _try(self, request: Request, payload: Json, record: Callable[[Reply], None]) -> Reply:
-        tokens_in, limit = size_of(self.model, request)
-        # Neither a function nor a decision model writes at length.
-        size = (
-            tokens_in,
-            limit or (None if self._route and request.kind == "chat" else 10 * request.output_tokens),
-        )
+        size, failure = size_of(self.model, request), None
         with self.slots, self.budget.reserve(self._account, size):
             # A provider's wait speaks for the whole account, so every worker keeps it.
             while (pause := self._resume_at - time.monotonic()) > 0 and not self.halted.wait(pause):
                 pass
             self._check_going()
-            start, failure = time.monotonic(), None
-            with self._lock:
-                self.in_flight += 1
+            self._starts.append(start := time.monotonic())
             try:
-                check(request, reply := self._ask(request, payload))
+                reply = self._call_function(request) if self.model.function else self._ask(request, payload)
+                check(request, reply)
             except CallError as error:
-                failure = error
-                self._learn_from(error)  # At once, before this request's slot goes to another.
+                self._learn_from(failure := error)  # At once, before this request's slot goes to another.
                 if error.reply is None:
                     raise
                 reply = replace(error.reply, error=str(error))
             finally:
-                with self._lock:
-                    self.in_flight -= 1
+                self._starts.remove(start)
             reply = replace(reply, seconds=round(time.monotonic() - start, 3))
             record(reply := self.budget.charge(self._account, size, reply))
             if self.budget.cap is not None and self._account.worst(size) == math.inf:
@@ -214,9 +201,6 @@ class Caller:
                 )
         if failure:
             raise failure
-        with self._lock:
-            self.answered += 1
-            self._limited_since = None
         return reply
 
     def _learn_from(self, error: CallError) -> None:
@@ -225,57 +209,41 @@ class Caller:
         with self._lock:
             self._resume_at = max(self._resume_at, time.monotonic() + error.wait)
             if isinstance(error, _RateLimitedError):
-                self._limited_since = self._limited_since or time.monotonic()
+                self._limited_since = min(self._limited_since, time.monotonic())
                 if self._resume_at - self._limited_since > 5 and not self._said_limited:
                     self._said_limited = True
                     say(f"{self.model.name} has met a rate limit; waiting it out.")
 
-    def _ask(self, request: Request, payload: Json) -> Reply:
-        model, secrets = self.model, self.model.secrets
-        if request.settings:
-            secrets = Secrets(
-                [model.settings, request.settings], api_key=model.api_key, api_base=model.api_base
-            )
-        if self._route is None:
-            assert model.function
-            try:
-                return priced(
-                    model, Reply(secrets.blank_reply({"value": plain(model.function(request.subject))}))
-                )
-            except Exception as error:
-                raise CallError(secrets.describe(error)) from None
-        options = _options(model, request, payload)
-        unlimited = request.kind == "chat" and output_limit(options) is None
-        own_limit = self._account.own_limit
-        if unlimited and (self._asks_own_limit or (own_limit and _cuts_early(model, options))):
-            options["max_tokens"] = own_limit or USUAL_LIMIT
-        exchange = Exchange(model.timeout, self._route.ways, request.pictures > 0)
+    def _call_function(self, request: Request) -> Reply:
+        assert self.model.function
         try:
-            response = self._route.ask(exchange, options, decision=request.kind == "decision")
-            body = response.model_dump(mode="json", exclude_none=True, warnings=False)
-            listed_cost = response._hidden_params.get("response_cost")
+            value = plain(self.model.function(request.subject))
         except Exception as error:
-            body, listed_cost = _completion_in(exchange), None
-            if body is None:
-                failure = _failure(model, error, exchange, secrets)
-                if isinstance(failure, _RefusedError) and unlimited and self._asks_own_limit:
-                    raise FatalError(f"its replies are cut short. Set max_tokens. {failure}") from None
-                raise failure from None
-        reply = priced(model, Reply(secrets.blank_reply(_restored(body, exchange.received))), listed_cost)
-        if request.kind == "chat" and (reply.error or reply.is_blank):
-            raise _PassingError(reply.error or "the provider sent no completion", reply)
-        if unlimited and reply.truncated and exchange.received.get("status") != "completed":
-            self._check_limit(reply, output_limit(exchange.sent), asked="max_tokens" in options)
-        return reply
+            raise CallError(self.model.secrets.describe(error)) from None
+        return priced(self.model, Reply(self.model.secrets.blank_reply({"value": value})))
 
-    def _check_limit(self, reply: Reply, sent: int | None, *, asked: bool) -> None:
-        """Raise unless a reply that was cut off, with no limit of the user's, met the model's own."""
-        own_limit, tokens = self._account.own_limit, reply.output_tokens or sent or 0
-        if tokens >= 0.99 * (own_limit or (math.inf if sent else USUAL_LIMIT)):
-            return
+    def _ask(self, request: Request, payload: Json) -> Reply:
+        model, is_chat, own_limit = self.model, request.kind == "chat", self._account.own_limit
+        options = _options(model, request, payload)
+        limit = output_limit(options)
+        if is_chat and limit is None and (self._asks_own_limit or (own_limit and _cuts_early(options))):
+            options["max_tokens"] = own_limit or USUAL_LIMIT
+        exchange = Exchange(model.timeout, self._ways, request.pictures > 0)
+        reply = _reply(model, request, options, exchange)
+        if is_chat and (reply.error or reply.is_blank):
+            raise _PassingError(reply.error or "the provider sent no completion", reply)
+        if not reply.truncated or exchange.received.get("status") == "completed":
+            return reply
+        # Only the user's limit or the model's own makes a loss of a reply that is cut off.
+        sent = output_limit(exchange.sent)
+        tokens = reply.output_tokens or sent or 0
+        if tokens >= 0.9 * (own_limit or (math.inf if sent else USUAL_LIMIT)):
+            return reply
+        if limit is not None and not _SMALLEST_CLAMP <= tokens < 0.9 * limit:
+            return reply
         cut = f"the reply was cut off at {tokens:,} tokens, a limit that you did not set."
-        if asked:
-            raise FatalError(f"{cut} Set max_tokens, or raise the server's own limit.", reply)
+        if output_limit(options):
+            raise FatalError(f"{cut} Set max_tokens to accept it, or raise the server's own limit.", reply)
         self._asks_own_limit = True
         raise _CutShortError(cut, reply)
 
@@ -299,30 +267,50 @@ def _options(model: Model, request: Request, payload: Json) -> Json:
     return options | ({"num_retries": 0, "max_retries": 0} if request.kind == "chat" else {})
 
 
-def _cuts_early(model: Model, options: Json) -> bool:
-    """Bedrock stops at 4,096 tokens, and litellm gives a thinking Claude only so many beyond its budget."""
-    claude = "claude" in model.name and not model.name.startswith(("openai/", "openrouter/"))
-    return model.name.startswith("bedrock/") or bool(
-        claude and options.keys() & {"reasoning_effort", "thinking"}
-    )
+def _cuts_early(options: Json) -> bool:
+    """Bedrock stops a Claude at 4,096 tokens, and litellm gives one only so many beyond its thinking."""
+    name, thinks = options["model"], bool(options.keys() & {"reasoning_effort", "thinking"})
+    return "claude" in name and not name.startswith("open") and (thinks or name.startswith("bedrock/"))
 
 
 def _milder(payload: Json, refusal: CallError) -> Json | None:
     """The request without what only some providers take: earlier thinking, or as many logprobs."""
     messages = payload.get("messages", [])
     bare = [{name: message[name] for name in message if name not in THINKING_FIELDS} for message in messages]
-    if bare != messages and any(name in refusal.message for name in THINKING_FIELDS):
+    if bare != messages and any(name in refusal.text for name in THINKING_FIELDS):
         return payload | {"messages": bare}
     fewer = [count for count in _FEWER_LOGPROBS if count < payload.get("top_logprobs", 0)]
     return payload | {"top_logprobs": fewer[0]} if fewer else None
 
 
+def _reply(model: Model, request: Request, options: Json, exchange: Exchange) -> Reply:
+    secrets = model.secrets
+    if request.settings:
+        secrets = Secrets([model.settings, request.settings], api_key=model.api_key, api_base=model.api_base)
+    try:
+        response = exchange.ask(options, decision=request.kind == "decision")
+        body = response.model_dump(mode="json", exclude_none=True, warnings=False)
+        listed_cost = response._hidden_params.get("response_cost")
+    except Exception as error:
+        body, listed_cost = _completion_in(exchange), None
+        if body is None:
+            raise _failure(model, error, exchange, secrets) from None
+    # litellm leaves out a router's host, its bill, and Ollama's reason for finishing.
+    received = exchange.received
+    if isinstance(received.get("provider"), str):
+        body["provider"] = received["provider"]
+    if isinstance(usage := received.get("usage"), dict):
+        bill = {name: value for name, value in usage.items() if "cost" in name or name == "is_byok"}
+        body["usage"] = (body.get("usage") or {}) | bill
+    if received.get("done_reason") == "length":
+        body["choices"][0]["finish_reason"] = "length"
+    return priced(model, Reply(secrets.blank_reply(body)), listed_cost)
+
+
 def _completion_in(exchange: Exchange) -> Json | None:
     """A paid reply that arrived whole, though litellm could not fit it to its own types."""
-    if not (exchange.response and exchange.response.is_success):
-        return None
-    reply = Reply(received := exchange.received)
-    if reply.choice and (reply.error or not reply.is_blank):
+    received = exchange.received if exchange.response and exchange.response.is_success else {}
+    if (reply := Reply(received)).choice and (reply.error or not reply.is_blank):
         return received
     # OpenAI's Responses API, when the model stopped before it had finished thinking.
     items = received.get("output") or []
@@ -333,41 +321,27 @@ def _completion_in(exchange: Exchange) -> Json | None:
     return None
 
 
-def _restored(body: Json, received: Json) -> Json:
-    """litellm's body, with what it leaves out of the provider's: the host, the bill and Ollama's reason."""
-    if isinstance(received.get("provider"), str):
-        body["provider"] = received["provider"]
-    if isinstance(usage := received.get("usage"), dict):
-        bill = {name: value for name, value in usage.items() if "cost" in name or name == "is_byok"}
-        body["usage"] = (body.get("usage") or {}) | bill
-    if received.get("done_reason") == "length":
-        body["choices"][0]["finish_reason"] = "length"
-    return body
-
-
-def _failure(model: Model, error: Exception, exchange: Exchange, secrets: Secrets) -> CallError:
+def _failure(model: Model, error: Exception, exchange: Exchange, secrets: Secrets) -> Exception:
     """Sort a failure by the exchange, if there was one, as litellm rewords and renumbers some errors."""
     litellm, response, broken = load_litellm(), exchange.response, exchange.failure
-    if isinstance(broken, InputError):
-        raise InputError(f"{model.name}: {broken}") from None
-    if isinstance(broken, _NOT_SENT):
-        return _PassingError(
-            secrets.blank(f"cannot connect to {exchange.url and exchange.url.host} ({broken})")
-        )
-    status = getattr(error, "status_code", None)
+    message, status = secrets.describe(broken or error), getattr(error, "status_code", 0)
     part = Reply(secrets.blank_reply(exchange.received) or None, cost=0.0 if model.price == (0, 0) else None)
+    if isinstance(broken, InputError):
+        return InputError(f"{model.name}: {broken}")
+    if isinstance(broken, _NOT_SENT):
+        return _PassingError(f"cannot connect to {exchange.url and exchange.url.host} ({message})")
     if isinstance(broken, httpx.TimeoutException) or (isinstance(error, litellm.Timeout) and not response):
         return _TimedOutError(f"Timeout: the reply made no progress for {model.timeout:g} s", part)
     if broken:
-        return _PassingError(secrets.blank(f"the connection broke off ({broken})"), part)
+        return _PassingError(f"the connection broke off ({message})", part)
     if response is None:
-        status = None if isinstance(error, litellm.UnsupportedParamsError) else status
-        return _classified(status, str(error), "", secrets.describe(error))
-    status = (
-        (status or 200) if response.is_success and exchange.received.get("error") else response.status_code
-    )
+        if not status or isinstance(error, litellm.UnsupportedParamsError):
+            return FatalError(f"the request could not be made. {message}")
+        return _classified(status, str(error), "", message)
+    if not (status and response.is_success and exchange.received.get("error")):
+        status = response.status_code
     text = f"{model.name} {error} {response.text[:100_000]}"
-    failure = _classified(status, text, response.headers.get("retry-after", ""), secrets.describe(error))
+    failure = _classified(status, text, response.headers.get("retry-after", ""), message)
     # The model may have run unseen if it had begun, or if a gateway gave up waiting for it.
     turned_away = response.is_success and 400 <= status < 500
     if (exchange.received and not turned_away) or status in (200, 504, 524):
@@ -375,45 +349,33 @@ def _failure(model: Model, error: Exception, exchange: Exchange, secrets: Secret
     return failure
 
 
-def _classified(status: int | None, text: str, retry_after: str, message: str) -> CallError:
-    """Sort a provider's error by its status, or None if no request could be made, and all its `text`."""
-    wait = _seconds(retry_after, text)
+def _classified(status: int, text: str, retry_after: str, message: str) -> CallError:
+    """Sort a provider's error by its status and all its `text`."""
+    wait, text = _seconds(retry_after, text), text.lower()
     if wait > _LONGEST_WAIT:
         return FatalError(f"the provider asks for a wait of {wait:.0f} s. {message}")
-    if status == 429 and "PerDay" in text:  # Gemini names a wait of seconds even for a daily quota.
+    if status == 429 and "perday" in text:  # Gemini names a wait of seconds even for a daily quota.
         return FatalError(f"the daily quota is used up. {message}")
-    if (status == 429 and wait) or (status in (402, 429) and _PASSING.search(text)):
-        return _limited(text, message, wait)
-    if status == 403 and re.search("moderation|flagged", text, re.I):  # This request is barred, not the key.
-        return CallError(message)
-    for (cause, words), statuses in zip(_HOPELESS.items(), [(402,), (401, 403), (404,)], strict=True):
-        if status in statuses or re.search(words, text, re.I):
+    if status in (403, 429) and re.search("moderation|flagged|request too large", text):
+        return CallError(message)  # This request is barred, not the key.
+    passing = status in (402, 429) and ((wait and status == 429) or re.search(_PASSING, text))
+    for cause, statuses, words in [] if passing else _HOPELESS:
+        if status in statuses or re.search(words, text):
             return FatalError(f"{cause}. {message}")
-    if status is None:
-        return FatalError(f"the request could not be made. {message}")
-    if status == 429:
-        return _limited(text, message, wait)
+    if status in (402, 429):
+        return _RateLimitedError(message, wait=wait)
     if status in (200, 408) or status >= 500:
         return _PassingError(message, wait=wait)
-    return _RefusedError(message) if status in (400, 422) else CallError(message)
-
-
-def _limited(text: str, message: str, wait: float) -> CallError:
-    return (
-        CallError(message) if "request too large" in text.lower() else _RateLimitedError(message, wait=wait)
-    )
+    return _RefusedError(message, text=text) if status in (400, 422) else CallError(message)
 
 
 def _seconds(retry_after: str, text: str) -> float:
     """The wait that a header names, in seconds or as a date, or else words such as "retry in 1m30s"."""
     try:
+        if re.fullmatch(r"[0-9.]+", retry_after):
+            return float(retry_after)
         if retry_after:
-            is_number = re.fullmatch(r"[0-9.]+", retry_after)
-            return (
-                float(retry_after)
-                if is_number
-                else parsedate_to_datetime(retry_after).timestamp() - time.time()
-            )
+            return parsedate_to_datetime(retry_after).timestamp() - time.time()
         parts = re.findall(r"([0-9.]+) ?([a-z]+)", said[1].lower()) if (said := _DELAY.search(text)) else []
         return sum(float(number) * _SECONDS[unit] for number, unit in parts)
     except ValueError:

@@ -17,13 +17,11 @@ from labkit.replies import Json, Reply
 HIGH_LIMIT, USUAL_LIMIT, _PILOT = 131_072, 64_000, 16
 _BYTES_PER_TOKEN = 3
 _MOST_LETTERS_PER_TOKEN = 16
-_TOKENS_PER_PICTURE = 1100
+_PICTURE_TOKENS = 1100
 _ROUNDING = 1e-9
 _LIMIT_NAME = re.compile(r"max_?(completion|output|new)?_?tokens|num_predict", re.IGNORECASE)
 # Where `max_tokens` is known to bound the thinking too, and the models for which it does not even there.
-_BOUNDS_THINKING = re.compile(
-    r"(open(ai|router)|azure|anthropic|gemini|vertex|bedrock|deepseek|hosted|ollama)"
-)
+_BOUNDS_THINKING = ("open", "azure", "anthropic", "gemini", "vertex", "bedrock", "deepseek", "hosted_vllm")
 _THINKS_FREELY = re.compile(r"qwen|dashscope|grok|\bx\.ai", re.IGNORECASE)
 
 Size = tuple[int, int | None]  # A request's estimated input tokens, and its limit on output tokens.
@@ -65,20 +63,21 @@ def output_limit(settings: Json) -> int | None:
     return max((limit for limit in limits if isinstance(limit, int)), default=None)
 
 
-def size_of(model: Model, request: Request) -> Size:
-    """A rough count of a request's input tokens, and the limit that it is sent with."""
-    text = json.dumps([request.content, request.settings.get("tools")], ensure_ascii=False, default=str)
-    tokens_in = (
-        len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + request.pictures * _TOKENS_PER_PICTURE
-    )
-    limit = output_limit({**request.content, **model.settings, **request.settings})
-    return tokens_in, limit if limit and limit > 0 else None
-
-
 def expected_tokens(model: Model, request: Request) -> tuple[int, int]:
     """A rough count of tokens, in and out. A reasoning model can write many times more."""
-    tokens_in, limit = size_of(model, request)
-    return tokens_in, limit or request.output_tokens
+    text = json.dumps([request.content, request.settings], ensure_ascii=False, default=str)
+    tokens_in = len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + request.pictures * _PICTURE_TOKENS
+    return tokens_in, _limit_of(model, request) or request.output_tokens
+
+
+def size_of(model: Model, request: Request) -> Size:
+    """A request's size, in which neither a function nor a decision model writes at length."""
+    brief = 10 * request.output_tokens if model.function or request.kind == "decision" else None
+    return expected_tokens(model, request)[0], _limit_of(model, request) or brief
+
+
+def _limit_of(model: Model, request: Request) -> int:
+    return max(output_limit({**request.content, **model.settings, **request.settings}) or 0, 0)
 
 
 def priced(model: Model, reply: Reply, listed_cost: float | None = None) -> Reply:
@@ -108,12 +107,11 @@ class Account:
         self._cheapest: float | None = None
         self._dearest = 0.0
         # With no price to go by, all of a bill is put down to its output, which errs on the high side.
-        self._rates, self._mark_up = (self.price, 1.0) if self.price and any(self.price) else ((0, 1), 0.0)
-        known = _BOUNDS_THINKING.match(listed.get("litellm_provider") or model.name)
-        never_thinks = model.function or (listed and not listed.get("supports_reasoning"))
-        self._bounded = never_thinks or (
-            known and not _THINKS_FREELY.search(f"{model.name} {model.api_base}")
-        )
+        self._rates = self.price if self.price and any(self.price) else (0.0, 1.0)
+        self._mark_up = 1.0 if self._rates == self.price else 0.0
+        known = listed.get("litellm_provider", model.name).startswith(_BOUNDS_THINKING)
+        bounds_thinking = known and not _THINKS_FREELY.search(f"{model.name} {model.api_base}")
+        self._bounded = bounds_thinking or model.function or (listed and not listed.get("supports_reasoning"))
 
     def worst(self, size: Size) -> float:
         """The most that a request can cost, which is infinite until there is a price or a bill."""

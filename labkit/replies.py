@@ -20,8 +20,7 @@ Finish = Literal["stop", "limit", "refusal", "fault"]
 _FINISHES: dict[Finish, str] = {
     "limit": r".*(length|max_(\w+_)?tokens|token_limit|error_limit).*",
     "refusal": r"content_filter|refusal",
-    "stop": r"(stop|end|eos|eog|eot|tool_calls?|tool_use|function_call)(ped|_\w+)?"
-    r"|(complete|finish)(e?d)?|done|normal|success|ok|none|null|",
+    "stop": r"(stop|end|eo[gst]|tool_call|tool_use|function_call|complete|finished|done|normal).*|none|null|",
 }
 _BLAMES_PROVIDER = re.compile(r"other|.*(error(?!_toxic|_limit)|abort|fail).*")
 # JSON can carry NUL and half a surrogate pair, which CSV readers, Arrow and notebooks cannot.

@@ -17,16 +17,21 @@ from typing import Any
 import httpx
 
 from labkit.errors import InputError
-from labkit.models import Model, load_litellm
+from labkit.models import load_litellm
 from labkit.replies import Json, finish_of
 
+# The ways to ask, best first. A server that refuses to report a stream's usage still reports it unstreamed.
+WAYS = ("stream with usage", "whole", "stream")
 MOST_EVENTS = 500_000  # More than any model's limit in tokens, so only a server that never stops meets it.
 # The texts and lists that arrive in pieces. Any other field, such as the usage, keeps its last value.
 _TEXTS = (
     "content|text|response|refusal|arguments|partial_json|reasoning(_content)?|thinking|summary|signature"
 )
-_IN_PIECES = re.compile(f"{_TEXTS}|choices|candidates|parts|tool_calls|reasoning_details|thinking_blocks")
+_LISTS = r"choices|\w*[cC]andidates|parts|tool_calls|annotations|reasoning_details|thinking_blocks"
+_IN_PIECES = re.compile(f"{_TEXTS}|{_LISTS}")
 _PROGRESS = re.compile(rf'"({_TEXTS})"\s*:\s*"[^"]|"output_index"'.encode())
+# These routes would make a handler of their own. The routes on OpenAI's client fail if they are given one.
+_TAKES_HANDLER = re.compile(r"anthropic|(azure_ai/)?claude|gemini|vertex_ai|bedrock|openai_like")
 _PROMPT_FIELDS = {"messages", "message", "contents", "input", "inputs", "prompt", "questions"}
 _PICTURE = re.compile(rb"[A-Za-z0-9+/]{80}")
 _ABOUT_STREAMING = re.compile(r"(?<![a-z])stream|include_usage", re.IGNORECASE)
@@ -38,73 +43,35 @@ Send = Callable[[httpx.Request], httpx.Response]
 Join = Callable[[Json, Json], bool]  # Adds an event to the body, and says whether the model is done.
 
 
-class Route:
-    """One model's way through litellm, and what a run has learnt about it."""
-
-    def __init__(self, model: Model) -> None:
-        http_handler = load_litellm().llms.custom_httpx.http_handler
-
-        class Handler(http_handler.HTTPHandler):  # type: ignore[name-defined]
-            @property
-            def api_key(self) -> str:
-                raise _WantsSession
-
-        self._own = http_handler.HTTPHandler(ssl_verify=model.settings.get("ssl_verify"))
-        self._handler, self._shared = Handler(client=_Tap(self._own.client)), http_handler.get_httpx_client
-        self._by_session: set[tuple[str, ...]] = set()
-        self._is_azure = model.name.startswith("azure/") and "responses/" not in model.name
-        # Best first. A server that refuses to report a stream's usage still reports it unstreamed.
-        self.ways = ["stream with usage", "whole", "stream"] if model.stream else ["whole"]
-
-    def ask(self, exchange: "Exchange", options: Json, *, decision: bool) -> Any:
-        """litellm's response. Most routes take a client as an argument, and the rest must be lent one."""
-        litellm = load_litellm()
-        _this_thread.exchange = exchange
-        try:
-            if decision:
-                with self._lent(self._shared(), "client"):
-                    return litellm.systemone(**options)
-            # The settings can change the route, as tools do for some of OpenAI's models.
-            if not (self._is_azure or tuple(options) in self._by_session):
-                with contextlib.suppress(_WantsSession):
-                    return litellm.completion(**options, client=self._handler)
-                self._by_session.add(tuple(options))
-            with self._lent(litellm, "client_session"):
-                return litellm.completion(**options)
-        finally:
-            _this_thread.exchange = None
-
-    @contextlib.contextmanager
-    def _lent(self, owner: Any, name: str) -> Iterator[None]:
-        """Tap one of litellm's clients for as long as any call needs it."""
-        with _lending:
-            if not isinstance(tap := getattr(owner, name), _Tap):
-                setattr(owner, name, tap := _Tap(tap or self._own.client, replaces=tap))
-            tap.borrowers += 1
-        try:
-            yield
-        finally:
-            with _lending:
-                tap.borrowers -= 1
-                if not tap.borrowers and getattr(owner, name) is tap:
-                    setattr(owner, name, tap.replaces)
-
-
-class _WantsSession(BaseException):
-    """litellm took our handler for a client of OpenAI's. No `Exception`, or it would report a failure."""
-
-
 class _Tap(httpx.Client):
     """A client that gives this thread's model request to its exchange, and passes on any other."""
 
-    def __init__(self, inner: httpx.Client, replaces: httpx.Client | None = None) -> None:
-        vars(self).update(vars(inner), inner=inner, replaces=replaces, borrowers=0)
+    def __init__(self, inner: httpx.Client, replaces: httpx.Client | None) -> None:
+        vars(self).update(vars(inner))
+        self.inner, self.replaces, self.borrowers = inner, replaces, 0
 
     def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
-        inner, exchange = vars(self)["inner"], getattr(_this_thread, "exchange", None)
+        exchange = getattr(_this_thread, "exchange", None)
         if exchange is None or not exchange.takes(request):
-            return inner.send(request, **options)
-        return exchange.carry(request, lambda worded: inner.send(worded, **options | {"stream": True}))
+            return self.inner.send(request, **options)
+        options["stream"] = True
+        return exchange.carry(request, lambda worded: self.inner.send(worded, **options))
+
+
+@contextlib.contextmanager
+def _tapped(owner: Any, name: str, default: Any = None) -> Iterator[_Tap]:
+    """Tap one of litellm's settable clients, and put it back when no call needs it."""
+    with _lending:
+        if not isinstance(tap := getattr(owner, name), _Tap):
+            setattr(owner, name, tap := _Tap(tap or default, replaces=tap))
+        tap.borrowers += 1
+    try:
+        yield tap
+    finally:
+        with _lending:
+            tap.borrowers -= 1
+            if not tap.borrowers and getattr(owner, name) is tap:
+                setattr(owner, name, tap.replaces)
 
 
 @dataclass
@@ -119,6 +86,20 @@ class Exchange:
     response: httpx.Response | None = None
     received: Json = field(default_factory=dict)  # The body of a success, as far as it came.
     failure: Exception | None = None  # litellm would report it as something else.
+
+    def ask(self, options: Json, *, decision: bool) -> Any:
+        """litellm's response. Its routes use `client=`, a handler that they share, or `client_session`."""
+        litellm = load_litellm()
+        shared = litellm.llms.custom_httpx.http_handler.get_httpx_client
+        handler = shared(None if decision else {"ssl_verify": options.get("ssl_verify")})
+        if not decision and _TAKES_HANDLER.match(options["model"]):
+            options = options | {"client": handler}
+        with _tapped(handler, "client") as tap, _tapped(litellm, "client_session", tap.inner):
+            _this_thread.exchange = self
+            try:
+                return (litellm.systemone if decision else litellm.completion)(**options)
+            finally:
+                _this_thread.exchange = None
 
     def takes(self, request: httpx.Request) -> bool:
         """Whether this asks the model. litellm also fetches access tokens and facts about models."""
@@ -326,7 +307,7 @@ def _merge(whole: Json, piece: Json) -> None:
                     _merge(begun, item)
         elif isinstance(old, str) and isinstance(new, str) and _IN_PIECES.fullmatch(key):
             whole[key] = old + new
-        elif old is None or new not in ("", []):
+        elif old is None or new:
             whole[key] = new
 
 

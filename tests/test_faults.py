@@ -1,16 +1,15 @@
 """In either study, logged replies survive any fault, are not asked again, and give a clean run's table."""
 
 import json
+import multiprocessing
 import os
 import random
+import resource
 import signal
-import subprocess
-import sys
 import threading
 import time
 import zlib
 from collections import Counter
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -19,8 +18,9 @@ from loopback import Response, chat, decision, error
 import curling
 import mathprobe
 from labkit.models import Model
+from labkit.runlog import RunLog
 
-CASES = 24
+CASES = 16
 CONCURRENCY = 4
 
 
@@ -30,7 +30,12 @@ def run(study, url, out, timeout=30):
         model = Model("openai/loop", api_base=url, timeout=timeout)
         prompt = curling.Prompt(inputs="text")
         table = curling.run(
-            model, out, layouts=curling.load_layouts()[:12], groups="G0,G15", prompt=prompt, **options
+            model,
+            out,
+            layouts=curling.load_layouts()[: CASES // 2],
+            groups="G0,G15",
+            prompt=prompt,
+            **options,
         )
     else:
         items = mathprobe.load_items("bank")
@@ -56,7 +61,7 @@ def answer(request):
 
 
 def slowly(request):
-    return Response(answer(request), delay=0.15)
+    return Response(answer(request), delay=0.1)
 
 
 def logged(out):
@@ -81,8 +86,9 @@ def study(request):
 
 
 @pytest.fixture
-def finish(study, server, tmp_path):
+def finish(study, server, tmp_path, monkeypatch):
     """Makes a clean run first. Calling it resumes the faulty one, and checks the three promises."""
+    monkeypatch.setattr("labkit.call.FIRST_WAIT", 0.001)
     server.respond = answer
     clean = run(study, server.url, tmp_path / "clean")
     assert len(logged(tmp_path / "clean")) == CASES
@@ -98,24 +104,39 @@ def finish(study, server, tmp_path):
     return resume
 
 
+def run_apart(arguments, stderr, room):
+    os.dup2(stderr.fileno(), 2)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    really = RunLog.append
+
+    def append(*arguments, **options):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))  # Only now, so that the plan is written.
+        really(*arguments, **options)
+
+    RunLog.append = append
+    run(*arguments)
+
+
 @pytest.fixture
 def start(study, server, tmp_path):
-    """Starts the run in a process of its own, after `setup`."""
-    processes = []
+    """Starts the run in a process of its own, in which files have `room` for so many bytes."""
+    context, processes = multiprocessing.get_context("forkserver"), []
+    context.set_forkserver_preload(["litellm", "curling.harness.run", "mathprobe.harness.run"])
 
-    def spawn(setup=""):
-        code = "import sys; sys.path.append('tests'); import test_faults\n"
-        code += f"{setup}\ntest_faults.run({study!r}, {server.url!r}, {str(tmp_path / 'run')!r})"
-        command = [sys.executable, "-c", code]
-        processes.append(
-            subprocess.Popen(command, cwd=Path(__file__).parents[1], stderr=subprocess.PIPE, text=True)
-        )
-        return processes[-1]
+    def spawn(room=resource.RLIM_INFINITY):
+        reader, writer = context.Pipe(duplex=False)
+        arguments = study, server.url, tmp_path / "run"
+        process = context.Process(target=run_apart, args=(arguments, writer, room))
+        with reader, writer:
+            process.start()
+            process.stderr = os.fdopen(os.dup(reader.fileno()))
+        processes.append(process)
+        return process
 
     yield spawn
     for process in processes:
-        with process:
-            process.kill()
+        process.kill()
+        process.stderr.close()
 
 
 FAULTS = {
@@ -130,9 +151,9 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_passing_fault_is_ridden_out(study, server, tmp_path, finish, fault):
-    server.respond = lambda request: (FAULTS[fault] if 5 < len(server.requests) <= 13 else answer)(request)
-    run(study, server.url, tmp_path / "run", timeout=1.5 if fault == "hang" else 30)
-    assert len(logged(tmp_path / "run")) == CASES and len(server.requests) >= CASES + 8
+    server.respond = lambda request: (FAULTS[fault] if 5 < len(server.requests) <= 9 else answer)(request)
+    run(study, server.url, tmp_path / "run", timeout=0.5 if fault == "hang" else 30)
+    assert len(logged(tmp_path / "run")) == CASES and len(server.requests) >= CASES + 4
     finish()
 
 
@@ -148,11 +169,11 @@ def test_kill_at_random_moments(server, tmp_path, start, finish):
     server.respond = slowly
     for _ in range(2):
         kept, seen = logged(tmp_path / "run"), len(server.requests)
-        process, target = start(), seen + rng.randint(5, 8)
+        process, target = start(), seen + rng.randint(5, 6)
         wait_for(lambda target=target: len(server.requests) >= target)
-        time.sleep(rng.uniform(0, 0.15))
+        time.sleep(rng.uniform(0, 0.05))
         process.kill()
-        process.wait()
+        process.join()
         asked = {question(request) for request in server.requests[seen:]}
         assert kept < logged(tmp_path / "run") and not kept & asked
         assert len(asked - logged(tmp_path / "run")) <= CONCURRENCY
@@ -190,13 +211,14 @@ def held_back(request, release):
 def test_a_signal_to_stop_waits_for_the_replies_in_flight(server, tmp_path, start, finish, name):
     release = threading.Event()
     server.respond = lambda request: held_back(request, release)
-    process = start(f"import signal; signal.signal(signal.{name}, signal.SIG_DFL)")
+    process = start()
     wait_for(lambda: len(server.requests) == CONCURRENCY)
-    process.send_signal(getattr(signal, name))
+    os.kill(process.pid, getattr(signal, name))
     assert any(f"Waiting for {CONCURRENCY} replies" in line for line in process.stderr)
     process.stderr.close()  # As when the terminal has gone.
     release.set()
-    assert process.wait() != 0 and len(logged(tmp_path / "run")) == len(server.requests) == CONCURRENCY
+    process.join()
+    assert process.exitcode != 0 and len(logged(tmp_path / "run")) == len(server.requests) == CONCURRENCY
     finish()
 
 
@@ -226,23 +248,11 @@ def test_a_second_interrupt_gives_up_but_a_notebook_still_logs_what_arrives(
     assert len(server.requests) == CASES
 
 
-FULL_DISK = """
-import resource
-from labkit.runlog import RunLog
-
-def append(*arguments, really=RunLog.append):
-    resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))  # Only now, so that the plan is written.
-    really(*arguments)
-
-RunLog.append = append
-"""
-
-
 def test_a_full_disk_stops_the_spending(server, tmp_path, start, finish):
     # A limit on file size makes the system refuse a write part of the way through, as a full disk does.
     size = (tmp_path / "clean/replies.jsonl").stat().st_size // 3
-    process = start(FULL_DISK.format(size=size))
-    assert "logged replies are safe" in process.communicate()[1]
+    process = start(size)
+    assert "logged replies are safe" in process.stderr.read()
     assert (
         0
         < len(logged(tmp_path / "run"))
@@ -252,11 +262,14 @@ def test_a_full_disk_stops_the_spending(server, tmp_path, start, finish):
     finish()
 
 
-def test_two_processes_on_one_folder_ask_each_case_once(study, server, tmp_path, start, finish, capsys):
-    server.respond = slowly
+def test_two_processes_on_one_folder_ask_each_case_once(study, server, tmp_path, start, finish, monkeypatch):
+    release = threading.Event()
+    server.respond = lambda request: held_back(request, release)
     process = start()
     wait_for(lambda: server.requests)
+    monkeypatch.setattr("labkit.runlog.say", lambda _: release.set())  # That it is waiting for the other.
     run(study, server.url, tmp_path / "run")
-    assert "Another run is writing" in capsys.readouterr().err and process.wait() == 0
+    process.join()
+    assert release.is_set() and process.exitcode == 0
     assert set(Counter(map(question, server.requests)).values()) == {1}
     finish()

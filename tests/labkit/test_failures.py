@@ -88,6 +88,17 @@ def test_a_passing_limit_is_waited_out_beyond_the_retries(server, model, tmp_pat
     assert not reply_of(model, tmp_path).error
 
 
+def test_a_limit_is_waited_out_for_as_long_as_a_slow_reply_takes(server, model, tmp_path, monkeypatch):
+    def one_at_a_time(_):
+        if len(server.requests) == 1:
+            return Response(chat(), delay=0.6)
+        return error(429) if time.monotonic() < server.times[0] + 0.5 else chat()
+
+    monkeypatch.setattr("labkit.call.PATIENCE_PER_RETRY", 0.1)
+    server.respond = one_at_a_time
+    assert [reply["only"].error for reply in run(jobs_for(model), tmp_path)] == [None] * 3
+
+
 @pytest.mark.parametrize("barred", [error(403, "flagged by moderation"), error(429, "Request too large")])
 def test_one_request_that_is_barred_does_not_stop_the_model(server, model, tmp_path, barred):
     server.respond = lambda request: barred if text_of(request) == "case 0" else chat()

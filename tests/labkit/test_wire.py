@@ -117,6 +117,7 @@ ROUTES = {
     CLAUDE: anthropic(),
     "gemini/gemini-2.5-flash": gemini(),
     "openai/responses/gpt-5": responses(),
+    "azure/responses/gpt-5": responses(),
     "ollama_chat/loop": ollama(True),
     "ollama/loop": ollama(False),
 }
@@ -369,6 +370,13 @@ def test_a_default_limit_that_cannot_be_raised_stops_the_model(server, tmp_path,
     replies = run(jobs_for(route(server, "openai/unlisted")), tmp_path, concurrency=1)
     assert all(reply.error for job in replies for reply in job.values()) and len(server.requests) == 2
     assert "Set max_tokens" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("limit", "is_loss"), [(4096, True), (32_000, False)])
+def test_only_the_users_own_limit_makes_a_loss(server, tmp_path, limit, is_loss):
+    server.respond = lambda _: cut_at(4096)
+    reply = reply_of(route(server, "openai/unlisted", settings={"max_tokens": limit}), tmp_path)
+    assert (reply.truncated, not reply.error, len(server.requests)) == (True, is_loss, 1)
 
 
 def test_a_reply_that_meets_the_models_own_limit_is_its_own_loss(server, tmp_path):
