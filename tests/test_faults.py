@@ -69,8 +69,7 @@ def logged(out):
     path = out / "replies.jsonl"
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     records = [json.loads(line) for line in lines if not line.endswith(b"<torn>")]
-    asked = [record["request"] for record in records if not record["reply"]["error"]]
-    return {json.dumps(request["text"] if "text" in request else request["state"]) for request in asked}
+    return {question(record["request"]) for record in records if not record["reply"]["error"]}
 
 
 def wait_for(condition):
@@ -234,7 +233,9 @@ def test_a_second_interrupt_gives_up_but_a_notebook_still_logs_what_arrives(
         return held_back(request, release)
 
     server.respond = respond
-    monkeypatch.setattr("labkit.runner.say", lambda message: os.kill(os.getpid(), signal.SIGINT))
+    monkeypatch.setattr(
+        "labkit.runner.say", lambda said: "Waiting" in said and signal.raise_signal(signal.SIGINT)
+    )
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt, match=f"Gave up waiting for {CONCURRENCY}"):
