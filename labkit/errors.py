@@ -45,7 +45,7 @@ def check(kind: Any, value: object, where: object = "") -> Any:
 @functools.cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     # Pydantic takes no config for a bare model or dataclass, so the type is wrapped.
-    wrapped: Any = NewType("wrapped", kind)  # type: ignore[misc]
+    wrapped: Any = NewType("wrapped", kind)  # type: ignore[misc, valid-newtype]
     return TypeAdapter(wrapped, config={"arbitrary_types_allowed": True})
 
 

@@ -72,7 +72,7 @@ _ANSWER_AGAIN = re.compile(
     r"(correct|gold|ground|right|true)_?(choice|label|option|truth)|key|solution|(正确)?答案"
     r"|((correct|final|gold|right|true)_?)?ans(wer)?(_?(idx|index|key|label|letter|value|2))?"
 )
-_SEPARATOR = re.compile(r"[;|\n；，、]|,(?!\d{3}\b)| / ")
+_SEPARATOR = re.compile(r"[;|\n；，、]|,(?!\d{3}\b)| / |/\w+/")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # What a spreadsheet leaves of 1/2 or -e + 1 when the column is not formatted as text.
 _MANGLED = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d|\d\d?月\d\d?日|#(name\?|value!|ref!|div/0!)", re.I)
@@ -352,8 +352,10 @@ def _keys(count: int) -> list[str]:
 
 def _check_option_columns(rows: list[Row], shape: Shape) -> None:
     """Refuse wrong answers that are joined in one cell, and point out options that pandas may have lost."""
-    if len(shape["wrong"]) == 1:
-        [column], joined = shape["wrong"], [row for row in rows if _is_joined(row, shape)]
+    filled = [name for name in shape["wrong"] if any(_text(row.cells.get(name)) for row in rows)]
+    if len(filled) == 1:
+        [column] = filled
+        joined = [row for row in rows if _is_joined(row.cells.get(column), _cell(row, shape, "answer"))]
         if len(joined) > (0 if column.endswith("s") else len(rows) / 2):
             raise InputError(
                 f"the column {column!r} seems to join several options in one cell, first in "
@@ -369,11 +371,10 @@ def _check_option_columns(rows: list[Row], shape: Shape) -> None:
         )
 
 
-def _is_joined(row: Row, shape: Shape) -> bool:
+def _is_joined(wrong: Any, right: Any) -> bool:
     """Whether the text of the wrong answers has more separators than the right answer."""
-    if not isinstance(wrong := _parsed(_cell(row, shape, "wrong")), str):
-        return False
-    return len(_SEPARATOR.findall(wrong)) > len(_SEPARATOR.findall(_text(_cell(row, shape, "answer"))))
+    is_text = isinstance(_parsed(wrong), str)
+    return is_text and len(_SEPARATOR.findall(_text(wrong))) > len(_SEPARATOR.findall(_text(right)))
 
 
 def _is_nan(value: Any) -> bool:

@@ -254,6 +254,8 @@ def test_a_leading_decimal_point_is_no_part_of_a_prefix(prefix):
     [
         ({"Incorrect Answers": "Nine; Ten; Twelve"}, "several options in one cell"),
         ({"distractors": "9,10"}, "several options in one cell"),
+        ({"distractors": "8/9/10"}, "several options in one cell"),
+        ({"distractor1": "8; 9", "distractor2": None}, "several options in one cell"),
         ({"wrong_answer": "Nine | Ten"}, "several options in one cell"),
         ({"distractors": [["Nine", "Ten"]]}, "an option is nested"),
         ({"options": "Seven; Nine"}, "must be a list"),
