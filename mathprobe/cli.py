@@ -29,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     report.add_argument("results", nargs="+", type=Path, help="run folders, result files or CSVs")
     report.add_argument("--dataset", action="append", metavar="FILE", help="once for all, or once for each")
     report.add_argument("--out", metavar="DIR", help="default: FOLDER/report, or ./NAME-report for a file")
+    report.add_argument("--width", type=float, metavar="INCHES", help="of the tables and figures")
     report.set_defaults(command=_report)
     return run_command(parser, argv)
 
@@ -50,7 +51,8 @@ def _report(arguments: argparse.Namespace) -> int:
     pairs = mathprobe.load_results(paths, dataset=datasets[0] if len(datasets or ()) == 1 else datasets)
     _print_findings(pairs)
     out = arguments.out or (first / "report" if first.is_dir() else f"{first.stem}-report")
-    print(f"Open report.html in {mathprobe.write_report(pairs, out)} to see the figures, tables and methods.")
+    mathprobe.write_report(pairs, out, width=arguments.width)
+    print(f"Figures, tables and methods are in {out}. Open report.html there to see them all.")
     return DONE
 
 

@@ -19,19 +19,9 @@ from labkit.models import Model, Request, digest
 from labkit.replies import Reply, warn_of_mixed_versions
 from labkit.runlog import Job
 from labkit.runner import MAX_CONCURRENCY, estimate_jobs, run_jobs
-from mathprobe.harness.ask import (
-    CHAT_METHODS,
-    WHOLE,
-    Method,
-    make_job,
-    method_for,
-    outcome,
-    play,
-    requests,
-    sample_of,
-)
+from mathprobe.harness import ask
 from mathprobe.harness.pairs import MODEL, REPLIED, pairs_table
-from mathprobe.harness.results import ResultFile, line_outcome, result_line
+from mathprobe.harness.results import ResultFile
 from mathprobe.harness.run import Repeats, results_of
 from mathprobe.problems.items import load_items
 
@@ -51,7 +41,7 @@ class _Config(BaseModel, strict=True, extra="forbid"):
     concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY), _UNQUOTED] = 4
     repeat: Annotated[Repeats, _UNQUOTED] = 1
     # The original experiment does not have the keys below.
-    method: Method | None = None
+    method: ask.Method | None = None
     settings: dict[str, Any] = {}
     price: tuple[float, float] | None = Field(None, strict=False)
     same_as: _Text | None = None
@@ -100,13 +90,13 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
                     task
                 )  # Before asking too, so that even a kill leaves no answer to an edited question.
                 if not stopped:
-                    options = {"concurrency": config.concurrency, "max_cost": max_cost, "progress": progress}
-                    spent = run_jobs(task.jobs, functools.partial(play, log), log, **options)
+                    run = functools.partial(run_jobs, concurrency=config.concurrency, progress=progress)
+                    spent = run(task.jobs, functools.partial(ask.play, log), log, max_cost=max_cost)
                     max_cost = max_cost and max(0.0, max_cost - spent)
             finally:
                 _export(task)
         # A bad key or a spent cap would stop the next file as well, with the same message.
-        statuses = {outcome(job.planned, log).status for job in task.jobs}
+        statuses = {ask.outcome(job.planned, log).status for job in task.jobs}
         stopped |= "missing" in statuses or statuses == {"provider_error"}
     pairs = pairs_table(results_of([(job.planned, task.file.log) for task in tasks for job in task.jobs]))
     warn_of_mixed_versions(pairs, MODEL)
@@ -119,9 +109,8 @@ def estimate_config(path: StrPath) -> pd.DataFrame:
     _hold_anothers(tasks)
     for task in tasks:
         log, held = task.file.log, {job.id for job, _, _ in _adoptable(task)}
-        table = estimate_jobs(
-            [job for job in task.jobs if job.id not in held], functools.partial(play, log), log
-        )
+        jobs = [job for job in task.jobs if job.id not in held]
+        table = estimate_jobs(jobs, functools.partial(ask.play, log), log)
         tables.append(table.assign(output=task.file.path.name))
     return pd.concat(tables, ignore_index=True)
 
@@ -136,7 +125,7 @@ def read_config(path: Path) -> tuple[_Config, list[_Task]]:
         line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise InputError(f"{path}{line}: not YAML ({getattr(error, 'problem', error)})") from None
     with checking(path):
-        if not isinstance(fields, dict):
+        if node is None or not isinstance(fields, dict):
             raise InputError("a config has the lines model, endpoint, data and output, each as `name: value`")
         unique_keys([(str(key.value), None) for key, _ in node.value])  # PyYAML would keep the last of two.
         config = _Config.model_validate({key: value for key, value in fields.items() if value is not None})
@@ -144,7 +133,7 @@ def read_config(path: Path) -> tuple[_Config, list[_Task]]:
         same_as = config.same_as and _route(config, config.same_as)[1]
         given = config.model_dump(include={"settings", "price", "stream"})
         model = Model(name, api_base=api_base, same_as=same_as, **given)
-        method = method_for(model, method)
+        method = ask.method_for(model, method)
         files = [path.parent / name for name in config.output]
         if len(config.data) != len(files):
             raise InputError(f"data names {len(config.data)} files and output {len(files)}; each needs one")
@@ -157,7 +146,7 @@ def read_config(path: Path) -> tuple[_Config, list[_Task]]:
             numbered = file.with_stem(f"{file.stem}_{repeat}")
             output, other = (numbered, file) if config.repeat > 1 else (file, numbered)
             twin = ResultFile(other) if repeat == 1 and numbered not in files else None
-            jobs = [make_job(model, method, sample, repeat) for sample in samples]
+            jobs = [ask.make_job(model, method, sample, repeat) for sample in samples]
             tasks.append(_Task(ResultFile(output), jobs, twin, config.served_by))
             tasks[-1].file.log.recognise(model)
     return config, tasks
@@ -174,7 +163,7 @@ def _route(config: _Config, endpoint: str) -> tuple[str, str, str | None]:
     if host == "openrouter.ai" or endpoint.endswith("/alpha/decisions"):
         base = endpoint.removesuffix("/alpha/decisions").removesuffix("/chat/completions").removesuffix("/v1")
         method = method or ("decision" if endpoint.endswith("/alpha/decisions") else None)
-        method = method_for(Model(through("openrouter")), method)
+        method = ask.method_for(Model(through("openrouter")), method)
         return through("openrouter"), base if method == "decision" else f"{base}/v1", method
     if endpoint.endswith("/v1/systemone") and method in (None, "decision"):
         provider = "typesafe" if host == "api.typesafe.ai" else "hosted_vllm"
@@ -211,13 +200,14 @@ def _adoptable(task: _Task) -> Iterator[tuple[Job, Request, Reply]]:
         lines = file.lines()
         for job in [] if file.strangers(lines, model, task.served_by) else task.jobs:
             if job.case["method"] == "decision" and (id := job.case["id"]) in lines and id not in changed:
-                line = line_outcome(sample_of(job.planned), lines[id])
-                if line.status == "answered" and lines[id]["response"].get("method") not in CHAT_METHODS:
-                    written[id] = line.replies[WHOLE]
-    for job in task.jobs:
-        for request in [] if outcome(job.planned, task.file.log).status in REPLIED else requests(job.planned):
+                line = ask.line_outcome(ask.sample_of(job.planned), lines[id])
+                if line.status == "answered" and lines[id]["response"].get("method") not in ask.CHAT_METHODS:
+                    written[id] = line.replies[ask.WHOLE]
+    log = task.file.log
+    for job in (job for job in task.jobs if ask.outcome(job.planned, log).status not in REPLIED):
+        for request in ask.requests(job.planned):
             reply = (task.twin and task.twin.log.find(job.planned, request)) or written.get(job.case["id"])
-            if reply and not task.file.log.find(job.planned, request):
+            if reply and not log.find(job.planned, request):
                 yield job, request, reply
 
 
@@ -243,6 +233,6 @@ def _take_over(task: _Task) -> None:
 def _export(task: _Task) -> None:
     """Write the log's answers, and then the file's lines for ids that were never in the data set."""
     history = task.file.history()
-    lines = [result_line(job.planned, task.file.log) for job in task.jobs]
+    lines = [ask.result_line(job.planned, task.file.log) for job in task.jobs]
     lines += [line for id, line in task.file.lines().items() if id not in history]
     write_atomic(task.file.path, (json.dumps(line, ensure_ascii=False) + "\n" for line in lines if line))

@@ -20,6 +20,7 @@ from mathprobe.analysis.grouping import (
     Row,
     as_list,
     checked_pairs,
+    joined,
     main_form,
     named,
     replied,
@@ -143,8 +144,10 @@ def accuracy(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     """
 
     def rows(marks: pd.DataFrame) -> Iterator[Row]:
-        estimate = rate_interval(marks["value"], marks["cluster"])
-        yield named(estimate) | {"chance": marks["chance"].mean()} | support(marks)
+        row = named(rate_interval(marks["value"], marks["cluster"])) | support(marks)
+        if count := tally(marks)["unreadable"]:
+            row["note"] = joined(row["note"], f"{count} items have an unreadable reading, which is wrong")
+        yield row | {"chance": marks["chance"].mean()}
 
     marks, keys = _marks(checked_pairs(pairs, by)), [*RUN, *as_list(by), "measure"]
     table = summarise(marks, keys, rows, ["value", "low", "high", "chance", *SUPPORT])
@@ -233,23 +236,18 @@ def score_errors(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     """
 
     def rows(part: pd.DataFrame) -> Iterator[Row]:
-        yield {
-            "measure": "stated",
-            **named(mean_interval(part["stated_score"], part["cluster"])),
-            **support(part),
-        }
-        known = part.dropna(subset="reference_score")
-        error, clusters = (known["stated_score"] - known["reference_score"]).round(12), known["cluster"]
+        error, clusters = (part["stated_score"] - part["reference_score"]).round(12), part["cluster"]
         estimates = {
+            "stated": mean_interval(part["stated_score"], clusters),
             "bias": mean_interval(error, clusters),
             "absolute_error": mean_interval(error.abs(), clusters, within=(0, np.inf)),
             "exact": rate_interval(np.heaviside(0.5 - error.abs(), 0.5), clusters),
         }
-        yield from (
-            {"measure": name, **named(one), **support(known)} for name, one in estimates.items() if one.n
-        )
+        for measure, estimate in estimates.items():
+            if len(known := part if measure == "stated" else part[error.notna()]):
+                yield {"measure": measure, **named(estimate), **support(known)}
 
-    table, keys = checked_pairs(pairs).rename(columns={"option": "scale"}), [*RUN, *as_list(by), "scale"]
+    table, keys = checked_pairs(pairs).assign(scale=lambda p: p["option"]), [*RUN, *as_list(by), "scale"]
     return summarise(table, keys, rows, ["measure", "value", "low", "high", *SUPPORT], needs=["stated_score"])
 
 
@@ -322,9 +320,8 @@ def _trend(table: pd.DataFrame) -> Row:
         return {}
     x, y = level - level.mean(), table["value"] - table["value"].mean()
     slope = (x * y).sum() / (x**2).sum()
-    return named(
-        mean_interval(slope + x * (y - slope * x) / (x**2).mean(), table["cluster"]), "slope", "slope_"
-    )
+    influence = x * (y - slope * x) / (x**2).mean()
+    return named(mean_interval(slope + influence, table["cluster"]), "slope", "slope_")
 
 
 def form_effects(pairs: pd.DataFrame, *, by: By = (), language: str = "en") -> pd.DataFrame:
@@ -355,8 +352,7 @@ def form_effects(pairs: pd.DataFrame, *, by: By = (), language: str = "en") -> p
         for measure in MEASURES:
             if len(both := group.dropna(subset=[measure, f"{measure}_before"])):
                 before, after = both[f"{measure}_before"], both[measure]
-                most = np.inf if measure == "noul_sum" else 1
-                effect = _difference(measure, after - before, both["cluster"], most)
+                effect = _difference(measure, after - before, both["cluster"])
                 row = {"measure": measure, "before": before.mean(), "after": after.mean()}
                 yield row | named(effect, "effect") | support(both)
         if len(both := group.dropna(subset=["choice", "choice_before"]).query("form != 'answer_absent'")):
@@ -367,10 +363,11 @@ def form_effects(pairs: pd.DataFrame, *, by: By = (), language: str = "en") -> p
     return summarise(matched, [*RUN, *as_list(by), "change"], rows, columns)
 
 
-def _difference(measure: str, gaps: pd.Series, clusters: pd.Series, most: float) -> Estimate:
+def _difference(measure: str, gaps: pd.Series, clusters: pd.Series) -> Estimate:
     """A paired difference of right answers, or else of what is computed from probabilities."""
     if measure.endswith("accuracy"):
         return paired_interval(gaps, clusters)
+    most = np.inf if measure in ("noul_sum", "log_loss") else 1
     return mean_interval(gaps, clusters, within=(-most, most))
 
 
@@ -399,16 +396,14 @@ def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     """
     table = checked_pairs(pairs, by)
     # Unrelated data sets often number their problems alike, so a problem is known by its options as well.
-    option = pd.util.hash_pandas_object(
-        table[["item", "question", "option", "text"]].astype(str), index=False
-    )
+    texts = table[["item", "question", "option", "text"]].astype(str)
+    option = pd.util.hash_pandas_object(texts, index=False)
     problem = option.groupby(_numbered(table)[0]).transform("sum")
     table = table.assign(option_id=pd.factorize(option)[0], problem_id=pd.factorize(problem)[0])
     keys = ["language", "form", *as_list(by)]
     columns = ["reading", "metric", "value", "other_value", "difference", "low", "high", "p", "p_holm"]
-    found = summarise(
-        table, keys, _comparisons, [*MODEL, *OTHER, *columns, *SUPPORT[:2], "note", "unmatched"]
-    )
+    columns += ["problems", "clusters", "note", "unmatched"]
+    found = summarise(table, keys, _comparisons, [*MODEL, *OTHER, *columns])
     scripted = {name for name in table["model"].unique() if name.startswith(BASELINE_PREFIX)}
     apart = set() if len(scripted) == table["model"].nunique() else scripted
     family = found.assign(p=found["p"].mask(found["model"].isin(apart) | found["other"].isin(apart)))
@@ -430,19 +425,15 @@ def _comparisons(group: pd.DataFrame) -> Iterator[Row]:
         ours, theirs = terms(first, common), terms(second, common)
         for reading, metric in (key for key in ours if key in theirs):
             both = ours[reading, metric].join(theirs[reading, metric]["value"].rename("other"), how="inner")
-            both = both[both["problem_id"].isin(asked[first] & asked[second])]
-            if not len(both):
+            kept = asked[first] & asked[second] if metric == "accuracy" else common
+            if not len(both := both[both["problem_id"].isin(kept)]):
                 continue
-            gap = _difference(
-                metric, both["value"] - both["other"], both["cluster"], MEANS.get(metric, (0, 1))[1]
-            )
+            gap = _difference(metric, both["value"] - both["other"], both["cluster"])
             row = dict(zip([*MODEL, *OTHER], [*first, *second], strict=True)) | support(both)
             row |= {"reading": reading, "metric": metric, "p": gap.p, **named(gap, "difference")}
             row |= {"value": both["value"].mean(), "other_value": both["other"].mean()}
-            kept = asked[first] & asked[second] if metric == "accuracy" else common
             if unmatched := len((asked[first] | asked[second]) - kept):
-                lost = f"left out: {unmatched} that only one model answered"
-                row["note"] = "; ".join(filter(None, [row["note"], lost]))
+                row["note"] = joined(row["note"], f"left out: {unmatched} that the two did not both answer")
             yield row | {"unmatched": unmatched}
 
 
@@ -510,9 +501,8 @@ def verdicts(pairs: pd.DataFrame) -> pd.DataFrame:
 
     table = _problems(rows).rename(columns={"choice_accuracy": "right", "top_choice": "p_choice"})
     table = table.assign(answer=texts("correct"), choice=texts("chosen"))
-    return table.filter(
-        [*RUN, "repeat", "item", "answer", "choice", "right", "p_choice", "confidence", *OF_RUN]
-    )
+    columns = ["repeat", "item", "answer", "choice", "right", "p_choice", "confidence"]
+    return table.filter([*RUN, *columns, *OF_RUN])
 
 
 def findings(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -617,7 +607,8 @@ def _leader(pairs: pd.DataFrame) -> pd.DataFrame:
     nearest = pd.concat([table, swapped]).sort_values("difference", kind="stable").drop_duplicates(MODEL)
     leader = nearest.tail(1).assign(value=lambda rows: rows["difference"])
     variant = (" (" + leader["other_variant"].astype(str) + ")").replace(" (default)", "")
-    return leader.assign(other=leader["other"].astype(str) + variant)
+    of_run = checked_pairs(pairs).drop_duplicates(RUN).filter([*RUN, *OF_RUN])
+    return leader.assign(other=leader["other"].astype(str) + variant).merge(of_run)
 
 
 def _sentence(subject: str, row: Row, null: float, name: str) -> str:

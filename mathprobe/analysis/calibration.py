@@ -454,7 +454,7 @@ def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:
         after[test] = _rescaled(reading, slope, bias)[test]
         slopes.append(slope)
     slope, bias = _fit(reading, np.arange(len(correct)))
-    jackknife = mean_interval(slope + (len(slopes) - 1) * (np.mean(slopes) - slopes))
+    jackknife = mean_interval(slope + (len(slopes) - 1) * (np.mean(slopes) - np.array(slopes)))
     ends = {"temperature": slope, "temperature_low": jackknife.high, "temperature_high": jackknife.low}
     row = {name: np.inf if end <= 1e-3 else 1 / end for name, end in ends.items()}
     for when, p in [("before", reading.p), ("after", after)]:

@@ -95,8 +95,7 @@ def summarise(
         share, lost = _left_out(asked, used)
         common = dict(zip(keys, values, strict=True)) | {"left_out": share, **asked.iloc[0].filter(carried)}
         for row in rows(used) if len(used) else ():
-            note = "; ".join(filter(None, [row.get("note"), lost]))
-            found.append(common | row | {"note": note})
+            found.append(common | row | {"note": joined(row.get("note"), lost)})
     return pd.DataFrame(found, columns=[*keys, *columns, *carried])
 
 
@@ -130,6 +129,11 @@ def support(table: pd.DataFrame, min_problems: int = 0) -> Row:
 def named(estimate: Estimate, name: str = "value", prefix: str = "") -> Row:
     """An estimate as three cells of a row."""
     return {name: estimate.value, f"{prefix}low": estimate.low, f"{prefix}high": estimate.high}
+
+
+def joined(*notes: str | None) -> str:
+    """The notes that say something, as one."""
+    return "; ".join(filter(None, notes))
 
 
 def as_list(by: By) -> list[str]:

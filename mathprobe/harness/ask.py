@@ -22,7 +22,7 @@ from labkit.models import BASELINE_PREFIX, Model, Request, load_litellm
 from labkit.replies import Json, Reply
 from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import Ask
-from mathprobe.harness.pairs import Outcome, as_text, language_of
+from mathprobe.harness.pairs import Outcome, as_text, language_of, listed, spending
 from mathprobe.problems.items import Sample
 
 Method = Literal["decision", "logprobs", "stated"]
@@ -55,16 +55,15 @@ REQUESTS = {
     ("zh", "stated", "choice"): "请在回复末尾用 JSON 对象给出各选项正确的概率（0 到 1，总和为 1）：{form}",
     ("zh", "stated", "noul"): "请在回复末尾用 JSON 对象给出答案为 Yes 的概率（0 到 1）：{form}",
 }
-_Probability = Annotated[float, Field(strict=True, ge=0, le=1)]
-_Shares = dict[str, _Probability]
+Probability = Annotated[float, Field(strict=True, ge=0, le=1)]
+_Shares = dict[str, Probability]
 
 
 class _Answer(BaseModel):
     """What any answer may hold. litellm lets a missing option or a noul of 1.7 through."""
 
-    probabilities: Any = None
-    confidence: _Probability | None = None
-    mass: _Probability | None = None
+    confidence: Probability | None = None
+    mass: Probability | None = None
 
 
 class _Choice(_Answer):
@@ -75,7 +74,7 @@ class _Choice(_Answer):
 
 class _Noul(_Answer):
     type: Literal["noul"] = "noul"
-    noul: _Probability
+    noul: Probability
 
 
 class _Score(_Answer):
@@ -91,8 +90,8 @@ def method_for(model: Model, method: str | None) -> str:
         raise InputError(f"{model.name} is only a name here: pass the baseline itself, as a Model")
     if method is not None:
         return check(Method, method, "method")
-    listed = load_litellm().model_cost.get(model.name, {}).get("mode") in ("decisions", "evaluation")
-    return "decision" if listed or _DECISION_NAME.search(model.name) else "stated"
+    decides = load_litellm().model_cost.get(model.name, {}).get("mode") in ("decisions", "evaluation")
+    return "decision" if decides or _DECISION_NAME.search(model.name) else "stated"
 
 
 def make_job(model: Model, method: str, sample: Sample, repeat: int) -> Job:
@@ -102,10 +101,8 @@ def make_job(model: Model, method: str, sample: Sample, repeat: int) -> Job:
         if method in CHAT_METHODS and question["type"] == "score":
             raise InputError(f"{where}: a score question needs a decision model")
         if method == "logprobs" and len(question.get("criteria") or ()) > TOP_LOGPROBS:
-            raise InputError(
-                f"{where}: logprobs cover at most {TOP_LOGPROBS} options. Use the method 'stated'."
-            )
-    notes = {name: sample[name] for name in ("reference", "metadata") if name in sample}
+            raise InputError(f"{where}: logprobs cover at most {TOP_LOGPROBS} options; use 'stated'")
+    notes: Json = {name: sample[name] for name in ("reference", "metadata") if name in sample}
     return Job(model, {"id": sample["id"], "method": method, "input": sample["input"]}, repeat, notes)
 
 
@@ -186,7 +183,7 @@ def outcome(job: PlannedJob, log: RunLog) -> Outcome:
         return whole_outcome(job.case, reply) if reply else Outcome("missing")
     if any(name not in own or own[name].error for name in questions):  # Another job may have asked the same.
         own |= {request.part: reply for request in requests(job) if (reply := log.find(job, request))}
-    replies, answers, errors = {name: own[name] for name in questions if name in own}, {}, []
+    replies, answers, errors = {name: own[name] for name in questions if name in own}, dict[str, Json](), []
     for name, question in questions.items():
         if name not in replies:
             return Outcome("missing", answers, replies)
@@ -203,19 +200,18 @@ def outcome(job: PlannedJob, log: RunLog) -> Outcome:
 
 
 def whole_outcome(case: Json, reply: Reply) -> Outcome:
-    """What the one reply of a decision model, a function or an agent comes to."""
+    """What one reply to all of an item's questions comes to."""
     questions, own_code = case["input"]["questions"], case["method"] in ("function", "player")
     if reply.body is None or (own_code and "value" not in reply.body):
         return Outcome("provider_error", {}, {WHOLE: reply}, reply.error)
     response = reply.body["value"] if own_code else reply.body
     if own_code and isinstance(response, dict) and ("answers" in questions or "answers" not in response):
-        response = {
-            "answers": {n: _in_full(q["type"], response[n]) for n, q in questions.items() if n in response}
-        }
+        named = {n: _in_full(q["type"], response[n]) for n, q in questions.items() if n in response}
+        response = {"answers": named}
     elif case["method"] == "function" and isinstance(response, dict):
         reply = replace(reply, body=response)  # It passes on a provider's response, which has the usage.
     given = response.get("answers") if isinstance(response, dict) else None
-    if not isinstance(given, dict) or not given.keys() & questions.keys():
+    if not isinstance(given, dict) or (own_code and not given.keys() & questions.keys()):
         return Outcome("invalid", {}, {WHOLE: reply}, reply.error or "the response holds no answers")
     answers, errors = {}, []
     for name, question in questions.items():
@@ -223,9 +219,42 @@ def whole_outcome(case: Json, reply: Reply) -> Outcome:
             answers[name] = _checked_answer(question, given.get(name))
         except InputError as fault:
             errors.append(f"{name}: {fault}")
-    if errors and not own_code:  # A service that breaks its own protocol is asked again.
+    if errors and case["method"] == "decision":  # A service that breaks its own protocol is asked again.
         return Outcome("invalid", {}, {WHOLE: reply}, errors[0])
     return Outcome("unreadable" if errors else "answered", answers, {WHOLE: reply}, "; ".join(errors) or None)
+
+
+def line_outcome(sample: Sample, line: Json) -> Outcome:
+    """What a line of the original experiment's result file comes to, checked as a fresh reply would be."""
+    body, error = line["response"] if isinstance(line["response"], dict) else {}, line["error"]
+    reply, chat = Reply(body, time=None), body.get("method") in CHAT_METHODS
+    message = str(error.get("message", error) if isinstance(error, dict) else error)
+    if error is not None and not (isinstance(error, dict) and error.get("type") == "invalid_json"):
+        return Outcome("provider_error", {}, {WHOLE: reply}, message)
+    found = whole_outcome({"method": "stated" if chat else "decision", "input": sample["input"]}, reply)
+    if chat:  # It names no choice. Its line has one added, which would settle every tie for the first.
+        found = found._replace(answers={name: one | {"choice": None} for name, one in found.answers.items()})
+    return found._replace(error=message) if error and found.error else found
+
+
+def result_line(job: PlannedJob, log: RunLog) -> Json | None:
+    """A job as such a line, if it has been asked. The original's schema allows three types of error."""
+    method, (status, answers, replies, message) = job.case["method"], outcome(job, log)
+    if status == "missing":
+        return None
+    if method in CHAT_METHODS:
+        usage, served_by = spending(replies.values()), listed(one.served_by for one in replies.values())
+        del usage["reasoning_tokens"]
+        answers = {name: {k: v for k, v in one.items() if k != "listed"} for name, one in answers.items()}
+        response: Any = {"model": served_by, "method": method, "answers": answers, "usage": usage}
+    else:  # The original's reader refuses NaN, which an invalid answer may hold.
+        response = json.loads(json.dumps(replies[WHOLE].body), parse_constant=lambda _: None)
+    for name in (name for name in answers if status == "answered" and answers[name]["type"] == "choice"):
+        shares = response["answers"][name]["probabilities"]
+        response["answers"][name].setdefault("choice", max(shares, key=shares.__getitem__))
+    lost = re.search("timeout|connection", message or "", re.IGNORECASE)
+    error = {"type": "invalid_json" if status != "provider_error" else "network" if lost else "http"}
+    return {"id": job.case["id"], "response": response, "error": message and error | {"message": message}}
 
 
 def _in_full(kind: str, answer: Any) -> Any:
@@ -298,9 +327,7 @@ def _read_logprobs(question: Json, reply: Reply) -> Json:
         if label in labels and entry["logprob"] is not None:
             weights[labels[label]] += math.exp(min(entry["logprob"], 0))
     if not (mass := sum(weights.values())) >= MIN_MASS:
-        raise InputError(
-            f"the labels have only {mass:.2g} of the first token's probability, in {reply.text!r:.20}"
-        )
+        raise InputError(f"the labels have only {mass:.2g} of the probability, in {reply.text!r:.20}")
     shares = {key: weight / mass for key, weight in weights.items()}
     answer = {"noul": shares["Yes"]} if noul else {"probabilities": shares}
     return answer | {"mass": min(mass, 1.0), "listed": len(entries)}

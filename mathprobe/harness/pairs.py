@@ -10,16 +10,8 @@ import pandas as pd
 
 from labkit import scanner
 from labkit.replies import Json, Reply, storable
-from mathprobe.problems.items import (
-    CHINESE,
-    Option,
-    Sample,
-    has_standard_wording,
-    level_of,
-    noul_name,
-    options,
-    reference_of,
-)
+from mathprobe.problems import items
+from mathprobe.problems.items import Option, Sample, noul_name, options, reference_of
 
 # From the worst to the best. An item that takes several requests has the worst of their statuses.
 STATUSES = ("provider_error", "invalid", "missing", "unreadable", "answered")
@@ -30,7 +22,7 @@ MODEL = ["model", "variant", "method"]
 RUN = [*MODEL, "language", "form"]
 PROBLEM = [*RUN, "repeat", "item", "question"]
 COLUMNS = {
-    **dict.fromkeys(["model", "variant", "method"], "text"),
+    **dict.fromkeys(MODEL, "text"),
     "repeat": "int64",
     **dict.fromkeys(["item", "option", "text"], "text"),
     "correct": "boolean",
@@ -39,15 +31,13 @@ COLUMNS = {
     **dict.fromkeys(["status", "error", "question"], "text"),
     "position": "int64",
     **dict.fromkeys(["slip", "origin", "base", "cluster", "language", "form", "wording"], "text"),
-    **dict.fromkeys(["confidence", "choice_mass", "noul_mass"], "float64"),
+    "has_noul": "boolean",
+    **dict.fromkeys(["confidence", "choice_sum", "choice_mass", "noul_mass", "tokens_listed"], "float64"),
     **dict.fromkeys(["served_by", "time"], "text"),
     **dict.fromkeys(["input_tokens", "output_tokens", "cost", "reasoning_tokens"], "float64"),
     "reused": "int64",
     **dict.fromkeys(["thinking", "host", "differences"], "text"),
-    **dict.fromkeys(
-        ["stated_score", "reference_score", "score_levels", "choice_sum", "tokens_listed"], "float64"
-    ),
-    "has_noul": "boolean",
+    **dict.fromkeys(["stated_score", "reference_score", "score_levels"], "float64"),
 }
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _FROM_METADATA = ("base", "cluster", "language", "form")
@@ -74,7 +64,7 @@ def language_of(sample: Sample) -> str:
     """The language in the metadata, or else "zh" if the questions have Chinese in them, or else "en"."""
     if isinstance(language := (sample.get("metadata") or {}).get("language"), str):
         return language
-    return "zh" if CHINESE.search(as_text(sample["input"]["questions"])) else "en"
+    return "zh" if items.CHINESE.search(as_text(sample["input"]["questions"])) else "en"
 
 
 def as_text(value: Any) -> str:
@@ -110,17 +100,17 @@ def pairs_table(results: Iterable[Result]) -> pd.DataFrame:
     players = {text: json.loads(text) for text in table["differences"].dropna().unique()}
     for name in sorted({name for player in players.values() for name in player} - {"endpoint"}):
         values = {text: player.get(name) for text, player in players.items()}
-        cells = {text: as_text(v) if isinstance(v, dict | list) else v for text, v in values.items()}
-        table[f"setting_{name}" if name in table else name] = table["differences"].map(cells)
+        if not all(type(value) in (int, float) or value is None for value in values.values()):
+            values = {text: "default" if v is None else storable(as_text(v)) for text, v in values.items()}
+        table[f"setting_{name}" if name in table else name] = table["differences"].map(values)
     return table
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
     """The table with all of `COLUMNS`, in their order and types, followed by any others."""
     table = table.reindex(columns=[*COLUMNS, *(name for name in table if name not in COLUMNS)])
-    table = table.fillna({"reused": 0}).astype(
-        {name: kind for name, kind in COLUMNS.items() if kind != "text"}
-    )
+    kinds = {name: kind for name, kind in COLUMNS.items() if kind != "text"}
+    table = table.fillna({"reused": 0}).astype(kinds)
     for name in table.columns.drop([*COLUMNS, "pair_id", "version"], errors="ignore"):
         # Metadata that a table held as text, such as a year, sorts as numbers if that loses nothing.
         cells = table[name].dropna().unique()
@@ -154,14 +144,10 @@ def _rows(sample: Sample, outcome: Outcome) -> Iterator[Json]:
 
 
 def _described(sample: Sample) -> Json:
-    metadata = (sample.get("metadata") or {}) | (
-        {} if level_of(sample) is None else {"level": level_of(sample)}
-    )
-    scalars = {
-        name: storable(value) if isinstance(value, str) else value
-        for name, value in metadata.items()
-        if not isinstance(value, dict | list)
-    }
+    scalars = {k: v for k, v in (sample.get("metadata") or {}).items() if not isinstance(v, dict | list)}
+    if "level" not in scalars and isinstance(level := items.level_of(sample), int):
+        scalars["level"] = level
+    scalars = {name: storable(value) if isinstance(value, str) else value for name, value in scalars.items()}
     given = {name: str(value) for name in _FROM_METADATA if (value := scalars.pop(name, None)) is not None}
     # Problems that were made from one template, or as a pair, are not independent of each other.
     names = [scalars.get("template") or None, scalars.get("pair_id"), given.get("base"), sample["id"]]
@@ -171,14 +157,14 @@ def _described(sample: Sample) -> Json:
         "cluster": next(str(name) for name in names if name not in (None, "")),
         "language": language_of(sample),
         "form": "plain",
-        "wording": "standard" if has_standard_wording(sample) else "own",
+        "wording": "standard" if items.has_standard_wording(sample) else "own",
         **given,
     }
 
 
 def _option_row(option: Option, answers: Mapping[str, Json]) -> Json:
     choice, noul = (answers.get(name or "", {}) for name in (option.choice, option.noul))
-    row = {"question": option.choice, "option": option.key, "text": storable(option.text)}
+    row: Json = {"question": option.choice, "option": option.key, "text": storable(option.text)}
     row |= {"origin": option.origin, "correct": option.correct, "slip": option.slip}
     if noul:
         p = round(1 - noul["noul"], 12) if option.negated else noul["noul"]
@@ -234,9 +220,7 @@ def _joined(choice: Result, nouls: Result) -> Result | None:
     names = {name: noul_name(str(key)) for name, key in keys.items()}
     questions = sample["input"]["questions"] | {names[name]: asked[name] for name in names}
     reference = (sample.get("reference") or {}) | {names[name]: reference_of(other, name) for name in names}
-    metadata = sample["metadata"] | {
-        "noul_items": listed([sample["metadata"].get("noul_items"), other["id"]])
-    }
+    noul_items = {"noul_items": listed([sample["metadata"].get("noul_items"), other["id"]])}
     sample = sample | {"input": sample["input"] | {"questions": questions}, "reference": reference}
     outcome = Outcome(
         min(first.status, second.status, key=STATUSES.index),
@@ -244,7 +228,7 @@ def _joined(choice: Result, nouls: Result) -> Result | None:
         {**first.replies, **{f"{other['id']}, {name}": reply for name, reply in second.replies.items()}},
         "; ".join(filter(None, [first.error, second.error and f"{other['id']}: {second.error}"])) or None,
     )
-    return Result(who, sample | {"metadata": metadata}, outcome)
+    return Result(who, sample | {"metadata": sample["metadata"] | noul_items}, outcome)
 
 
 def _option_meant(sample: Sample, offered: list[Option], other: Sample, name: str) -> str | None:

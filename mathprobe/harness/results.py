@@ -13,23 +13,15 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+import pydantic
 
+from labkit import files
 from labkit.errors import InputError, check
-from labkit.files import (
-    StrPath,
-    data_path,
-    parse_number,
-    read_json,
-    read_jsonl,
-    read_table,
-    read_text,
-    unguard,
-)
+from labkit.files import StrPath
 from labkit.models import digest, variant_label, variant_labels
 from labkit.replies import Json, Reply, warn_of_mixed_versions
 from labkit.runlog import PlannedJob, RunLog
-from mathprobe.harness.ask import CHAT_METHODS, WHOLE, outcome, whole_outcome
+from mathprobe.harness.ask import WHOLE, Probability, line_outcome, result_line
 from mathprobe.harness.pairs import (
     COLUMNS,
     MODEL,
@@ -41,21 +33,19 @@ from mathprobe.harness.pairs import (
     Result,
     listed,
     pairs_table,
-    spending,
     typed,
 )
 from mathprobe.harness.run import STUDY, folder_pairs, results_of
-from mathprobe.problems.items import CHOICE, Sample, Source, load_items, make_sample, noul_name
+from mathprobe.problems.items import CHOICE, Source, load_items, make_sample, noul_name
 
 MAX_BYTES = 500_000_000
 _DATE = re.compile(r"[-@:_]20[0-9]{2}-?[01][0-9]-?[0-3][0-9]$")
 _SLOT = [*RUN, "item", "repeat"]
 _ANSWER = ["p_choice", "p_noul", "stated_score"]
 _NEVER_BLANK = [*_SLOT, "option", "status", "position", "cluster"]
-_Probability = Annotated[float, Field(ge=0, le=1)]
 # What a cell of a CSV may hold, by its column's name or else its type.
-_CELLS: dict[str, Any] = {"p_choice": _Probability, "p_noul": _Probability, "status": Literal[STATUSES]}
-_CELLS |= {"boolean": bool, "int64": Annotated[int, Field(ge=0, lt=10**9)], "float64": float}
+_CELLS: dict[str, Any] = {"p_choice": Probability, "p_noul": Probability, "status": Literal[STATUSES]}
+_CELLS |= {"boolean": bool, "int64": Annotated[int, pydantic.Field(ge=0, lt=10**9)], "float64": float}
 
 
 def load_results(
@@ -74,11 +64,13 @@ def load_results(
     Returns:
         The pairs: a row per option of each item, and one per lone noul and per score question.
 
-        - Who answered: `model`, `variant`, `method`, `repeat`, `served_by`, `host`, `time`.
+        - Who answered: `model`, `variant`, `method`, `repeat`, `served_by`, `host`, `time`, a column for
+          each setting, and `differences` (the settings, endpoint and version, as JSON).
         - What was asked: `item`, `question`, `option`, `text`, `position`, `correct`, `slip`, `cluster`,
-          `language`, `form`, `wording`, `base`, `origin`, and the metadata's other scalars, such as `level`.
+          `language`, `form`, `wording`, `base`, `origin`, `has_noul`, and the metadata's other scalars.
         - What came back: `status`, `error`, `p_choice`, `p_noul` (that the option is right, however the noul
-          was phrased), `chosen`, `confidence`, `choice_mass`, `noul_mass`.
+          was phrased), `chosen`, `confidence`, `choice_mass`, `noul_mass`,
+          `tokens_listed`, and `choice_sum` (the choice's sum before it was scaled to 1).
         - For a score question: `stated_score`, `reference_score`, `score_levels`.
         - On each item's first row only, so that a sum is a total: `input_tokens`, `output_tokens`,
           `reasoning_tokens`, `cost`, `reused`. The item's `thinking` is there too.
@@ -90,9 +82,7 @@ def load_results(
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     datasets: list[Any] = list(dataset) if isinstance(dataset, list | tuple) else [dataset] * len(paths)
     if not paths or len(datasets) != len(paths):
-        raise InputError(
-            f"{len(paths)} result files and {len(datasets)} data sets: give one for all, or one each"
-        )
+        raise InputError(f"{len(paths)} paths and {len(datasets)} data sets: give one for all, or one each")
     tables = [_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)]
     pairs = _merged(tables) if len(tables) > 1 else tables[0]
     warn_of_mixed_versions(pairs, MODEL)
@@ -107,14 +97,10 @@ def published_results() -> pd.DataFrame:
     Returns:
         The pairs, as `load_results` describes them. `attrs["credit"]` names their source.
     """
-    published, results = read_json(data_path("published/jev.json")), []
+    published, results = files.read_json(files.data_path("published/jev.json")), []
     who = {"model": published["model"], "variant": PUBLISHED, "method": "decision", "repeat": 1}
     for problem in published["problems"]:
-        metadata = {
-            "language": published["language"],
-            "topic": problem["topic"],
-            "problem": problem["problem"],
-        }
+        metadata = {"language": published["language"]} | {key: problem[key] for key in ("topic", "problem")}
         sample = make_sample(problem["id"], None, problem["options"], problem["answer"], metadata)
         answers = {CHOICE: {"probabilities": problem["choice"], "confidence": problem["confidence"]}}
         answers |= {noul_name(key): {"noul": p} for key, p in problem["noul"].items()}
@@ -135,7 +121,7 @@ def recorded_results() -> pd.DataFrame:
         The pairs, as `load_results` describes them.
     """
     with tempfile.TemporaryDirectory() as folder:
-        shutil.unpack_archive(data_path("runs/smollm2-135m-instruct.zip"), folder)
+        shutil.unpack_archive(files.data_path("runs/smollm2-135m-instruct.zip"), folder)
         return folder_pairs(folder)
 
 
@@ -147,9 +133,7 @@ def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
     if not path.is_dir() and path.suffix.lower() not in (".csv", ".tsv"):
         return ResultFile(path).pairs(dataset)
     if dataset is not None:
-        raise InputError(
-            f"{path}: a run folder or a table of pairs holds its questions, and takes no data set"
-        )
+        raise InputError(f"{path}: it holds its own questions, and takes no data set")
     return folder_pairs(path) if path.is_dir() else _read_pairs(path)
 
 
@@ -163,8 +147,8 @@ class ResultFile:
         """Each id's line. A success outranks a failure, and a last line that a crash cut is passed over."""
         if not self.path.exists():
             return {}
-        records, lines = read_jsonl(self.path, max_bytes=MAX_BYTES), dict[str, Json]()
-        end = read_text(self.path, max_bytes=MAX_BYTES).rpartition("\n")[2].strip()
+        records, lines = files.read_jsonl(self.path, max_bytes=MAX_BYTES), dict[str, Json]()
+        end = files.read_text(self.path, max_bytes=MAX_BYTES).rpartition("\n")[2].strip()
         for number, record in records.items():
             where = f"{self.path}, line {number}"
             if isinstance(record, InputError):
@@ -179,9 +163,7 @@ class ResultFile:
             if earlier["error"] is not None:
                 lines[line["id"]] = line
             elif line["error"] is None and line != earlier:
-                raise InputError(
-                    f"{where}: a second answer to {line['id']!r}. Keep each repeat in its own file."
-                )
+                raise InputError(f"{where}: a second answer to {line['id']!r}. Give each repeat a file.")
         return lines
 
     def history(self) -> dict[str, list[PlannedJob]]:
@@ -198,20 +180,14 @@ class ResultFile:
 
     def strangers(self, lines: dict[str, Json], model: Json, also: str | None = None) -> str:
         """Who wrote the answers that are neither in the log nor under this model's name, dated or not."""
-        history, own = self.history(), f"/{model['name']}".lower()
         logs = (self.log.replies(job.id) for job in self.log.jobs() if job.model == model)
-        known = {also} | {
-            reply.served_by for replies in logs for reply in replies.values() if reply.served_by
-        }
-
-        def is_own(name: str) -> bool:
-            return name in known or any(
-                own.endswith(f"/{one}".lower()) for one in (name, _DATE.sub("", name))
-            )
-
-        answers = [(line, _author(line)) for line in lines.values() if _has_answers(line)]
-        others = [(line, name) for line, name in answers if not all(map(is_own, name.split(", ")))]
-        return listed(name for line, name in others if not self.is_logged(line, history[line["id"]]))
+        known = {also} | {reply.served_by for replies in logs for reply in replies.values()}
+        history, authors, own = self.history(), _authors(lines), f"/{model['name']}".lower()
+        for name in set(authors.values()) - known:
+            if own.endswith((f"/{name}".lower(), f"/{_DATE.sub('', name)}".lower())):
+                known.add(name)
+        others = [id for id, name in authors.items() if name not in known]
+        return listed(authors[id] for id in others if not self.is_logged(lines[id], history[id]))
 
     def pairs(self, dataset: Source | None) -> pd.DataFrame:
         """The log's last run or, with a data set, the file's own lines checked against the log."""
@@ -225,18 +201,14 @@ class ResultFile:
         if last and self.strangers(lines, last[0].model):
             last = []  # The file is another model's, so the log says nothing about it.
         if not last and not lines.keys() & samples.keys():
-            raise InputError(
-                f"{self.path}: it has no lines whose id is in the data set. Is it the right one?"
-            )
+            raise InputError(f"{self.path}: it has no lines whose id is in the data set")
         outcomes = {id: line_outcome(samples[id], line) for id, line in lines.items() if id in samples}
         history, edited = self.history(), []
         for job in (job for job in last if job.case["id"] in outcomes):
-            id = job.case["id"]
-            ours = self.is_logged(lines[id], [job])
+            ours = self.is_logged(lines[id := job.case["id"]], [job])
             # An old file put back, by git for one, holds answers from before the edit that the log has seen.
-            if digest(job.case["input"]) != digest(samples[id]["input"]) or (
-                not ours and len(history[id]) > 1
-            ):
+            put_back = not ours and len(history[id]) > 1
+            if put_back or digest(job.case["input"]) != digest(samples[id]["input"]):
                 edited.append(id)
                 del outcomes[id]
             elif ours:
@@ -255,77 +227,30 @@ class ResultFile:
 
     def _who_wrote(self, lines: dict[str, Json]) -> Json:
         """With no log, the lines name the model, less its version's date, and the file's name the repeat."""
-        answered = [line for line in lines.values() if _has_answers(line)]
-        models = {_DATE.sub("", _author(line)) for line in answered} - {"unknown"}
-        methods = {str(line["response"].get("method", "decision")) for line in answered}
+        authors = _authors(lines)
+        models = {_DATE.sub("", name) for name in authors.values()} - {"unknown"}
+        methods = {str(lines[id]["response"].get("method", "decision")) for id in authors}
         numbered = re.search(r"_([0-9]{1,3})$", self.path.stem)
         who = {"model": " + ".join(sorted(models)) or "unknown", "variant": "default"}
         who["method"] = " + ".join(sorted(methods)) or "decision"
         return who | {"repeat": int(numbered[1]) if numbered else 1}
 
 
-def _body(line: Json) -> Json | None:
-    return line["response"] if isinstance(line["response"], dict) else None
-
-
-def _has_answers(line: Json) -> bool:
-    return bool((_body(line) or {}).get("answers"))
-
-
-def _author(line: Json) -> str:
-    return Reply(_body(line)).served_by or "unknown"
-
-
-def line_outcome(sample: Sample, line: Json) -> Outcome:
-    """What a result line comes to, checked as a fresh reply would be."""
-    body, error = _body(line), line["error"]
-    reply, chat = Reply(body or {}, time=None), (body or {}).get("method") in CHAT_METHODS
-    kind, message = (
-        (error.get("type"), error.get("message", error)) if isinstance(error, dict) else ("", error)
-    )
-    if error is not None and kind != "invalid_json":
-        return Outcome("provider_error", {}, {WHOLE: reply}, str(message))
-    found = whole_outcome({"method": "stated" if chat else "decision", "input": sample["input"]}, reply)
-    if chat:  # It names no choice. Its line has one added, which would settle every tie for the first.
-        found = found._replace(answers={name: one | {"choice": None} for name, one in found.answers.items()})
-    return found._replace(error=str(message)) if error and found.error else found
-
-
-def result_line(job: PlannedJob, log: RunLog) -> Json | None:
-    """A job's line, if it has been asked. The original's schema allows three types of error."""
-    status, answers, replies, message = outcome(job, log)
-    if status == "missing":
-        return None
-    response = replies[WHOLE].body if job.case["method"] == "decision" else None
-    if job.case["method"] in CHAT_METHODS:
-        usage = {
-            name: total for name, total in spending(replies.values()).items() if name != "reasoning_tokens"
-        }
-        answers = {name: {k: v for k, v in one.items() if k != "listed"} for name, one in answers.items()}
-        response = {
-            "model": listed(reply.served_by for reply in replies.values()),
-            "method": job.case["method"],
-        }
-        response |= {"answers": answers, "usage": usage}
-    # The original's reader refuses NaN, which an invalid answer may hold.
-    response = json.loads(json.dumps(response), parse_constant=lambda _: None)
-    for name in (name for name in answers if status == "answered" and answers[name]["type"] == "choice"):
-        shares = answers[name]["probabilities"]
-        response["answers"][name].setdefault("choice", max(shares, key=shares.__getitem__))
-    lost = re.search("timeout|connection", message or "", re.IGNORECASE)
-    error = {"type": "invalid_json" if status != "provider_error" else "network" if lost else "http"}
-    return {"id": job.case["id"], "response": response, "error": message and error | {"message": message}}
+def _authors(lines: dict[str, Json]) -> dict[str, str]:
+    """The model that each line with answers names."""
+    bodies = {id: line["response"] for id, line in lines.items() if isinstance(line["response"], dict)}
+    return {id: Reply(body).served_by or "unknown" for id, body in bodies.items() if body.get("answers")}
 
 
 def _read_pairs(path: Path) -> pd.DataFrame:
     """The `pairs.csv` of a report, as it was written or as a spreadsheet saved it again."""
     required = [*_NEVER_BLANK, "question", "text", "correct", "p_choice", "p_noul", "chosen"]
-    table = read_table(path, required, max_bytes=MAX_BYTES)
+    table = files.read_table(path, required, max_bytes=MAX_BYTES)
     if table.empty:
         raise InputError(f"{path}: there are no pairs")
     for name in table.columns:
         distinct = table[name].drop_duplicates().items()
-        values = {cell: _cell(name, unguard(cell), f"{path}, line {line}, {name}") for line, cell in distinct}
+        values = {cell: _cell(name, cell, f"{path}, line {line}, {name}") for line, cell in distinct}
         table[name] = table[name].map(values).infer_objects()
     table = typed(table)
     for rows, fault in [
@@ -337,7 +262,9 @@ def _read_pairs(path: Path) -> pd.DataFrame:
     return table.fillna({"base": table["item"], "origin": table["option"], "text": ""}).reset_index(drop=True)
 
 
-def _cell(name: str, text: str, where: str) -> Any:
+def _cell(name: str, cell: str, where: str) -> Any:
+    if (text := files.unguard(cell)) and name == "differences":
+        check(pydantic.Json[Json], text, where)
     if not text and name in _NEVER_BLANK:
         raise InputError(f"{where}: the cell is blank")
     if not text or (kind := _CELLS.get(name) or _CELLS.get(COLUMNS.get(name, ""))) is None:
@@ -346,7 +273,7 @@ def _cell(name: str, text: str, where: str) -> Any:
         return check(kind, text.lower().removesuffix(".0"), where)
     if name.endswith("_tokens") and re.search(",[0-9]{3}$", text):
         raise InputError(f"{where}: {text[:40]!r} has a thousands separator; save the numbers without one")
-    return check(kind, parse_number(text, where), where)
+    return check(kind, files.parse_number(text, where), where)
 
 
 def _merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -371,9 +298,7 @@ def _merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     if (again := entries.duplicated(_SLOT)).any():
         last = entries.groupby([*RUN, "item"])["repeat"].transform("max")
         entries.loc[again, "repeat"] = last[again] + entries[again].groupby([*RUN, "item"]).cumcount() + 1
-        message = (
-            f"{again.sum()} items were answered in more than one source. The later answers count as repeats."
-        )
+        message = f"{again.sum()} items were answered in more than one source, and count as repeats."
         warnings.warn(message, stacklevel=3)
     kept = table.assign(repeat=entry.map(entries["repeat"])).dropna(subset="repeat")
     return typed(kept.reset_index(drop=True))
@@ -384,17 +309,12 @@ def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
     known = table[["model", "differences"]].dropna().drop_duplicates().itertuples(index=False, name=None)
     players = {(model, text): json.loads(text) for model, text in known}
     labels = variant_labels([(model, differing) for (model, _), differing in players.items()])
-    new = {}
+    new: dict[tuple, tuple] = {}
     for ((model, text), differing), label in zip(players.items(), labels, strict=True):
         full, short = variant_label(differing), variant_label(differing | {"endpoint": None})
         # A CSV from an earlier release has the full label and no differences.
         new |= dict.fromkeys([(model, full, text), (model, short, text), (model, full, "")], (label, text))
-    rows = (
-        table[["model", "variant", "differences"]]
-        .astype(object)
-        .fillna("")
-        .itertuples(index=False, name=None)
-    )
+    rows = zip(table["model"], table["variant"], table["differences"].astype(object).fillna(""), strict=True)
     variants, texts = zip(*(new.get(row, row[1:]) for row in rows), strict=True)
     return table.assign(variant=variants, differences=[text or None for text in texts])
 

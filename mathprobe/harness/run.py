@@ -10,10 +10,11 @@ from typing import Annotated
 import pandas as pd
 from pydantic import Field
 
+from labkit.console import say
 from labkit.errors import Count, InputError, check
 from labkit.files import StrPath
 from labkit.models import ModelLike, as_models, differences, digest, variant_labels
-from labkit.replies import Json, warn_of_mixed_versions
+from labkit.replies import warn_of_mixed_versions
 from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import estimate_jobs, run_jobs
 from mathprobe.harness.ask import make_job, method_for, outcome, play, sample_of
@@ -52,7 +53,7 @@ def run(
         repeats: How many times to ask each item.
         api_base: The endpoint of the models that name none.
         concurrency: The most requests in flight at once.
-        max_cost: The most that this call may spend, in dollars. It is passed by at most one reply.
+        max_cost: The cap on what this call spends, in dollars. docs/running.md states its promise.
         progress: Whether to show the estimate and a progress bar.
 
     Returns:
@@ -66,6 +67,8 @@ def run(
     play_job = functools.partial(play, log)
     run_jobs(jobs, play_job, log, concurrency=concurrency, max_cost=max_cost, progress=progress)
     pairs = pairs_table(results_of([(job.planned, log) for job in jobs]))
+    if progress and len(causes := pairs.loc[pairs["status"] == "unreadable", "error"]):
+        say(f"Some readings are unreadable, and count as wrong. The first: {causes.iloc[0]}")
     warn_of_mixed_versions(pairs, MODEL)
     return pairs
 
@@ -116,10 +119,9 @@ def results_of(jobs: Sequence[tuple[PlannedJob, RunLog]]) -> list[Result]:
     players = [(job.model["name"], differences(job.model)) for job, _ in jobs]
     results = []
     for (job, log), (name, differing), label in zip(jobs, players, variant_labels(players), strict=True):
-        who: Json = {"model": name, "variant": label, "method": job.case["method"], "repeat": job.repeat}
-        results.append(
-            Result(who | {"differences": json.dumps(differing)}, sample_of(job), outcome(job, log))
-        )
+        who = {"model": name, "variant": label, "method": job.case["method"], "repeat": job.repeat}
+        who["differences"] = json.dumps(differing)
+        results.append(Result(who, sample_of(job), outcome(job, log)))
     return results
 
 
@@ -160,7 +162,8 @@ def _displaced(log: RunLog, current: list[PlannedJob]) -> list[PlannedJob]:
     kept = {digest([job.model, job.case["input"]]) for job in current}
 
     def unrelated(job: PlannedJob) -> bool:
-        before, after = job.case["input"], now.get((digest(job.model), *_item(job)), job.case["input"])
+        before = job.case["input"]
+        after = now.get((digest(job.model), *_item(job))) or before
         differs = before["state"] != after["state"] and before["questions"] != after["questions"]
         return differs and digest([job.model, before]) not in kept
 

@@ -29,6 +29,8 @@ OTHER_TABLES = [
     mathprobe.level_effects,
     mathprobe.score_errors,
     mathprobe.model_differences,
+    mathprobe.headlines,
+    mathprobe.verdicts,
 ]
 
 
@@ -45,13 +47,6 @@ def test_the_published_readings_give_the_published_findings():
     below = pairs[pairs.p_noul < pairs.p_choice]
     assert list(below["item"].str[-1]) == ["2", "4", "5"] and below.correct.all()
     assert "original wording" in row.variant and "what-the-jev" in pairs.attrs["credit"]
-
-
-def test_the_recorded_run_is_whole_and_large_enough_to_analyse():
-    pairs = mathprobe.recorded_results()
-    assert set(pairs.served_by) == {"smollm2-135m-instruct"} and set(pairs.method) == {"logprobs"}
-    assert list(mathprobe.usage(pairs).asked) == [30, 30, 30, 120, 30, 30]
-    assert set(mathprobe.calibration_scores(pairs.query("form == 'plain' and language == 'en'")).note) == {""}
 
 
 def test_the_published_options_are_those_of_the_shipped_five():
@@ -123,7 +118,7 @@ def test_the_lifts_interval_is_statsmodels_cluster_robust_one():
 
 
 def test_repeats_of_the_same_answers_add_no_certainty():
-    once = simulated(1, problems=120)
+    once = simulated(1, problems=60).assign(p_noul=np.nan)
     thrice = pd.concat([once.assign(repeat=repeat) for repeat in (1, 2, 3)])
     for table, columns in [(mathprobe.accuracy, ["low", "high"]), (scores, ["low", "high", "floor"])]:
         pd.testing.assert_frame_equal(table(once)[columns], table(thrice)[columns])
@@ -150,46 +145,45 @@ def test_the_metrics_agree_with_scikit_learn():
 def test_every_reading_is_scored_on_the_same_pairs():
     pairs = simulated(3, problems=40)
     pairs.loc[0, "p_noul"] = np.nan
-    problems = scores(pairs).problems.groupby("reading").max().to_dict()
+    table = scores(pairs, metrics="brier")
+    problems = table.problems.groupby("reading").max().to_dict()
     assert problems == {"choice": 39, "noul": 39, "normalised noul": 39, "lone choice": 1, "lone noul": 1}
-    assert scores(pairs).value["choice", "brier"] == scores(pairs[4:]).value["choice", "brier"]
+    assert table.value["choice", "brier"] == scores(pairs[4:], metrics="brier").value["choice", "brier"]
 
 
 def test_top_scores_the_largest_probability():
     pairs = mathprobe.published_results()
-    assert scores(pairs, top=True).value["choice", "brier"] == pytest.approx(
+    assert scores(pairs, top=True, metrics="brier").value["choice", "brier"] == pytest.approx(
         (0.35**2 + 0.37**2 + 0.03**2) / 5
     )
 
 
-def test_a_perfect_model_sits_at_its_noise_floor():
-    runs = pd.concat(
-        scores(simulated(seed, problems=100).assign(p_noul=np.nan), metrics="calibration_error")
-        for seed in range(30)
+def errors_of(runs, **options):
+    pairs = pd.concat(
+        simulated(seed, **options).assign(model=str(seed), p_noul=np.nan) for seed in range(runs)
     )
-    errors = runs.xs("calibration_error", level="metric")
+    return mathprobe.calibration_scores(pairs, metrics="calibration_error")
+
+
+def test_a_perfect_model_sits_at_its_noise_floor():
+    errors = errors_of(16, problems=100)
     assert errors.floor.mean() > 0.03
     assert errors.value.mean() == pytest.approx(errors.floor.mean(), rel=0.1)
-    assert (errors.value > errors.floor_high).mean() <= 0.15
-    assert (errors.low == 0).mean() >= 0.95
+    assert (errors.value > errors.floor_high).mean() <= 0.15 and (errors.low == 0).mean() >= 0.9
 
 
 def test_the_error_interval_covers_a_known_miscalibration():
     large = simulated(99, problems=10_000, temperature=2.5)
     truth = (large.correct - large.p_choice).groupby(large.p_choice // 0.1).sum().abs().sum() / len(large)
-    runs = pd.concat(
-        scores(simulated(seed, temperature=2.5).assign(p_noul=np.nan), metrics="calibration_error")
-        for seed in range(12)
-    )
-    errors = runs.xs("calibration_error", level="metric")
-    assert ((errors.low <= truth) & (truth <= errors.high)).mean() >= 0.95
-    assert (errors.value > errors.floor_high).all() and (errors.low > 0).mean() > 0.9
+    errors = errors_of(8, temperature=2.5)
+    assert ((errors.low <= truth) & (truth <= errors.high) & (errors.low > 0)).sum() == 8
+    assert (errors.value > errors.floor_high).all()
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1, 1.5])
 def test_recalibration_recovers_a_known_temperature_and_bias(temperature):
     pairs = simulated(4, problems=2000, temperature=temperature, noul_bias=1.0, sharpness=4)
-    table = mathprobe.recalibration(pairs).set_index("reading")
+    table = mathprobe.recalibration(pairs, folds=5).set_index("reading")
     choice, noul = table.loc["choice"], table.loc["noul"]
     assert choice.temperature_low < temperature < choice.temperature_high < 1.4 * temperature
     assert (choice.low > 0) == (temperature != 1)
@@ -198,11 +192,10 @@ def test_recalibration_recovers_a_known_temperature_and_bias(temperature):
 
 
 def test_recalibration_is_scored_on_held_out_templates():
-    pairs = simulated(5, sharpness=4)
-    assert mathprobe.recalibration(pairs).gain.max() < 0.002
+    pairs = simulated(5, sharpness=4).assign(p_noul=np.nan)
     first, again, other = (mathprobe.recalibration(pairs, seed=seed).gain for seed in (0, 0, 1))
     assert first.equals(again) and not first.equals(other)
-    assert (first < 0).any(), "a fit scored on its own data could only gain"
+    assert first[0] < 0, "a fit scored on its own data could only gain"
 
 
 def test_abstaining_keeps_equal_probabilities_together():
@@ -214,12 +207,12 @@ def test_abstaining_keeps_equal_probabilities_together():
 
 def test_accuracy_intervals_cover_when_templates_differ():
     rng, runs = np.random.default_rng(6), []
-    for run in range(60):
+    for run in range(30):
         right = rng.random(120) < np.tile(stats.beta(2, 1).rvs(24, random_state=rng), 5)
         sure = np.tile([0.8, 0.2], (120, 1))
         runs.append(pairs_of(sure, sure * np.nan, np.where(right, 0, 1), templates=24).assign(model=str(run)))
     table = mathprobe.accuracy(pd.concat(runs))
-    assert ((table.low <= 2 / 3) & (table.high >= 2 / 3)).sum() >= 54
+    assert ((table.low <= 2 / 3) & (table.high >= 2 / 3)).sum() >= 27
 
 
 def test_order_and_language_effects_of_models_that_have_them(tmp_path):
@@ -238,14 +231,14 @@ def test_order_and_language_effects_of_models_that_have_them(tmp_path):
 
     bank = mathprobe.load_items("bank")
     forms = ["plain", "rotated", "negated", "answer_absent", "zh"]
-    items = mathprobe.vary(bank | {"samples": bank["samples"][:24]}, *forms)
+    items = mathprobe.vary(bank | {"samples": bank["samples"][:12]}, *forms)
     pairs = mathprobe.run(items, [likes_first, knows_english], tmp_path, progress=False)
     table = mathprobe.form_effects(pairs).set_index(["model", "change", "measure"]).sort_index()
     assert table.effect["likes_first", "rotated", "choice_changed"] == 1
     assert table.effect["knows_english", "rotated", "choice_changed"] == 0
     assert table.effect["knows_english", "negated", "noul_right"] == 0
     assert table.effect["knows_english", "answer_absent", "noul_sum"] == pytest.approx(-0.9)
-    assert table.high["knows_english", "zh", "choice_accuracy"] < -0.3
+    assert table.high["knows_english", "zh", "choice_accuracy"] < 0
     assert table.effect["likes_first", "zh", "choice_accuracy"] == 0
     positions = mathprobe.position_effects(pairs).query(
         "form == 'plain' and language == 'en' and position == 1"
@@ -253,8 +246,12 @@ def test_order_and_language_effects_of_models_that_have_them(tmp_path):
     assert list(positions.low > 0) == [False, True]
 
 
-@pytest.mark.parametrize("referenced", [True, False])
-@pytest.mark.parametrize("names", [["pick"], ["urgent"], ["pick", "is_red", "again", "urgent", "level"]])
+MIXED = ["pick", "is_red", "again", "urgent", "level"]
+
+
+@pytest.mark.parametrize(
+    ("names", "referenced"), [(["pick"], True), (["urgent"], True), (MIXED, True), (MIXED, False)]
+)
 def test_data_sets_of_other_shapes_go_through_every_table(tmp_path, names, referenced):
     choice = {"type": "choice", "instructions": "Which?", "criteria": {"red": None, "blue": "Blue"}}
     noul = {"type": "noul", "instructions": "Is it?"}

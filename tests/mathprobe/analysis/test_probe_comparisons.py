@@ -89,7 +89,10 @@ def test_four_flipped_templates_are_not_significant():
 
 def test_baselines_change_no_comparison_between_models():
     names = ["a", "b", "baseline/c", "baseline/d"]
-    runs = [simulated(3, problems=30, temperature=t).assign(model=name) for t, name in enumerate(names, 1)]
+    runs = [
+        simulated(3, problems=30, temperature=t).assign(model=name, p_noul=np.nan)
+        for t, name in enumerate(names, 1)
+    ]
     alone, mixed = (mathprobe.model_differences(pd.concat(some)) for some in (runs[:2], runs))
     pd.testing.assert_frame_equal(mixed.query("other == 'b'"), alone)
     assert alone.p_holm.count() and mixed.p_holm.count() == alone.p_holm.count()
@@ -130,7 +133,9 @@ def test_the_verdicts_name_what_was_chosen():
 def test_problems_that_share_only_their_ids_are_not_compared():
     pairs = simulated(3, problems=20)
     assert mathprobe.model_differences(pd.concat([pairs, pairs.assign(model="b", text="other")])).empty
-    three = pd.concat(simulated(3, problems=20, temperature=t).assign(model=f"t{t}") for t in (1, 2, 4))
+    three = pd.concat(
+        simulated(3, problems=20, temperature=t).assign(model=f"t{t}", p_noul=np.nan) for t in (1, 2, 4)
+    )
     brier = mathprobe.model_differences(three).query("reading == 'choice' and metric == 'brier'")
     assert len(brier) == 3 and brier.p_holm.min() == pytest.approx(min(1, 3 * brier.p.min()))
 

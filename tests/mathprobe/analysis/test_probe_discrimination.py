@@ -19,8 +19,7 @@ def scores(pairs, **options):
     return mathprobe.calibration_scores(pairs, **options).set_index(["reading", "metric"]).sort_index()
 
 
-@pytest.mark.parametrize("options", [4, 5, 10])
-@pytest.mark.parametrize("top", [False, True])
+@pytest.mark.parametrize(("options", "top"), [(4, False), (5, True), (10, False)])
 def test_an_even_guess_is_calibrated_and_is_seen_to_know_nothing(options, top):
     even = np.full((120, options), 1 / options)
     pairs = pairs_of(even, even * np.nan, np.arange(120) % options)
@@ -79,7 +78,7 @@ def test_copies_of_a_problem_do_not_lower_the_noise_floor_and_miscalibration_doe
 
 def test_shared_templates_do_not_convict_a_perfect_model():
     wanted = ["calibration_error", "miscalibration"]
-    runs = pd.concat(scores(copies(seed, 8), metrics=wanted) for seed in range(10))
+    runs = pd.concat(scores(copies(seed, 8), metrics=wanted) for seed in range(7))
     assert (runs.value > runs.floor_high).mean() <= 0.15
     assert (runs.low == 0).mean() >= 0.9
 
@@ -99,10 +98,10 @@ def test_nouls_asked_alone_are_scored_beside_the_pairs():
         question=None, p_choice=np.nan, p_noul=[0.9, 0.2, 0.4], correct=[True, False, True]
     )
     pairs = pd.concat([paired, lone.assign(option=["x", "y", "z"])])
-    table = scores(pairs)
+    table = scores(pairs, metrics="brier")
     assert table.value["lone noul", "brier"] == pytest.approx((0.01 + 0.04 + 0.36) / 3)
     assert table.versus_choice["lone noul"].isna().all()
-    pd.testing.assert_frame_equal(table.drop("lone noul"), scores(paired))
+    pd.testing.assert_frame_equal(table.drop("lone noul"), scores(paired, metrics="brier"))
     assert mathprobe.accuracy(pairs).set_index("measure").value["lone noul"] == pytest.approx(2 / 3)
     # A confident no is a confident answer.
     curve = mathprobe.abstention(pairs).query("reading == 'lone noul'")

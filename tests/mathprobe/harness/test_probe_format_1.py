@@ -69,7 +69,9 @@ def test_the_recorded_runs_equal_requests_keep_their_own_replies(tmp_path):
     shutil.unpack_archive(resources.files("labkit.data") / "runs/smollm2-135m-instruct.zip", tmp_path)
     log = pd.read_json(tmp_path / "replies.jsonl", lines=True)
     assert (len(log), log.asked.nunique()) == (1321, 1051)
-    pairs = mathprobe.load_results(tmp_path)
+    pairs = mathprobe.recorded_results()
+    assert list(mathprobe.usage(pairs).answered) == [30, 30, 30, 120, 30, 30]
+    assert set(pairs.served_by) == {"smollm2-135m-instruct"} and set(pairs.variant) == {"default"}
     assert pairs.reused.sum() == 0 and pairs.input_tokens.sum() == 171_356
     columns = ["item", "option", "p_choice", "p_noul", "choice_mass", "noul_mass", "time"]
     then = pd.read_csv(ARCHIVE.with_name("recorded-format-1.csv.gz"))

@@ -133,7 +133,7 @@ def test_settings_are_columns_and_a_label_shows_an_endpoint_only_where_it_must(s
     pairs = run("a", {"temperature": 0}, {"temperature": 0.5, "topic": "a, b"})
     assert list(pairs.variant.unique()) == ["temperature=0", "temperature=0.5, topic=a, b"]
     assert list(mathprobe.noul_sums(pairs, by="temperature").temperature) == [0, 0.5]
-    assert set(pairs.setting_topic.dropna()) == {"a, b"} and "probability" in set(pairs.topic)
+    assert set(pairs.setting_topic) == {"default", "a, b"} and "probability" in set(pairs.topic)
     run("b", {"temperature": 0}, url=server.root + "/other")
     variants = mathprobe.load_results([tmp_path / "a", tmp_path / "b"]).variant.unique()
     assert ["endpoint" in variant for variant in variants] == [True, False, True]
@@ -191,6 +191,15 @@ def test_logprobs_sum_spellings_and_record_the_mass_on_the_labels(run, server):
     assert list(pairs.iloc[0][["p_noul", "choice_mass", "noul_mass"]]) == pytest.approx([0.75, 0.5, 0.04])
     assert set(pairs.tokens_listed) == {5}
     assert set(pairs.method) == {"logprobs"} and len(server.requests) == 25 and pairs.input_tokens[0] == 5000
+
+
+def test_a_provider_that_allows_fewer_logprobs_is_asked_for_fewer(run, server):
+    good = logprobs({"A": 0.4, "Yes": 0.2, "No": 0.2, "B": 0.1, "C": 0.1})
+    server.respond = lambda request: good if request["top_logprobs"] <= 5 else loopback.error(400, "范围")
+    pairs = run(models="openai/chat", method="logprobs", concurrency=1)
+    assert set(pairs.status) == {"answered"} and set(pairs.tokens_listed) == {5}
+    sent = len(server.requests)
+    assert run(models="openai/chat", method="logprobs").equals(pairs) and len(server.requests) == sent <= 28
 
 
 def test_a_chat_noul_sees_no_other_option(run, server):
@@ -259,7 +268,7 @@ def test_a_function_is_a_model_and_scalar_metadata_becomes_columns(tmp_path):
         ({"method": "guess"}, "method: .*stated"),
         ({"method": {"other": "stated"}}, "not among the models"),
         ({"repeats": 0}, "repeats"),
-        ({"max_cost": 1}, "no known price"),
+        ({"max_cost": -1}, "max_cost"),
         ({"models": "baseline/first"}, "pass the baseline itself"),
         (
             {"items": pd.DataFrame({"problem": ["?"], "options": [list(range(21))]}), "method": "logprobs"},

@@ -34,7 +34,7 @@ def test_a_copied_folder_counts_once_and_a_second_run_is_a_repeat(tmp_path):
     whole = mathprobe.run("five", saying(0.4), tmp_path / "b", progress=False)
     pd.testing.assert_frame_equal(mathprobe.load_results([tmp_path / "a", tmp_path / "b"]), whole)
     mathprobe.run(first(3), saying(0.7), tmp_path / "c", progress=False)
-    with pytest.warns(UserWarning, match="3 items were answered in more than one source"):
+    with pytest.warns(UserWarning, match="3 items .* repeats"):
         both = mathprobe.load_results([tmp_path / "a", tmp_path / "c"])
     assert list(both.repeat) == [1] * len(early) + [2] * len(early) and both.p_choice[len(early)] == 0.7
 

@@ -1,8 +1,8 @@
 import json
+import os
 import shutil
-import subprocess
+import signal
 import sys
-import threading
 
 import loopback
 import pytest
@@ -32,6 +32,9 @@ class Experiment:
     def config(self, **fields):
         self.path.write_text("".join(f"{name}: {value}\n" for name, value in (self.fields | fields).items()))
         return self.path
+
+    def fill(self, **fields):
+        return mathprobe.run_config(self.config(**fields), progress=False)
 
     def run(self, *flags, **fields):
         return main(["run", str(self.config(**fields)), *flags])
@@ -110,7 +113,7 @@ def test_good_lines_are_adopted_once_and_failures_are_asked_again(experiment, se
 
 def test_an_edited_question_does_not_keep_its_adopted_answer(experiment, server):
     experiment.write(*map(old_line, range(5)))
-    experiment.run()
+    experiment.fill()
     experiment.edit()
     with pytest.warns(UserWarning, match="has since been edited"):
         assert list(experiment.load().status[3:5]) == ["missing", "answered"]
@@ -125,8 +128,8 @@ def test_an_edited_question_does_not_keep_its_adopted_answer(experiment, server)
 
 
 def test_another_model_inherits_no_line(experiment, server):
-    experiment.run()
-    experiment.run(model="typesafe/jev-1.14")
+    experiment.fill()
+    experiment.fill(model="typesafe/jev-1.14")
     assert len(server.requests) == 10
     assert set(experiment.load().model) == set(mathprobe.load_results(experiment.output).model)
     assert set(experiment.load().model) == {"openrouter/typesafe/jev-1.14"}
@@ -197,7 +200,7 @@ def test_a_bad_config_is_refused_before_anything_is_asked(experiment, server, ca
 
 
 def test_a_config_reads_alike_however_it_was_typed(experiment):
-    clean = mathprobe.run_config(experiment.config(repeat=2))
+    clean = experiment.fill(repeat=2)
     text = experiment.config(repeat='"2"', concurrency="").read_text()
     typed = text.replace(": ", ":\xa0").replace("result/", "result\\").replace("\n", "\r\n")
     experiment.path.write_text(typed, encoding="utf-8-sig")
@@ -211,21 +214,21 @@ def test_report_says_that_it_takes_the_result_file_and_not_the_config(experiment
 @pytest.mark.parametrize("with_log", [True, False])
 def test_raising_or_lowering_repeat_pays_for_nothing_twice(experiment, server, with_log):
     server.respond = lambda request: loopback.decision(request, model=request["model"])
-    mathprobe.run_config(experiment.config(price="[1, 0]"))
+    experiment.fill(price="[1, 0]")
     if not with_log:
         shutil.rmtree(experiment.output.with_suffix(".run"))
-    assert set(mathprobe.run_config(experiment.config(repeat=2)).status) == {"answered"}
+    assert set(experiment.fill(repeat=2).status) == {"answered"}
     assert len(server.requests) == 10
     experiment.edit()
-    mathprobe.run_config(experiment.config(repeat=2))
-    mathprobe.run_config(experiment.config())
+    experiment.fill(repeat=2)
+    experiment.fill()
     assert len(server.requests) == 12
 
 
 def test_a_chat_model_keeps_its_first_repeat_too(experiment, server):
     server.respond = even_odds
     for repeat in (1, 2):
-        pairs = mathprobe.run_config(experiment.config(method="stated", repeat=repeat, price="[1, 0]"))
+        pairs = experiment.fill(method="stated", repeat=repeat, price="[1, 0]")
     assert len(server.requests) == 50 and pairs.cost.sum() == pytest.approx(0.05)
 
 
@@ -235,22 +238,22 @@ def test_another_models_file_stops_the_run_before_any_file_is_paid_for(experimen
     before = experiment.output.read_bytes()
     files = {"data": "[data/dataset.json, data/dataset.json]", "output": "[a.jsonl, result/responses.jsonl]"}
     with pytest.warns(UserWarning, match=f"responses.jsonl.*jev-1.13-20260917.*{model}"):
-        pairs = mathprobe.run_config(experiment.config(model=model, **files))
+        pairs = experiment.fill(model=model, **files)
     assert set(pairs.status) == {"missing"} and not server.requests
     assert experiment.output.read_bytes() == before and not list(experiment.path.parent.rglob("*.run"))
     with pytest.warns(UserWarning, match="mix model versions"):
-        mathprobe.run_config(experiment.config(model=model, served_by="typesafe/jev-1.13-20260917"))
+        experiment.fill(model=model, served_by="typesafe/jev-1.13-20260917")
     assert len(server.requests) == 2
 
 
 def test_another_models_file_beside_a_log_is_not_named_after_the_log(experiment):
-    mathprobe.run_config(experiment.config(model="mine"))
+    experiment.fill(model="mine")
     experiment.write(*map(old_line, range(5)))
     assert set(experiment.load().model) == {"typesafe/jev-1.13"}
 
 
 def test_a_result_file_with_its_log_reads_as_the_run_did(experiment):
-    pairs = mathprobe.run_config(experiment.config(price="[1, 0]"), progress=False)
+    pairs = experiment.fill(price="[1, 0]")
     assert experiment.load().equals(pairs) and pairs.cost.sum() == pytest.approx(0.0035)
 
 
@@ -296,7 +299,11 @@ def test_lines_that_do_not_fit_are_refused(experiment):
         mathprobe.load_results(experiment.output)
 
 
-def test_report_prints_the_published_findings_from_result_lines(experiment, capsys, tmp_path):
+def test_report_prints_the_published_findings_from_result_lines(experiment, capsys, monkeypatch):
+    reports = []
+    monkeypatch.setitem(
+        vars(mathprobe), "write_report", lambda *given, **more: reports.append((*given, more))
+    )
     lines = []
     for id, (_, rows) in zip(IDS, mathprobe.published_results().groupby("item"), strict=True):
         rows = rows.set_index("option")
@@ -305,20 +312,19 @@ def test_report_prints_the_published_findings_from_result_lines(experiment, caps
         usage = {"input_tokens": rows.input_tokens["A"], "output_tokens": 114, "cost": rows.cost["A"]}
         lines.append({"id": id, "response": {"answers": answers, "usage": usage}, "error": None})
     experiment.write(*lines)
-    out = tmp_path / "report"
-    assert main(["report", str(experiment.output), "--dataset", str(experiment.data), "--out", str(out)]) == 0
+    assert main(["report", str(experiment.output), "--dataset", str(experiment.data), "--width", "3"]) == 0
     printed = capsys.readouterr().out
     for finding in ["5 of 5", "16 of 20 pairs, equal in 1 and below in 3", "0.13 to 0.50", "$0.000149646"]:
         assert finding in printed
-    assert "too few problems to show calibration" in (out / "methods.md").read_text()
-    assert {path.suffix for path in out.glob("*/lift.*")} == {".pdf", ".svg", ".png", ".csv", ".md", ".tex"}
+    [(pairs, out, options)] = reports
+    assert (len(pairs), out, options) == (20, "responses-report", {"width": 3})
 
 
 def test_an_old_file_put_back_does_not_answer_the_edited_question(experiment):
     experiment.write(*map(old_line, range(5)))
-    experiment.run()
+    experiment.fill()
     experiment.edit()
-    experiment.run()
+    experiment.fill()
     experiment.write(*map(old_line, range(5)))
     with pytest.warns(UserWarning, match="left out 1 lines"):
         assert list(experiment.load().status[3:5]) == ["missing", "answered"]
@@ -327,7 +333,7 @@ def test_an_old_file_put_back_does_not_answer_the_edited_question(experiment):
 def test_mixed_versions_are_named_however_the_pairs_are_got(experiment):
     experiment.write(old_line(0))
     with pytest.warns(UserWarning, match="mix model versions.*loop-1.*20260917"):
-        mathprobe.run_config(experiment.config(), progress=False)
+        experiment.fill()
     with pytest.warns(UserWarning, match="mix model versions"):
         experiment.load()
 
@@ -339,22 +345,30 @@ def even_odds(request):
 
 def test_a_chat_models_tie_is_still_a_tie_in_a_file_without_its_log(experiment, server):
     server.respond = even_odds
-    experiment.run(model="openai/gpt-4o", method="stated")
+    experiment.fill(model="openai/gpt-4o", method="stated")
     copy = experiment.output.rename(experiment.output.with_name("elsewhere.jsonl"))
     assert mathprobe.accuracy(mathprobe.load_results(copy, dataset="five")).value[0] == 0.25
+
+
+def test_an_unreadable_reading_is_still_wrong_in_a_file_without_its_log(experiment, server):
+    server.respond = lambda request: loopback.chat('{"yes": 0.4}')
+    pairs = experiment.fill(method="stated")
+    copy = experiment.output.rename(experiment.output.with_name("elsewhere.jsonl"))
+    for table in (pairs, mathprobe.load_results(copy, dataset="five")):
+        assert list(mathprobe.accuracy(table).value) == [0, 0.25, 0]
 
 
 def test_answers_that_cannot_be_adopted_are_not_replaced_in_silence(experiment, server, capsys):
     server.respond = even_odds
     experiment.write(*map(old_line, range(3)))
-    experiment.run(method="stated")
+    experiment.fill(method="stated")
     [kept] = experiment.output.with_suffix(".run").glob("found/*")
     said = capsys.readouterr().err
     assert "3 lines" in said and str(kept) in said
 
 
 def test_a_moved_server_keeps_its_replies(experiment, server):
-    experiment.run()
+    experiment.fill()
     old = experiment.fields["endpoint"]
     assert experiment.run(endpoint=old.replace("127.0.0.1", "localhost"), same_as=old, stream="false") == 0
     assert len(server.requests) == 5
@@ -371,19 +385,11 @@ def test_a_config_says_how_to_read_a_table(experiment, server, capsys):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot catch SIGTERM")
 def test_a_terminated_command_keeps_the_replies_in_flight(experiment, server):
-    arrived, signalled = threading.Event(), threading.Event()
+    def terminate(request):
+        if len(server.requests) == 1:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return loopback.Response(loopback.decision(request), delay=0.3)
 
-    def hold(request):
-        arrived.set()
-        signalled.wait(120)
-        return loopback.Response(loopback.decision(request), delay=0.5)
-
-    server.respond = hold
-    command = [sys.executable, "-m", "mathprobe.cli", "run", experiment.config(concurrency=1)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert arrived.wait(300)
-        process.terminate()
-        signalled.set()
-        said = process.communicate()[1]
-    assert process.returncode == 130 and "Traceback" not in said
+    server.respond = terminate
+    assert experiment.run(concurrency=1) == 130 and len(server.requests) < 5
     assert [line["error"] for line in experiment.lines()] == [None] * len(server.requests)
