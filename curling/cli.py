@@ -83,9 +83,13 @@ def _run(options: argparse.Namespace) -> int:
     def take(*names: str) -> dict[str, Any]:
         return {name: given.pop(name) for name in names if name in given}
 
-    how = take("timeout", "same_as", "stream", "price") | {"settings": _pairs("--set", given.pop("set"))}
+    how: dict[str, Any] = take("timeout", "same_as", "stream", "price") | {
+        "settings": _pairs("--set", given.pop("set"))
+    }
     models = [name if name.startswith(BASELINE_PREFIX) else Model(name, **how) for name in given.pop("model")]
-    sent = take("inputs", "system") | {name: ",".join(lists) for name, lists in take("withhold").items()}
+    sent: dict[str, Any] = take("inputs", "system") | {
+        name: ",".join(lists) for name, lists in take("withhold").items()
+    }
     told: dict[str, Any] = {}
     for text in given.pop("told", []):
         told |= _pairs("--told", [text]) if "=" in text else check(dict, read_json(text), text)
@@ -103,7 +107,9 @@ def _report(options: argparse.Namespace) -> int:
     first, *others = map(Path, options.results)
     if others and not options.out:
         raise InputError("give --out to say where the report of several folders or files goes")
-    labels = dict(map(_label, options.label))
+    labels = {model: label for model, _, label in (text.rpartition("=") for text in options.label)}
+    if not all([*labels, *labels.values()]):
+        raise InputError("--label takes MODEL=SHORT, such as openai/gpt-5.5=GPT")
     results = curling.load_results(options.results, layouts=options.layouts, rules=_rules(options.rules))
     _print_summary(results)
     out = options.out or (first / "report" if first.is_dir() else first.with_name(f"{first.stem}-report"))
@@ -125,13 +131,6 @@ def _pairs(flag: str, texts: list[str]) -> dict[str, Any]:
         except RecursionError:
             raise InputError(f"{flag} {name}: the value is nested too deeply") from None
     return pairs
-
-
-def _label(text: str) -> tuple[str, str]:
-    model, _, label = text.rpartition("=")
-    if not (model and label):
-        raise InputError("--label takes MODEL=SHORT, such as openai/gpt-5.5=GPT")
-    return model, label
 
 
 def _rules(path: str | None) -> Rules | None:

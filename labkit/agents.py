@@ -26,12 +26,12 @@ class _StopAgent(BaseException):
     """Unwinds an agent whose request got no answer. An `except Exception` in the agent lets it pass."""
 
 
-def play_agent(model: Model, request: Request, send: Callable[[Request], Reply]) -> Reply:
+def play_agent(model: Model, request: Request, send: Callable[[Request], Reply], sent: Counter[str]) -> Reply:
     """An agent's answer with the totals of its requests. Raises what `send` does, or else `CallError`."""
     assert model.player
     replies: list[Reply] = []
     failures: list[BaseException] = []
-    times_asked: Counter[str] = Counter()
+    times_asked: Counter[str] = Counter()  # In this turn, where `sent` counts over the whole job.
     lock = threading.Lock()  # An agent may ask from several threads.
 
     @functools.cache
@@ -45,7 +45,9 @@ def play_agent(model: Model, request: Request, send: Callable[[Request], Reply])
         )
         with lock:
             times_asked[own.asked] += 1
-            own = replace(own, part=f"{request.part}/{own.asked[:12]}-{times_asked[own.asked]}")
+            sent[own.asked] += 1
+            part = f"{request.part}/{own.asked[:12]}-{times_asked[own.asked]}"
+            own = replace(own, part=part, nth=sent[own.asked])
         try:
             if failures:
                 raise _StopAgent

@@ -115,7 +115,7 @@ class Model:
         object.__setattr__(self, "settings", MappingProxyType(copy.deepcopy(dict(self.settings))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        given = {one.name: getattr(self, one.name) for one in fields(self)} | {
+        given: Json = {one.name: getattr(self, one.name) for one in fields(self)} | {
             "settings": dict(self.settings)
         }
         return functools.partial(Model, **given), ()  # A read-only mapping cannot be pickled or copied.

@@ -172,7 +172,7 @@ class RunLog:
         unowned = Counter(line.model for line in lines if not line.reply.error)
         lost = (
             f"{unowned.total()} replies of {', '.join(map(repr, unowned))} belong to no plan, and are left "
-            f"out.{self._unreadable} Repeat the run that made them to get them back at no cost."
+            f"out. Repeat the run that made them to get them back at no cost."
         )
         if required and not self._jobs:
             raise InputError(f"{self.folder}: {lost if unowned else 'not a run folder (it has no plan)'}")
@@ -315,7 +315,7 @@ class RunLog:
         self._lines: dict[str, dict[str, _Line]] = {}  # By job and part.
         self._bought: dict[str, list[_Line]] = defaultdict(list)  # By key.
         self._answered_twice: set[str] = set()
-        self._last_rows, self._unreadable, self._longest_line = None, "", 8192
+        self._last_rows, self._longest_line = None, 8192
         plans, logs = self._files()
         self._sizes = _sizes(plans, logs)
         self._read_plans(plans)
@@ -337,15 +337,13 @@ class RunLog:
         return list(filter(Path.is_file, plans)), list(filter(Path.is_file, logs))
 
     def _read_plans(self, paths: list[Path]) -> None:
-        stored = {path: list(_plans_in(path)) for path in paths}
-        for path, plans in stored.items():
-            self._unreadable += "" if plans else f" {path.name} is empty or damaged."
-            for plan in plans:
-                _check_format(plan["format"], path)
-                self.old.endpoints |= plan.get("endpoints", {})
-                if plan["study"] != self.study:
-                    raise InputError(f"{self.folder}: holds a {plan['study']} run, not a {self.study} run")
-        for plan in (plan for plans in stored.values() for plan in plans):
+        plans = [plan for path in paths for plan in _plans_in(path)]
+        for plan in plans:
+            _check_format(plan["format"], self.folder)
+            self.old.endpoints |= plan.get("endpoints", {})
+            if plan["study"] != self.study:
+                raise InputError(f"{self.folder}: holds a {plan['study']} run, not a {self.study} run")
+        for plan in plans:
             with suppress(*_DAMAGED):
                 if plan["format"] == FORMAT:
                     cases = {

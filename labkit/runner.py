@@ -91,20 +91,6 @@ def estimate_jobs(jobs: Sequence[Job], play: Play, log: RunLog | None = None) ->
     return pd.DataFrame(rows, columns=columns).astype({"cost": float})
 
 
-class _Numbering:
-    """Counts how many times one job has asked the same thing."""
-
-    def __init__(self) -> None:
-        self.times: Counter[str] = Counter()
-        self.lock = threading.Lock()
-
-    def __call__(self, request: Request) -> Request:
-        with self.lock:
-            self.times[request.asked] += 1
-            nth = self.times[request.asked]
-        return request if nth == 1 else replace(request, nth=nth)
-
-
 @dataclass
 class _Remainder:
     """One model's share of a run: what the log does not answer, and the replies to go by."""
@@ -117,15 +103,14 @@ class _Remainder:
     # Requests, and their tokens in and out by the rule of thumb. An agent's turn may take several.
     missing: Any = field(default_factory=lambda: np.zeros(3))
     turns: Any = field(default_factory=lambda: np.zeros(3))
-    answered: list[tuple[Reply, int]] = field(default_factory=list)  # Each with its input by that rule.
+    answered: list[Reply] = field(default_factory=list)
     example: tuple[Job, Request] | None = None
 
-    def ask(self, job: Job, numbered: _Numbering, request: Request) -> Reply:
+    def ask(self, job: Job, sent: Counter[str], request: Request) -> Reply:
         """The logged reply, or else a blank one, so that a job that may stop early counts at its longest."""
         model, log, tokens = self.model, self.log, prices.expected_tokens(self.model, request)
-        request = request if model.player else numbered(request)
         last = log.replies(job.id)[request.part] if log.is_answered(job.id, request.part) else None
-        self.answered += [(last, tokens[0])] if last else []
+        self.answered += [last] if last else []
         if last and not model.plays_again and log.own(job.planned, request):
             return last
         self.jobs.add(job.id)
@@ -135,7 +120,7 @@ class _Remainder:
         elif not model.player:
             return self.look_up(job, request) or Reply({})
         elif log.old.forebear(job.id) or (self.replay and log.replies(job.id)):
-            return self.try_agent(job, request, numbered)
+            return self.try_agent(job, request, sent)
         elif not last:
             self.turns += (1, *tokens)
         return last or Reply({})
@@ -146,56 +131,47 @@ class _Remainder:
             self.missing += (1, *prices.expected_tokens(self.model, request))
         return reply
 
-    def try_agent(self, job: Job, request: Request, numbered: _Numbering) -> Reply:
+    def try_agent(self, job: Job, request: Request, sent: Counter[str]) -> Reply:
         most = self.missing[0] + _MOST_TRIAL_ASKS
 
         def send(own: Request) -> Reply:
             if self.missing[0] == most:
                 raise CallError("the agent may be waiting for a reply that it can read")
-            return self.look_up(job, numbered(own)) or Reply({})
+            return self.look_up(job, own) or Reply({})
 
         try:
-            return play_agent(self.model, request, send)
+            return play_agent(self.model, request, send, sent)
         except CallError:
             return Reply({})
         except InputError:
             if self.log.old.pass_over(job.id):
-                return self.try_agent(job, request, numbered)
+                return self.try_agent(job, request, sent)
             raise
 
     def estimate(self) -> tuple[int, int, int, float]:
         """The requests, input tokens, output tokens and dollars (NaN if unknown) that remain."""
-        guides = [(reply, guess) for reply, guess in self.answered if reply.asks and not reply.reused]
-        replies = [reply for reply, _ in guides]
+        replies = [reply for reply in self.answered if reply.asks and not reply.reused]
         asks = fmean([reply.asks for reply in replies] or [1])
-        count, tokens_in, tokens_out = self.missing + asks * self.turns
-        at_price = None
-        if counted := [reply for reply in replies if reply.input_tokens]:
-            mean_in = fmean(reply.input_tokens or 0 for reply in counted) / asks
-            mean_out = fmean(reply.output_tokens or 0 for reply in counted) / asks
-            guessed = fmean(guess for _, guess in guides)
-            tokens_in, tokens_out = (tokens_in / guessed if guessed else count) * mean_in, count * mean_out
-            at_price = prices.cost_of(self.model, mean_in, mean_out)
-        cost = prices.cost_of(self.model, tokens_in, tokens_out)
-        bills = [reply.cost / asks for reply in replies if reply.cost is not None]
+        count, *tokens = self.missing + asks * self.turns
+        if usage := [
+            (reply.input_tokens, reply.output_tokens or 0) for reply in replies if reply.input_tokens
+        ]:
+            tokens = list(np.mean(usage, axis=0) * count / asks)
+        cost = prices.cost_of(self.model, *tokens)
+        bills = [reply.cost for reply in replies if reply.cost is not None]
         # The bills show what the price leaves out, such as a discount or a provider's own figure.
         if bills and (self.model.price is None or any(reply.reported_cost is not None for reply in replies)):
-            cost = fmean(bills) * (cost / at_price if cost and at_price else count)
-        return round(count), round(tokens_in), round(tokens_out), math.nan if cost is None else cost
+            cost = fmean(bills) * count / asks
+        return round(count), round(tokens[0]), round(tokens[1]), math.nan if cost is None else cost
 
     def __str__(self) -> str:
         requests, _, _, cost = self.estimate()
         price = "price unknown" if math.isnan(cost) else f"about ${cost:.2f}" if cost else "free"
-        count = f"{requests} requests to make"
-        if self.answered and cost > 0:
-            price += f", going by {len(self.answered)} logged replies"
-        elif self.turns[0] and not self.answered:
-            count += " if the agent asks once per case"
-        elif cost > 0 and prices.listing(self.model).get("supports_reasoning"):
+        if self.model.player:
+            price += ", and more if the agent sends more"
+        elif cost > 0 and not self.answered and prices.listing(self.model).get("supports_reasoning"):
             price += " (reasoning can cost many times more)"
-        if self.model.player and self.model.plays_again and self.answered:
-            price += "; the agent is run again, and pays for any message that is new"
-        return f"{self.model.name}: {count}, {price}"
+        return f"{self.model.name}: {requests} requests to make, {price}"
 
     def warn_if_moved(self) -> None:
         """Warn if the folder has replies of the same model only at another endpoint."""
@@ -221,15 +197,15 @@ def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, replay: bool) -
         log.recognise(model)
     lefts = {key: _Remainder(model, log, replay, counted) for key, model in models.items()}
     for job in {job.id: job for job in jobs}.values():
-        play(job, functools.partial(lefts[digest(job.model.identity)].ask, job, _Numbering()))
+        play(job, functools.partial(lefts[digest(job.model.identity)].ask, job, Counter()))
     for left in lefts.values():
         if left.example:
             left.warn_if_moved()
             # A pilot on other cases is the next best guide, and after that a trial of the agent on one case.
-            left.answered = left.answered or [(r, 0) for r in log.answers_like(left.model, left.example[1])]
+            left.answered = left.answered or log.answers_like(left.model, left.example[1])
         if left.example and replay and left.turns[0] and not left.answered:
             trial = _Remainder(left.model, log, replay, set())
-            trial.try_agent(*left.example, _Numbering())
+            trial.try_agent(*left.example, Counter())
             left.turns = trial.missing * left.turns[0] if trial.missing[0] else left.turns
     return list(lefts.values())
 
@@ -277,19 +253,17 @@ class _Run:
                 except IndexError:
                     return
                 with contextlib.suppress(UnansweredError):
-                    self.play(job, functools.partial(self.ask, job, _Numbering()))
+                    self.play(job, functools.partial(self.ask, job, Counter()))
                 self.done.append(job)
         except BaseException as error:  # Such as a full disk: paying for more would lose more.
             self.crash = self.crash or error
             self.halted.set()
 
-    def ask(self, job: Job, numbered: _Numbering, request: Request) -> Reply:
+    def ask(self, job: Job, sent: Counter[str], request: Request) -> Reply:
         """The answer to a study's request. Raises `UnansweredError`."""
         model, caller = job.model, self.callers[digest(job.model.identity)]
         if not (model.function or model.player):
-            return self.fetch(
-                job, numbered(request), lambda *sent: caller.guarded(lambda: caller.send(*sent))
-            )
+            return self.fetch(job, request, lambda *ask: caller.guarded(lambda: caller.send(*ask)))
         if not model.plays_again and (reply := self.log.own(job.planned, request)):
             return reply
         record = functools.partial(self.keep_answer, job, request)
@@ -298,7 +272,7 @@ class _Run:
 
         def run_agent() -> Reply:
             try:
-                reply = play_agent(model, request, lambda own: self.fetch(job, numbered(own), caller.send))
+                reply = play_agent(model, request, lambda own: self.fetch(job, own, caller.send), sent)
                 check_reply(request, reply)
             except Exception as error:
                 # Its old answer must not stand in for it. A failed ask is logged already, with its cost.
@@ -379,16 +353,14 @@ class _Run:
             worker.join(_TICK)
         return worker is not None
 
-    def in_flight(self) -> int:
-        return sum(caller.in_flight for caller in self.callers.values())
+    def in_flight(self) -> str:
+        return f"{sum(caller.in_flight for caller in self.callers.values())} replies in flight"
 
     def wind_down(self, signals: list[int]) -> None:
         """Wait for the replies in flight, unless a second signal comes, and raise `Interrupted`."""
         time.sleep(_TICK)  # A closing terminal sends its one signal twice.
         signals.clear()
-        say(
-            f"Interrupted. Waiting for {self.in_flight()} replies in flight; interrupt again to give them up."
-        )
+        say(f"Interrupted. Waiting for {self.in_flight()}; interrupt again to give them up.")
         while not signals and self.busy():
             pass
         if self.busy():
@@ -396,7 +368,7 @@ class _Run:
             held = contextlib.ExitStack()
             held.enter_context(self.log.writing())
             threading.Thread(target=self.release, args=(held,), daemon=True).start()
-            raise Interrupted(f"Gave up waiting for {self.in_flight()} replies. A rerun resumes.")
+            raise Interrupted(f"Gave up waiting for {self.in_flight()}. A rerun resumes.")
         if not self.crash:
             self.warn_if_mixed()
             raise Interrupted

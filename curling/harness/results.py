@@ -1,9 +1,6 @@
 """The one table that all analysis reads: how a reply becomes a row, and how the rows of runs are joined."""
 
-import difflib
 import json
-import math
-import re
 import sys
 import warnings
 from collections import defaultdict
@@ -11,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, lru_cache
-from itertools import count
 from typing import Any
 
 import pandas as pd
@@ -19,11 +15,12 @@ import pandas as pd
 from curling.game.layouts import SHIPPED, Layout, load_layouts
 from curling.game.physics import EndlessError, simulate, win_chance
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot
-from curling.harness.prompts import DEFAULT_TEMPLATE, Case, Prompt, is_pressure_end
+from curling.harness import variants
+from curling.harness.prompts import Case, Prompt, is_pressure_end
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, written
 from curling.solver import best_known, first_win
 from labkit.files import StrPath
-from labkit.models import BASELINE_PREFIX, differences, digest, variant_label, variant_labels
+from labkit.models import BASELINE_PREFIX, differences, digest
 from labkit.replies import Json, Reply, storable, warn_of_mixed_versions
 from labkit.runlog import PlannedJob, RunLog
 
@@ -53,11 +50,7 @@ _TYPES = {
 }
 _FACTS = ("served_by", "host", "time", "seconds", "cost", *TOKENS)
 _CASE = ("model", "variant", "layout", "group", "position", "phase", "rules", "repeat")
-_RULES = DEFAULT_RULES.model_dump(mode="json")
-_TASK = {*_RULES, *(f"told_{name}" for name in _RULES), "template", "inputs", "system", "withhold", "layouts"}
-_UNSET = {**_RULES, "inputs": "both", "system": "none", "withhold": "none"}
 _NOT_ASKED = Reply(None, error="not asked yet", time=None)
-_EXCERPT_LENGTH = 32
 
 # A case as plain data, in a row and in a run folder.
 
@@ -77,8 +70,8 @@ def prompt_of(row: Any) -> Prompt:
 
 def at_phase(layout: Layout, phase: float | None) -> Layout:
     """The layout with the oscillating wall at this phase. A spreadsheet may have rounded its own."""
-    same = phase is None or math.isnan(phase) or abs(phase - layout.wall_phase) < 1e-9
-    return layout if same else replace(layout, wall_phase=phase)
+    shifted = phase is not None and abs(phase - layout.wall_phase) > 1e-9  # NaN is no shift.
+    return replace(layout, wall_phase=phase or 0.0) if shifted else layout
 
 
 def case_data(case: Case, phase: float | None = None) -> Json:
@@ -101,16 +94,14 @@ def _stored_case(data: Json) -> Case:
 def open_log(folder: StrPath | None) -> RunLog:
     """A run folder of this study."""
 
+    def tidy(data: Json) -> Json:
+        return case_data(_stored_case(data), data.get("phase"))
+
     def pictured(data: Json) -> Any:
         case = _stored_case(data)
         return replace(case, layout=at_phase(case.layout, data["phase"])).picture_inputs
 
-    return RunLog(
-        folder,
-        "curling",
-        tidy=lambda data: case_data(_stored_case(data), data.get("phase")),
-        pictured=pictured,
-    )
+    return RunLog(folder, "curling", tidy=tidy, pictured=pictured)
 
 
 @lru_cache(maxsize=4096)
@@ -137,6 +128,21 @@ def layout_of(position: str, rules: str) -> tuple[Layout, str]:
     """The layout that a JSON text gives, and one copy of its text for all its rows to share."""
     layout = Layout.from_dict(json.loads(position), rules=rules_of(rules))
     return layout, position_json(layout)
+
+
+def shipped_set(positions: set[str]) -> str | None:
+    """The name of the shipped set that holds all these layouts unchanged, if there is one."""
+    return next((name for name in SHIPPED if positions <= _shipped_positions(name)), None)
+
+
+def source_of(layouts: Iterable[Layout]) -> str:
+    """A `Batch.source` for rows whose layouts were picked from these."""
+    return digest(sorted(map(position_json, layouts)))
+
+
+@cache
+def _shipped_positions(name: str) -> frozenset[str]:
+    return frozenset(map(position_json, load_layouts(name)))
 
 
 # From a reply to a row.
@@ -236,7 +242,8 @@ def _head(job: PlannedJob) -> Json:
     """Who played and how the case was put."""
     return {
         "model": storable(job.model["name"]),
-        "differences": differences(job.model, reserved=_TASK) | {"template": job.notes.get("template")},
+        "differences": differences(job.model, reserved=variants.TASK)
+        | {"template": job.notes.get("template")},
         "prompt_spec": sys.intern(json.dumps(job.case["prompt"])),
         "rules": json.dumps(job.case["rules"]),
         "repeat": job.repeat,
@@ -275,8 +282,18 @@ _Dialogue = dict[tuple[str, int], Json]  # The rows of one case, by arm and atte
 
 def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     """Join batches of scored rows in one table, in which each reply stands exactly once."""
+    wanted = [batch.name or shipped_set(batch.positions) or "custom" for batch in batches]
+    sets = variants.set_names(
+        wanted, [batch.positions for batch in batches], [batch.source for batch in batches]
+    )
+    rows = [
+        row | {"batch": number, "layout_set": sets[number], "saved_set": batch.name}
+        for number, batch in enumerate(batches)
+        for row in batch.rows
+    ]
+    variants.label(rows)
     dialogues: dict[tuple[Any, ...], _Dialogue] = defaultdict(dict)
-    for row in _labelled(batches):
+    for row in (row for row in rows if "status" in row):
         dialogues[row["batch"], *map(row.get, _CASE)][row["arm"], row["attempt"]] = row
     askings: dict[tuple[Any, ...], list[_Dialogue]] = defaultdict(list)
     for case, dialogue in dialogues.items():
@@ -287,7 +304,7 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     if (unknown := table["best_chance"].isna()).any():  # A case that any row is sure to win can be won.
         cases = table.groupby(["position", "group", "phase", "rules"], dropna=False)
         table.loc[unknown & (cases["win_chance"].transform("max") == 1), "best_chance"] = 1.0
-    table = table.join(_factors(table["differences"]))
+    table = table.join(variants.factors(table))
     warn_of_mixed_versions(table, ["model", "variant"])
     order = table.groupby(["model", "variant"], sort=False).ngroup()
     return table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
@@ -295,59 +312,7 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
 
 def changes_task(name: str) -> bool:
     """Whether a key of `differences` is about what was asked, and not about who was asked."""
-    return name in _TASK
-
-
-def _labelled(batches: Sequence[Batch]) -> list[Json]:
-    """Every row with its batch, its set of layouts, all its `differences` and its `variant`."""
-    rows, names = [], _PromptNames()
-    for number, (batch, layout_set) in enumerate(zip(batches, _layout_set_names(batches), strict=True)):
-        for row in batch.rows:
-            saved, given = row["differences"], row.get("variant")
-            differing = saved | names.differences(row.get("prompt_spec"), saved) | json.loads(row["rules"])
-            differing["layouts"] = None if layout_set == "standard" else layout_set
-            differing = {
-                name: value for name, value in differing.items() if value is not None or name not in _TASK
-            }
-            # A label that we wrote is written afresh. Any other is kept, but unrelated sets stay apart.
-            if given in ("", variant_label(saved), variant_label(saved | {"endpoint": None})):
-                given = None
-            elif given and layout_set != batch.name and (batch.name or layout_set.startswith("custom ")):
-                given = f"{given.removesuffix(f', layouts={batch.name}')}, layouts={layout_set}"
-            rows.append(
-                row | {"batch": number, "layout_set": layout_set, "variant": given, "differences": differing}
-            )
-    ours = [row for row in rows if not row["variant"]]
-    in_full = {(row["model"], variant_label(row["differences"])): row for row in ours}
-    for row in rows:  # A table that was saved with labels alone joins the run that it came from.
-        if same := in_full.get((row["model"], row["variant"])):
-            row |= {"differences": same["differences"], "prompt_spec": same.get("prompt_spec")}
-            ours.append(row)
-    for row, label in zip(ours, variant_labels([(x["model"], x["differences"]) for x in ours]), strict=True):
-        row["variant"] = label
-    return [
-        row | {"differences": sys.intern(json.dumps(row["differences"]))} for row in rows if "status" in row
-    ]
-
-
-def _factors(texts: pd.Series) -> pd.DataFrame:
-    """A column for each thing in which any row differs from the defaults."""
-    variants = {text: json.loads(text) for text in texts.unique()}
-
-    def value(name: str, differing: Json) -> Any:
-        truth = name.removeprefix("told_") if name in _TASK else name
-        if truth != name and truth in str(differing.get("withhold")).split(","):
-            return None
-        return differing.get(name, differing.get(truth, _UNSET.get(truth)))
-
-    columns = {}
-    for name in {name: None for differing in variants.values() for name in differing if name != "layouts"}:
-        values = {text: value(name, differing) for text, differing in variants.items()}
-        if not all(type(x) in (int, float) or x is None for x in values.values()):
-            values = {text: "default" if x is None else storable(str(x)) for text, x in values.items()}
-        if name != "endpoint" or len(set(values.values()) - {"default"}) > 1:
-            columns[f"setting_{name}" if name in COLUMNS else name] = texts.map(pd.Series(values, dtype=None))
-    return pd.DataFrame(columns, index=texts.index)
+    return name in variants.TASK
 
 
 def _join(known: list[_Dialogue], new: _Dialogue) -> None:
@@ -395,99 +360,3 @@ def _numbered(cases: Iterable[list[_Dialogue]]) -> Iterator[Json]:
             "load them apart and use curling.compare_runs.",
             stacklevel=5,
         )
-
-
-# Names for prompts and for sets of layouts.
-
-
-class _PromptNames:
-    """Names each template and system prompt that it meets. Two different texts never get the same name."""
-
-    def __init__(self) -> None:
-        self._names: dict[str, dict[str, str]] = {"template": {}, "system": {}}
-
-    def differences(self, spec: str | None, given: Json) -> Json:
-        """How a prompt differs from the default. `given` may suggest names for its texts."""
-        if not spec:
-            return {}
-        prompt = json.loads(spec)
-        template, system = (
-            self._name(kind, prompt[kind], given.get(kind)) if kind in prompt else None
-            for kind in self._names
-        )
-        told = {f"told_{name}": value for name, value in prompt.get("told", {}).items()}
-        withheld = {"withhold": ",".join(prompt.get("withhold", ())) or None}
-        return {"template": template, "inputs": prompt.get("inputs"), "system": system} | told | withheld
-
-    def _name(self, kind: str, text: str, given: str | None) -> str:
-        names = self._names[kind]
-        if text not in names:
-            name = given or _difference(text, DEFAULT_TEMPLATE if kind == "template" else "")
-            if namesake := next((other for other, taken in names.items() if taken == name), None):
-                name = f"{name} {_difference(text, namesake)}"
-            names[text] = _free(name, names.values())
-        return names[text]
-
-
-def _difference(text: str, base: str) -> str:
-    """A few words of `text`, from where it first differs from `base`."""
-    lines, base_lines = ([line.strip() for line in t.splitlines() if line.strip()] for t in (text, base))
-    known, kept = set(base_lines), set(lines)
-    if added := next((line for line in lines if line not in known), None):
-        before = difflib.get_close_matches(added[:1000], [line[:1000] for line in known - kept], 1)
-        words, old = added.split(), "".join(before).split()
-        same = next(n for n in count() if n == len(words) or words[n : n + 1] != old[n : n + 1])
-        if same < len(words):
-            return _excerpt(words[same:], after=bool(same))
-        return f"without {_excerpt(old[same:], after=True)}" if old[same:] else "respaced"
-    removed = next((line for line in base_lines if line not in kept), None)
-    return f"without {_excerpt(removed.split(), after=False)}" if removed else "rearranged"
-
-
-def _excerpt(words: list[str], *, after: bool) -> str:
-    text = " ".join(words)
-    if len(text) > _EXCERPT_LENGTH:
-        text = text[: _EXCERPT_LENGTH + 1].rsplit(" ", 1)[0] + "..."
-    return f'"{"..." * after}{text}"'
-
-
-def _free(name: str, taken: Iterable[str]) -> str:
-    """The name, with a number after it if it is taken."""
-    taken = set(taken)
-    return next(free for n in count(1) if (free := name if n == 1 else f"{name} {n}") not in taken)
-
-
-def _layout_set_names(batches: Sequence[Batch]) -> list[str]:
-    """Batches are of one custom set if they share a layout or a source, and no id has two meanings."""
-    names = [batch.name or shipped_set(batch.positions) or "custom" for batch in batches]
-    sets: list[tuple[list[int], dict[str, str]]] = []  # The batches of each, and its layouts by id.
-    for index in (n for n, name in enumerate(names) if re.fullmatch(r"custom( [0-9]+)?", name)):
-        members, layouts = [index], {json.loads(text)["id"]: text for text in batches[index].positions}
-        for others, known in sorted(sets):
-            shared = layouts.keys() & known.keys()
-            sources = {batches[n].source for n in members} & {batches[n].source for n in others} - {None}
-            if (shared or sources) and all(layouts[name] == known[name] for name in shared):
-                sets.remove((others, known))
-                members, layouts = sorted(members + others), layouts | known
-        sets.append((members, layouts))
-    taken: list[str] = []
-    for members, _ in sorted(sets):
-        taken.append(_free("custom", taken) if names[members[0]] in taken else names[members[0]])
-        for index in members:
-            names[index] = taken[-1]
-    return names
-
-
-def shipped_set(positions: set[str]) -> str | None:
-    """The name of the shipped set that holds all these layouts unchanged, if there is one."""
-    return next((name for name in SHIPPED if positions <= _shipped_positions(name)), None)
-
-
-def source_of(layouts: Iterable[Layout]) -> str:
-    """A `Batch.source` for rows whose layouts were picked from these."""
-    return digest(sorted(map(position_json, layouts)))
-
-
-@cache
-def _shipped_positions(name: str) -> frozenset[str]:
-    return frozenset(map(position_json, load_layouts(name)))

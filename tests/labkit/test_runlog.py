@@ -136,7 +136,7 @@ def test_an_empty_or_damaged_plan_does_not_block_the_folder(two, content):
 
 def test_a_folder_whose_only_plan_is_empty_says_how_to_get_its_replies_back(two):
     as_first_released(two[0]).write_text("")
-    with pytest.raises(InputError, match=r"0001\.json is empty or damaged\. Repeat the run"):
+    with pytest.raises(InputError, match=r"2 replies of .a. belong to no plan"):
         planned(two[0])
 
 
