@@ -74,6 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--rules", metavar="FILE", help="the rules of a file, if they are not the defaults")
     add("--label", action="append", default=[], metavar="MODEL=SHORT", help="a model's name in figures")
     add("--published", action="store_true", help="show the published headline figures beside the run")
+    add("--width", type=float, metavar="INCHES", help="fit figures and tables to a column of this width")
     return parser
 
 
@@ -113,7 +114,7 @@ def _report(options: argparse.Namespace) -> int:
     results = curling.load_results(options.results, layouts=options.layouts, rules=_rules(options.rules))
     _print_summary(results)
     out = options.out or (first / "report" if first.is_dir() else first.with_name(f"{first.stem}-report"))
-    out = curling.write_report(results, out, published=options.published, labels=labels)
+    out = curling.write_report(results, out, published=options.published, labels=labels, width=options.width)
     print(f"\nWrote {out}\nOpen {out / 'report.html'} to read it.")
     return DONE
 
@@ -155,11 +156,15 @@ def _print_summary(results: pd.DataFrame) -> None:
         ("", results["win"].isna().sum() > endless, "A rerun asks for the replies that are missing."),
         ("", endless, f"{endless:,} throws never stop, so they have no result. A rerun cannot mend that."),
     ]
-    print(to_text(board[player + [name for names, shown, _ in parts if shown for name in names.split()]]))
-    print("", *(note for _, shown, note in parts if shown and note), sep="\n")
+
+    def show(table: pd.DataFrame, columns: str) -> None:
+        print(to_text(table[player + columns.split()].dropna(axis="columns", how="all"), 1), end="\n\n")
+
+    show(board, " ".join(columns for columns, shown, _ in parts if shown))
+    print(*(note for _, shown, note in parts if shown and note), sep="\n", end="\n\n")
     if partial and len(rates := curling.breakdown(results, "group").dropna(subset="rate")):
-        print("\n" + to_text(rates[[*player, "group", "rate", "low", "high", "layouts"]]))
+        show(rates, "group rate low high layouts")
     if len(stated):
-        print("\n" + to_text(stated[[*player, "stated", "true", "bias", "low", "high", "error", "unstated"]]))
-        print("\nbias is the stated chance minus the true one, and error its mean size per throw, in points.")
+        show(stated, "stated true bias low high error unstated")
+        print("bias is the stated chance minus the true one, and error its mean size per throw, in points.")
         print("unstated counts the throws whose p_win was missing or not a probability. They were played.")

@@ -135,7 +135,7 @@ class _Remainder:
         most = self.missing[0] + _MOST_TRIAL_ASKS
 
         def send(own: Request) -> Reply:
-            if self.missing[0] == most:
+            if self.missing[0] >= most:
                 raise CallError("the agent may be waiting for a reply that it can read")
             return self.look_up(job, own) or Reply({})
 
@@ -153,9 +153,8 @@ class _Remainder:
         replies = [reply for reply in self.answered if reply.asks and not reply.reused]
         asks = fmean([reply.asks for reply in replies] or [1])
         count, *tokens = self.missing + asks * self.turns
-        if usage := [
-            (reply.input_tokens, reply.output_tokens or 0) for reply in replies if reply.input_tokens
-        ]:
+        usage = [(reply.input_tokens, reply.output_tokens or 0) for reply in replies if reply.input_tokens]
+        if usage:
             tokens = list(np.mean(usage, axis=0) * count / asks)
         cost = prices.cost_of(self.model, *tokens)
         bills = [reply.cost for reply in replies if reply.cost is not None]
@@ -176,7 +175,7 @@ class _Remainder:
     def warn_if_moved(self) -> None:
         """Warn if the folder has replies of the same model only at another endpoint."""
         here = self.model.identity
-        ignored = {name: here[name] for name in ["endpoint", "version"][: 1 + self.model.plays_again]}
+        ignored = {"endpoint": here["endpoint"]} | ({"version": None} if self.model.plays_again else {})
         alike = (job for job in self.log.jobs() if job.model | ignored == here)
         answered = Counter(job.model["endpoint"] for job in alike if self.log.is_answered(job.id))
         for old, count in [] if here["endpoint"] in answered else answered.most_common(1):
@@ -299,8 +298,8 @@ class _Run:
     def keep_answer(self, job: Job, request: Request, reply: Reply) -> None:
         """Log what a function or an agent answered, and note whether that has changed."""
         last = self.log.replies(job.id).get(request.part)
-        said = [(x.text, x.tool_calls, x.error) for x in (last or reply, reply)]
-        if last and not last.error and said[0] != said[1]:
+        answer = reply.text, reply.tool_calls, reply.error
+        if last and not last.error and answer != (last.text, last.tool_calls, None):
             self.changed[job.id] = job
         self.played.add(job.id)
         self.log.append(job.planned, request, reply, stands=not job.model.plays_again)

@@ -286,7 +286,7 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     sets = variants.set_names(
         wanted, [batch.positions for batch in batches], [batch.source for batch in batches]
     )
-    rows = [
+    rows: list[Json] = [
         row | {"batch": number, "layout_set": sets[number], "saved_set": batch.name}
         for number, batch in enumerate(batches)
         for row in batch.rows

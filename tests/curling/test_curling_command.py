@@ -40,7 +40,7 @@ def test_a_pressure_run_prints_the_ceiling_and_counts_the_chances_not_stated(run
     )
     printed = run("--layouts", "pressure", "--only", "P01", "--inputs", "text")
     assert "ceiling" in printed
-    assert re.search(r"unstated\n.* 90\.0+ .* 8\n", printed)
+    assert re.search(r"unstated\n.* 90\.0 .* 8\n", printed)
 
 
 def test_a_server_that_moved_keeps_its_replies(run, server):
