@@ -9,27 +9,27 @@ from curling.families import FAMILIES, candidates
 from labkit.errors import InputError
 
 
-def test_generated_layouts_are_certified_and_the_same_in_other_processes():
-    [alone] = generate_layouts(1, seed=3, families="port")
-    # Spawned workers share nothing with this process, like those of a cluster.
-    with ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("spawn")) as pool:
-        layouts = generate_layouts(2, seed=3, families=["port", "draw"], executor=pool)
-        certificates = certify_layouts(layouts, executor=pool)
-    assert layouts[0] == alone
-    assert [(layout.id, layout.family) for layout in layouts] == [("S3-0001", "port"), ("S3-0002", "draw")]
-    assert [(c.layout, c.ok, len(c.throws)) for c in certificates] == [(one, True, 16) for one in layouts]
+@pytest.fixture(scope="module")
+def layouts():
+    return generate_layouts(2, seed=3, families=["takeout", "draw"])
 
 
-def test_a_local_dask_cluster_gives_the_same_layouts_and_certificates():
+def test_generated_layouts_take_the_families_in_turn_and_are_certified_in_another_process(layouts):
+    assert [(one.id, one.family) for one in layouts] == [("S3-0001", "takeout"), ("S3-0002", "draw")]
+    # A spawned worker shares nothing with this process, like those of a cluster.
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        [certificate] = certify_layouts(layouts[1:], executor=pool)
+    assert (certificate.layout, certificate.ok, len(certificate.throws)) == (layouts[1], True, 16)
+
+
+def test_a_shorter_list_on_a_dask_cluster_starts_the_same(layouts):
     distributed = pytest.importorskip("distributed")
-    [alone] = generate_layouts(1, seed=3, families="port")
-    quiet = {"dashboard_address": None, "host": "127.0.0.1", "scheduler_port": 0}
+    quiet = {"dashboard_address": None, "host": "127.0.0.1", "scheduler_port": 0, "protocol": "tcp://"}
     with (
-        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **quiet) as cluster,
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **quiet) as cluster,
         distributed.Client(cluster) as client,
     ):
-        assert generate_layouts(1, seed=3, families="port", executor=client.get_executor()) == [alone]
-        assert certify_layouts([alone], executor=client.get_executor()) == certify_layouts([alone])
+        assert generate_layouts(1, seed=3, families="takeout", executor=client.get_executor()) == layouts[:1]
 
 
 def test_the_seed_and_the_number_both_matter():

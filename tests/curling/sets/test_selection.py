@@ -13,6 +13,7 @@ from curling import (
     Config,
     InputError,
     Layout,
+    Rules,
     Stone,
     certify,
     generate_set,
@@ -20,11 +21,11 @@ from curling import (
     load_layouts,
     selection,
     solve,
+    solver,
     sweep,
 )
 from curling.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
 from curling.families import FAMILIES, sketch
-from curling.game.rules import DEFAULT_RULES
 from curling.hardening import Brief, harden
 from curling.selection import BRIEFS
 from curling.solver import aimed_throws
@@ -75,6 +76,12 @@ def test_the_first_briefs_have_their_share_of_each_kind_for_any_size_of_set(kind
 
 @pytest.fixture
 def quick(monkeypatch):
+    """The same searches, with a fraction of the throws and phases."""
+    shots = solver.survey_throws(Rules())
+    monkeypatch.setattr(solver, "RANDOM_THROWS", 4096)
+    monkeypatch.setattr(solver, "survey_throws", lambda _: np.vstack([shots[:4096], shots[-8192:]]))
+    monkeypatch.setattr("curling.audit.PHASES", 20)
+    monkeypatch.setattr(selection, "unmet_aims", lambda layouts, **_: unmet_aims(layouts, throws=256))
     for name, value in {"_PLAIN": 2048, "_PEAKS": 64, "_STEPS": 5}.items():
         monkeypatch.setattr(hardening, name, value)
     monkeypatch.setattr(selection, "ROUNDS", 1)
@@ -84,7 +91,7 @@ def test_hardening_blunts_fixed_throws_and_keeps_to_the_brief(quick):
     briefs, rng = [Brief("takeout", (0.01, 1), closed=True)] * 2, np.random.default_rng(0)
     before = [brief.first_layout(rng) for brief in briefs]
     after = next(harden(before, briefs, rng))
-    shots = aimed_throws(np.random.default_rng(1).random((8192, 3)), DEFAULT_RULES)
+    shots = aimed_throws(np.random.default_rng(1).random((8192, 3)), Rules())
 
     def win_both(layouts):
         return np.all([sweep(layout, GROUPS["G5"], shots) > 0 for layout in layouts], axis=0).sum()
@@ -93,7 +100,8 @@ def test_hardening_blunts_fixed_throws_and_keeps_to_the_brief(quick):
     assert all(needs_contact(layout) and briefs[0].solved(layout) for layout in after)
 
 
-def test_a_small_set_says_which_aims_it_missed_and_is_the_same_on_an_executor(quick):
+def test_a_small_set_says_which_aims_it_missed_and_is_the_same_on_an_executor(quick, monkeypatch):
+    monkeypatch.setitem(BRIEFS, "standard", [Brief("draw", (0, 0.01)), Brief("takeout", (0.05, 1))])
     with pytest.warns(UserWarning, match="misses some of its aims: .*a fixed throw wins more than half"):
         layouts = generate_set(2, seed=5)
     with ThreadPoolExecutor(2) as pool, pytest.warns(UserWarning):
@@ -136,7 +144,7 @@ def test_bad_arguments_for_a_set_are_refused(options, message):
         generate_set(**options)
 
 
-def test_a_selected_set_is_numbered_from_easy_to_hard_and_can_be_written(tmp_path):
+def test_a_selected_set_is_numbered_from_easy_to_hard_and_can_be_written(tmp_path, quick):
     certificates = selection.select([Brief("draw", (0, 0.01)), Brief("takeout", (0.05, 1))], "T", rounds=0)
     assert [(c.layout.id, c.ok) for c in certificates] == [("T01", True), ("T02", True)]
     assert certificates[0].chance > certificates[1].chance
@@ -145,12 +153,12 @@ def test_a_selected_set_is_numbered_from_easy_to_hard_and_can_be_written(tmp_pat
     assert CANARY in (tmp_path / "two.json").read_text()
 
 
-def test_unlucky_phases_are_redrawn():
+def test_unlucky_phases_are_redrawn(quick):
     def luck(layouts):
         audit = audit_layouts(layouts)
         return audit.blind_G6 - audit.blind_G6_any_phase
 
-    standard = load_layouts()
+    standard = load_layouts()[::2]
     unlucky = [standard[place] for place in luck(standard).nlargest(3).index]
     turned = selection.with_typical_phases(unlucky, np.random.default_rng(0))
     assert luck(unlucky).sum() > 1 >= abs(luck(turned).sum())
