@@ -33,7 +33,7 @@ _REDRAWN = ("G12", "G14", "G6", "G8", "G10", "G2", "G13", "G15", "G11", "G9", "G
 
 
 def pressure_ends(
-    n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done, *, shipped: bool = False
+    n: int, rng: Rng, rules: Rules, executor: Executor | None, done: Done, *, shipped: bool
 ) -> list[Layout]:
     """Pressure ends that `certify` passes and on which the simple baselines fail, from easy to hard."""
     make = partial(_pressure_end, rules=rules, shipped=shipped)

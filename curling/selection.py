@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from tqdm import tqdm
 
 from curling.audit import loses, losing_phases, unmet_aims
 from curling.baselines import blind
@@ -22,12 +22,12 @@ from curling.game.layouts import Layout
 from curling.game.rules import DEFAULT_RULES, GROUPS, Rules
 from curling.hardening import Brief, certified, harden
 from curling.pressure import pressure_ends
-from curling.solver import Certificate, Done, certify, map_with, save_certificates, screen
+from curling.solver import certify, map_with, save_certificates, screen
 from labkit.console import progress_bar
 from labkit.errors import Count, Whole, check
 from labkit.files import CANARY, data_path, read_json, write_atomic
 
-SEED = 2026
+SEED, SIZE = 2026, 30  # Of the shipped sets.
 ROUNDS = 8  # The most rounds of hardening.
 MAX_LAYOUTS = 10_000
 CERTIFICATE_EFFORT = 3  # Of the search behind a pressure set's written certificates.
@@ -71,52 +71,30 @@ def generate_set(
     n = check(Annotated[Count, Field(le=MAX_LAYOUTS)], n, "n")
     seed = check(Annotated[Whole, Field(ge=0, lt=2**64)], seed, "seed")
     check(Literal["standard", "hard", "pressure"], kind, "kind")
-    letter, pressure = LETTERS[kind], kind == "pressure"
-    rng = _stream(seed, letter, shipped=False)
-    with progress_bar(n * (1 if pressure else ROUNDS + 2) + 1, "step", show=progress) as bar:
-        if pressure:
-            layouts = pressure_ends(n, rng, rules, executor, bar.update)
-        else:
-            briefs = [replace(brief, rules=rules) for brief in islice(cycle(BRIEFS[kind]), n)]
-            layouts = _exact_ends(briefs, rng, ROUNDS, executor, bar.update)
-        bar.update(bar.total - 1 - bar.n)  # Hardening may have needed fewer rounds.
-        layouts = [replace(layout, id=f"{letter}{seed}-{i:03}") for i, layout in enumerate(layouts, 1)]
-        unmet = unmet_aims(layouts, throws=4096 if pressure else 16_384, rules=rules, executor=executor)
+    with progress_bar(None, "step", show=progress) as bar:
+        made = _make(kind, n, seed, rules, executor, bar, shipped=False)
+        layouts = [replace(layout, id=f"{LETTERS[kind]}{seed}-{i:03}") for i, layout in enumerate(made, 1)]
+        throws = 4096 if kind == "pressure" else 16_384
+        unmet = unmet_aims(layouts, throws=throws, rules=rules, executor=executor)
     if unmet:
         warnings.warn(f"This {kind} set misses some of its aims: {'; '.join(unmet)}.", stacklevel=2)
     return layouts
 
 
-def select(briefs: Sequence[Brief], letter: str, rounds: int = ROUNDS) -> list[Certificate]:
-    """Make a set from your own briefs, with the random numbers that are kept for the shipped sets.
-
-    Args:
-        briefs: What each layout is to be.
-        letter: The start of each id.
-        rounds: The most rounds of hardening.
-
-    Returns:
-        The certificates of the layouts, numbered from easy to hard.
-    """
-    with progress_bar(len(briefs) * (rounds + 2), "step") as bar:
-        chosen = _exact_ends(briefs, _stream(SEED, letter, shipped=True), rounds, None, bar.update)
-    layouts = (replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(chosen, 1))
-    return [certify(layout, rules=briefs[0].rules) for layout in layouts]
-
-
-def _stream(seed: int, letter: str, *, shipped: bool) -> Rng:
-    """The last word of the key keeps a user's seed, whatever it is, from making a shipped set."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(ord(letter), int(shipped))))
-
-
-def _exact_ends(
-    briefs: Sequence[Brief], rng: Rng, rounds: int, executor: Executor | None, done: Done
+def _make(
+    kind: str, n: int, seed: int, rules: Rules, executor: Executor | None, bar: tqdm, *, shipped: bool
 ) -> list[Layout]:
-    rules = briefs[0].rules
-    layouts = map_with(executor, Brief.first_layout, briefs, rng.spawn(len(briefs)), done=done)
-    for hardened in islice(harden(layouts, briefs, rng, executor=executor, done=done), rounds):
+    """Certified layouts from easy to hard, not yet named."""
+    # The last word of the key keeps a user's seed, whatever it is, from making a shipped set.
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(ord(LETTERS[kind]), int(shipped))))
+    bar.reset(n if kind == "pressure" else n * (ROUNDS + 2))  # Hardening may need fewer rounds.
+    if kind == "pressure":
+        return pressure_ends(n, rng, rules, executor, bar.update, shipped=shipped)
+    briefs = [replace(brief, rules=rules) for brief in islice(cycle(BRIEFS[kind]), n)]
+    layouts = map_with(executor, Brief.first_layout, briefs, rng.spawn(n), done=bar.update)
+    for hardened in islice(harden(layouts, briefs, rng, executor=executor, done=bar.update), ROUNDS):
         layouts = hardened
-    passed = map_with(executor, certified, layouts, briefs, rng.spawn(len(briefs)), done=done)
+    passed = map_with(executor, certified, layouts, briefs, rng.spawn(n), done=bar.update)
     chances, turned = dict(passed), with_typical_phases([layout for layout, _ in passed], rng, rules=rules)
     return sorted(turned, key=lambda layout: -(chances.get(layout) or screen(layout, rules)[1]))
 
@@ -141,35 +119,25 @@ def with_typical_phases(layouts: Sequence[Layout], rng: Rng, *, rules: Rules = D
     return layouts
 
 
-def write_set(certificates: Sequence[Certificate], name: str, folder: Path) -> None:
-    """Write a set as it ships: NAME.json with the canary, NAME-certificates.json and the contact sheet."""
+def main() -> None:
+    """Follow the recipe of a shipped set, and write its layouts, certificates and contact sheet."""
     from curling.drawing import contact_sheet  # It loads matplotlib, which making a set does not need.
 
-    layouts = [certificate.layout for certificate in certificates]
-    entries = (json.dumps({**layout.to_dict(), "canary": CANARY}, ensure_ascii=False) for layout in layouts)
-    write_atomic(folder / f"{name}.json", "[\n" + ",\n".join(entries) + "\n]\n")
-    save_certificates(certificates, folder / f"{name}-certificates.json")
-    contact_sheet(layouts).savefig(folder / f"{name}.png")
-
-
-def main() -> None:
-    """Follow the recipe of a shipped set, as `python -m curling.selection standard FOLDER` asks."""
-    parser = argparse.ArgumentParser(prog="python -m curling.selection", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m curling.selection", description=main.__doc__)
     parser.add_argument("name", choices=LETTERS)
     parser.add_argument("folder", type=Path)
     options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long search.
-    letter = LETTERS[options.name]
-    if options.name in BRIEFS:
-        chosen = select(BRIEFS[options.name], letter)
-    else:
-        with progress_bar(60, "step") as bar:
-            rng = _stream(SEED, letter, shipped=True)
-            layouts = pressure_ends(30, rng, DEFAULT_RULES, None, bar.update, shipped=True)
-            layouts = [replace(layout, id=f"{letter}{n:02}") for n, layout in enumerate(layouts, 1)]
-            chosen = map_with(None, partial(certify, effort=CERTIFICATE_EFFORT), layouts, done=bar.update)
-    write_set(chosen, options.name, options.folder)
-    if unmet := unmet_aims([certificate.layout for certificate in chosen], throws=65_536):
+    name, folder = options.name, options.folder
+    folder.mkdir(parents=True, exist_ok=True)  # A bad path should fail before the long search.
+    with progress_bar(None, "step") as bar:
+        made = _make(name, SIZE, SEED, DEFAULT_RULES, None, bar, shipped=True)
+    layouts = [replace(layout, id=f"{LETTERS[name]}{i:02}") for i, layout in enumerate(made, 1)]
+    entries = (json.dumps({**layout.to_dict(), "canary": CANARY}) for layout in layouts)
+    write_atomic(folder / f"{name}.json", "[\n" + ",\n".join(entries) + "\n]\n")
+    certificates = [certify(layout, effort=CERTIFICATE_EFFORT) for layout in layouts]
+    save_certificates(certificates, folder / f"{name}-certificates.json")
+    contact_sheet(layouts).savefig(folder / f"{name}.png")
+    if unmet := unmet_aims(layouts, throws=65_536):
         sys.exit(f"The set is written, but {'; '.join(unmet)}.")
 
 

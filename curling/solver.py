@@ -463,8 +463,8 @@ def map_with(
     done: Done = lambda: None,
 ) -> list[Result]:
     """`map` as a list, on the executor if there is one. `done` is called as each result arrives."""
-    results = []
-    for result in executor.map(function, *arguments) if executor else map(function, *arguments):
+    results, lists = [], [list(one) for one in arguments]  # Dask needs their lengths.
+    for result in executor.map(function, *lists) if executor else map(function, *lists):
         results.append(result)
         done()
     return results

@@ -226,8 +226,3 @@ def _as_set(layouts: Layout | Iterable[Layout], where: object) -> list[Layout]:
     if count > 1:
         raise InputError(f"{where}: {count} layouts have the id {name!r}; each needs its own")
     return found
-
-
-def has_error(layout: Layout) -> bool:
-    """Return whether throws at this layout are made with a release error."""
-    return bool(layout.release_error)

@@ -1,5 +1,6 @@
 """Briefs, hardening and the recipes of the shipped sets."""
 
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -144,13 +145,17 @@ def test_bad_arguments_for_a_set_are_refused(options, message):
         generate_set(**options)
 
 
-def test_a_selected_set_is_numbered_from_easy_to_hard_and_can_be_written(tmp_path, quick):
-    certificates = selection.select([Brief("draw", (0, 0.01)), Brief("takeout", (0.05, 1))], "T", rounds=0)
-    assert [(c.layout.id, c.ok) for c in certificates] == [("T01", True), ("T02", True)]
-    assert certificates[0].chance > certificates[1].chance
-    selection.write_set(certificates, "two", tmp_path)
-    assert load_layouts(tmp_path / "two.json") == [c.layout for c in certificates]
-    assert CANARY in (tmp_path / "two.json").read_text()
+def test_the_command_writes_a_set_as_it_ships_and_fails_if_an_aim_is_missed(tmp_path, quick, monkeypatch):
+    monkeypatch.setitem(BRIEFS, "hard", [Brief("takeout", (0.05, 1))])
+    monkeypatch.setattr(selection, "SIZE", 1)
+    monkeypatch.setattr(sys, "argv", ["selection", "hard", str(tmp_path)])
+    with pytest.raises(SystemExit, match="a fixed throw wins more than half"):
+        selection.main()
+    [layout] = load_layouts(tmp_path / "hard.json")
+    stored = json.loads((tmp_path / "hard-certificates.json").read_text())["layouts"]["H01"]
+    assert all(sweep(layout, config, [stored[group][:3]])[0] > 0 for group, config in GROUPS.items())
+    assert CANARY in (tmp_path / "hard.json").read_text()
+    assert (tmp_path / "hard.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_unlucky_phases_are_redrawn(quick):
