@@ -86,9 +86,7 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
         with (log := task.file.log).writing():
             _take_over(task)
             try:
-                _export(
-                    task
-                )  # Before asking too, so that even a kill leaves no answer to an edited question.
+                _export(task)  # Now too, so that even a kill leaves no answer to an edited question.
                 if not stopped:
                     run = functools.partial(run_jobs, concurrency=config.concurrency, progress=progress)
                     spent = run(task.jobs, functools.partial(ask.play, log), log, max_cost=max_cost)
@@ -105,14 +103,17 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
 
 def estimate_config(path: StrPath) -> pd.DataFrame:
     """What `run_config` would ask, as `estimate_cost` gives it, with a row per `output`."""
-    tasks, tables = read_config(Path(path))[1], []
+    _, tasks = read_config(Path(path))
     _hold_anothers(tasks)
-    for task in tasks:
+
+    def estimate(task: _Task) -> pd.DataFrame:
         log, held = task.file.log, {job.id for job, _, _ in _adoptable(task)}
-        jobs = [job for job in task.jobs if job.id not in held]
-        table = estimate_jobs(jobs, functools.partial(ask.play, log), log)
-        tables.append(table.assign(output=task.file.path.name))
-    return pd.concat(tables, ignore_index=True)
+        table = estimate_jobs(
+            task.jobs, lambda job, send: None if job.id in held else ask.play(log, job, send), log
+        )
+        return table.assign(output=task.file.path.name)
+
+    return pd.concat(map(estimate, tasks), ignore_index=True)
 
 
 def read_config(path: Path) -> tuple[_Config, list[_Task]]:
@@ -207,7 +208,7 @@ def _adoptable(task: _Task) -> Iterator[tuple[Job, Request, Reply]]:
     for job in (job for job in task.jobs if ask.outcome(job.planned, log).status not in REPLIED):
         for request in ask.requests(job.planned):
             reply = (task.twin and task.twin.log.find(job.planned, request)) or written.get(job.case["id"])
-            if reply and not log.find(job.planned, request):
+            if reply and not log.own(job.planned, request):
                 yield job, request, reply
 
 

@@ -127,6 +127,18 @@ def test_an_edited_question_does_not_keep_its_adopted_answer(experiment, server)
     assert ["provider" in line["response"] for line in experiment.lines()] == [False] + [True] * 4
 
 
+def test_equal_questions_adopt_their_own_lines(experiment, server):
+    [sample, *_] = mathprobe.load_items("five")["samples"]
+    mathprobe.save_items({"schema_version": 1, "samples": [sample]}, experiment.data)
+    experiment.write(first := old_line(0))
+    experiment.fill()
+    mathprobe.save_items({"schema_version": 1, "samples": [sample, sample | {"id": "b"}]}, experiment.data)
+    second = old_line(0, id="b")
+    second["response"]["answers"]["is_A"]["noul"] = 0.9
+    experiment.write(first, second)
+    assert list(experiment.fill().p_noul[::4]) == [0.25, 0.9] and not server.requests
+
+
 def test_another_model_inherits_no_line(experiment, server):
     experiment.fill()
     experiment.fill(model="typesafe/jev-1.14")
