@@ -180,10 +180,8 @@ class Reply:
         places = [("cost",), ("cost", "total_cost"), ("estimated_cost",)]
         cost = next((found for place in places if (found := _amount(_at(usage, *place))) is not None), None)
         # With the user's own key, OpenRouter's cost is only its fee. Otherwise it includes the upstream cost.
-        upstream, own_key = (
-            _amount(_at(usage, "cost_details", "upstream_inference_cost")),
-            _at(usage, "is_byok"),
-        )
+        upstream = _amount(_at(usage, "cost_details", "upstream_inference_cost"))
+        own_key = usage.get("is_byok")
         if own_key or (own_key is None and upstream and upstream > (cost or 0)):
             return None if upstream is None else (cost or 0) + upstream
         return cost

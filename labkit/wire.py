@@ -24,11 +24,9 @@ from labkit.replies import Json, finish_of
 WAYS = ("stream with usage", "whole", "stream")
 MOST_EVENTS = 500_000  # More than any model's limit in tokens, so only a server that never stops meets it.
 # The texts and lists that arrive in pieces. Any other field, such as the usage, keeps its last value.
-_TEXTS = (
-    "content|text|response|refusal|arguments|partial_json|reasoning(_content)?|thinking|summary|signature"
-)
+_TEXTS = "(reasoning_)?content|text|response|refusal|arguments|partial_json|reasoning|thinking|summary"
 _LISTS = r"choices|\w*[cC]andidates|parts|tool_calls|annotations|reasoning_details|thinking_blocks"
-_IN_PIECES = re.compile(f"{_TEXTS}|{_LISTS}")
+_IN_PIECES = re.compile(f"{_TEXTS}|signature|{_LISTS}")
 _PROGRESS = re.compile(rf'"({_TEXTS})"\s*:\s*"[^"]|"output_index"'.encode())
 # These routes would make a handler of their own. The routes on OpenAI's client fail if they are given one.
 _TAKES_HANDLER = re.compile(r"anthropic|(azure_ai/)?claude|gemini|vertex_ai|bedrock|openai_like")
@@ -92,7 +90,7 @@ class Exchange:
         litellm = load_litellm()
         shared = litellm.llms.custom_httpx.http_handler.get_httpx_client
         handler = shared(None if decision else {"ssl_verify": options.get("ssl_verify")})
-        if not decision and _TAKES_HANDLER.match(options["model"]):
+        if not decision and _TAKES_HANDLER.match(options.get("custom_llm_provider") or options["model"]):
             options = options | {"client": handler}
         with _tapped(handler, "client") as tap, _tapped(litellm, "client_session", tap.inner):
             _this_thread.exchange = self
@@ -119,7 +117,7 @@ class Exchange:
             raise self.failure
         try:
             self.response = self._negotiate(request, send)
-        except httpx.RequestError as error:
+        except Exception as error:
             self.failure = error
             raise
         return self.response
@@ -151,11 +149,9 @@ class Exchange:
         with contextlib.closing(send(request)) as head:
             try:
                 stream.read(head, self.timeout)
-            except (httpx.RequestError, ValueError, LookupError, TypeError, AttributeError) as error:
+            except Exception:
                 if not stream.finished:  # Otherwise the reply is whole, and only its usage may be lost.
-                    raise (
-                        error if isinstance(error, httpx.RequestError) else httpx.ReadError(str(error))
-                    ) from None
+                    raise
         status, content = head.status_code, json.dumps(stream.body).encode() if stream.events else stream.rest
         if stream.error:
             status, content = _status_of(stream.error), json.dumps({"error": stream.error}).encode()
@@ -194,7 +190,7 @@ class _Stream:
                 self.rest += b"" if self.events else line + b"\n"
             if self.closed or self.error:
                 break
-        self.closed |= self.finished
+        self.closed |= self.finished  # It ended in good order, if without a closing mark.
         if join and not (self.finished or self.error) and (self.events or not self.rest.strip()):
             raise ValueError("it ended before the model had finished")
 

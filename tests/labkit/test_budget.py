@@ -99,17 +99,22 @@ def test_a_cheap_first_reply_does_not_open_the_gates(server, tmp_path, capsys, s
     assert capsys.readouterr().err.count("Slowing down") == 1
 
 
-def test_an_ample_cap_leaves_every_request_in_flight_at_once(server, tmp_path, capsys):
+@pytest.mark.parametrize(("before", "cap"), [(1, 10), (16, 5)])
+def test_an_ample_cap_leaves_every_request_in_flight_at_once(server, tmp_path, capsys, before, cap):
     together = threading.Barrier(8, timeout=60)
 
     def after_the_others():
         together.wait()
         yield from chunks(used(10))
 
-    server.respond = lambda _: used(10) if len(server.requests) == 1 else Response(pieces=after_the_others())
+    server.respond = lambda _: (
+        used(10) if len(server.requests) <= before else Response(pieces=after_the_others())
+    )
     model = Model("openai/loop", api_base=server.url, price=(1, 10), retries=0)
-    assert spent(run(jobs_for(model, 9), tmp_path, max_cost=10)) == pytest.approx(9 * 110e-6)
-    assert "Slowing" not in capsys.readouterr().err
+    assert spent(run(jobs_for(model, before + 8), tmp_path, max_cost=cap)) == pytest.approx(
+        (before + 8) * 110e-6
+    )
+    assert before > 1 or "Slowing" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("price", [1e-4, 0])
