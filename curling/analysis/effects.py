@@ -302,11 +302,3 @@ def _difference(first: Array, second: Array, groups: Mask, chances: bool) -> Row
         "measure": measure(groups),
         **bounds(seen, worst, best),
     }
-
-
-def __getattr__(name):  # type: ignore
-    import curling
-
-    if name in ("adaptation", "wall_timing", "rescore_with_noise"):
-        return getattr(curling, name)
-    raise AttributeError(name)

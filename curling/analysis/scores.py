@@ -425,13 +425,3 @@ def _advice(values: Array, variance: float, size: float, power: float, chances: 
 
     needed = bisect_left(range(_MOST_LAYOUTS + 1), True, lo=2, key=enough)
     return (needed, note) if needed <= _MOST_LAYOUTS else (math.nan, f"more than {_MOST_LAYOUTS:,} layouts")
-
-
-def __getattr__(name):  # type: ignore
-    import curling
-
-    if name == "swept_rules":
-        return factors
-    if name in ("rank_ranges", "model_differences"):
-        return getattr(curling, name)
-    raise AttributeError(name)
