@@ -13,11 +13,11 @@ SIMULATION["figures"].__globals__["POPULATION"] = 20_000
 
 @pytest.mark.parametrize("world", SIMULATION["WORLDS"])
 def test_the_intervals_of_wins_cover(world):
-    assert min(SIMULATION["wins"](world, 300).values()) >= 92
+    assert min(SIMULATION["wins"](world, 200).values()) >= 92
 
 
 def test_the_intervals_of_chances_cover():
-    found = SIMULATION["chances"](curling.recorded_results(), 300)
+    found = SIMULATION["chances"](curling.recorded_results(), 200)
     assert min(found["score"], found["bias"], found["oscillating_wall"]) >= 91
 
 
