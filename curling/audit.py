@@ -20,6 +20,7 @@ from curling.solver import NUDGE, QUICK, Search, Shots, aimed_throws, legal, map
 from labkit.errors import InputError, Whole, check
 
 Route = tuple[str, ...]  # The labels of the first two stones that a throw sets moving.
+_Throws = Annotated[Whole, Field(ge=4)]
 
 PHASES = 120
 SCRIPTS = ("draw", "clear-draw", "takeout")  # The baselines that look for one simple shot.
@@ -132,7 +133,7 @@ def best_fixed_throws(
         One row per group, with `group`, `wins` and the throw's `x`, `vx` and `vz`. With a release error,
         `wins` is the sum of the throw's chances.
     """
-    rng, throws = np.random.default_rng(seed), check(Annotated[Whole, Field(ge=4)], throws, "throws")
+    rng, throws = np.random.default_rng(seed), check(_Throws, throws, "throws")
     starts = [aimed_throws(rng.random((throws, 3)), rules) for _ in GROUPS]
     found = map_with(executor, partial(best_fixed_throw, layouts, rules=rules), GROUPS.values(), starts)
     rows = [(group, wins, *shot) for group, (wins, shot) in zip(GROUPS, found, strict=True)]

@@ -29,10 +29,11 @@ from labkit.files import CANARY, data_path, read_json, write_atomic
 
 SEED, SIZE = 2026, 30  # Of the shipped sets.
 ROUNDS = 8  # The most rounds of hardening.
-MAX_LAYOUTS = 10_000
 CERTIFICATE_EFFORT = 3  # Of the search behind a pressure set's written certificates.
 LETTERS = {"standard": "L", "hard": "H", "pressure": "P"}
 _REDRAWS = 30  # Of the phase, per layout of the set.
+_Size = Annotated[Count, Field(le=10_000)]
+_Seed = Annotated[Whole, Field(ge=0, lt=2**64)]
 
 # A set of n layouts takes the first n briefs, over and over, so each kind of brief is spread evenly.
 # Every sixth is a soft takeout, because those are the layouts that `baseline/blind` loses in G4.
@@ -68,8 +69,8 @@ def generate_set(
     Example:
         >>> save_layouts(generate_set(30, seed=7, kind="pressure"), "mine.json")
     """
-    n = check(Annotated[Count, Field(le=MAX_LAYOUTS)], n, "n")
-    seed = check(Annotated[Whole, Field(ge=0, lt=2**64)], seed, "seed")
+    n = check(_Size, n, "n")
+    seed = check(_Seed, seed, "seed")
     check(Literal["standard", "hard", "pressure"], kind, "kind")
     with progress_bar(None, "step", show=progress) as bar:
         made = _make(kind, n, seed, rules, executor, bar, shipped=False)

@@ -206,6 +206,7 @@ def save_layouts(layouts: Layout | Iterable[Layout], path: StrPath) -> None:
 
 
 Layouts = StrPath | Layout | Iterable[Layout]
+_Set = list[InstanceOf[Layout]]
 
 
 def as_layouts(layouts: Layouts, rules: Rules) -> list[Layout]:
@@ -219,7 +220,7 @@ def as_layouts(layouts: Layouts, rules: Rules) -> list[Layout]:
 
 
 def _as_set(layouts: Layout | Iterable[Layout], where: object) -> list[Layout]:
-    found = [layouts] if isinstance(layouts, Layout) else check(list[InstanceOf[Layout]], layouts, where)
+    found = [layouts] if isinstance(layouts, Layout) else check(_Set, layouts, where)
     if not found:
         raise InputError(f"{where}: there are no layouts")
     [(name, count)] = Counter(layout.id for layout in found).most_common(1)

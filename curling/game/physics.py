@@ -20,7 +20,9 @@ from labkit.errors import Count, InputError, Number, check, checking
 MAX_EVENTS = 1_000_000
 DRAWS = 4096  # The number of release errors behind a chance of winning.
 _CHUNK = 32_768  # Throws per call: enough to hide the call's cost, few enough to share out and to interrupt.
+_Config = InstanceOf[Config]
 _Draws = Annotated[Count, Field(le=DRAWS)]
+_Rows = list[tuple[Number, Number, Number]]
 _EXACT = np.zeros((1, 3))
 _NO_LOG = np.zeros(0, _kernel.EVENT)
 
@@ -307,7 +309,7 @@ def _as_table(shots: Any) -> NDArray[Any]:
         raise InputError("shots has masked values; leave those rows out")
     # numpy alone would turn True into 1.0 and "2" into 2.0 without a word.
     if isinstance(shots, list | tuple) or np.asarray(shots).dtype.kind not in "fiu":
-        shots = np.reshape(check(list[tuple[Number, Number, Number]], shots, "shots"), (-1, 3))
+        shots = np.reshape(check(_Rows, shots, "shots"), (-1, 3))
     if (table := np.asarray(shots)).shape[1:] != (3,):
         raise InputError(f"shots must have the shape (n, 3), a row of x, vx, vz per throw, not {table.shape}")
     return table
@@ -316,7 +318,7 @@ def _as_table(shots: Any) -> NDArray[Any]:
 @lru_cache(maxsize=2048)
 def _set_up(layout: Layout, config: Config, rules: Rules, report: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """A case as the kernel reads it: the stones, and a sheet with each switch and each number of `rules`."""
-    check(InstanceOf[Config], config, "config")
+    check(_Config, config, "config")
     layout.check(rules)
     stones = np.zeros(len(layout.stones) + 1 + config.double, _kernel.STONE)
     stones["mass"], stones["red"] = rules.stone_mass, True
