@@ -5,6 +5,7 @@ import pytest
 
 import curling
 from curling import GROUPS, Layout, Prompt, Rules, Shot, Stone, Turn, load_layouts, simulate, win_chance
+from curling.audit import score
 from curling.baselines import script
 
 NAMES = ["random", "draw", "clear-draw", "takeout", "fixed", "solver", "blind", "exact", "literal", "adjust"]
@@ -103,3 +104,13 @@ def test_fixed_makes_one_throw_for_all_layouts_of_a_kind():
         for kind in (exact, [*pressure, replace(OPEN, needs=2)])
     ]
     assert [len(throws) for throws in kinds] == [1, 1] and kinds[0] != kinds[1]
+
+
+# Throws that were fitted to these very sets score 30.1, 28.9 and 6.9.
+@pytest.mark.parametrize(("name", "expected"), [("standard", 7.7), ("hard", 4.8), ("pressure", 1.0)])
+def test_fixed_has_not_seen_the_shipped_sets(name, expected):
+    layouts, chances = load_layouts(name), {}
+    for group, config in GROUPS.items():
+        shot = throw("fixed", layouts[0], group)
+        chances[group] = np.mean([win_chance(layout, config, [shot], draws=128) for layout in layouts])
+    assert score(chances) == pytest.approx(expected, abs=0.1)
