@@ -33,7 +33,7 @@ from labkit.errors import InputError
 from labkit.figures import FONT_SIZE, GUIDE, SMALL, Chart, Look, needed, plain, signed, with_fonts
 from labkit.files import data_path, read_json
 from labkit.models import BASELINE_PREFIX, Json
-from labkit.tables import Columns, Labels, PaperTable, named, paper_table, player_names
+from labkit.tables import Columns, Labels, PaperTable, named, own_columns, paper_table, player_names
 
 __all__ = [
     "adaptation_split",
@@ -94,25 +94,32 @@ def table(
     frame = pd.DataFrame(frame).reset_index(drop=not any(frame.index.names))
     frame = named(frame, labels, also=_JUDGES) if "model" in frame else frame
     frame = frame.replace({"switch": _SWITCHES, "other": _SWITCHES, "tier": _TIERS})
-    if len(frame.filter(["group", "tier", "slice"]).columns):  # These say what their rates are over.
-        frame = frame.drop(columns="measure", errors="ignore")
-    headings = WORDING["points"] | WORDING["headings"] | {"rate": _rate(frame), "score": _measure(frame)}
-    idle = ["chances", "baseline", "sampled", "series", *_JUDGES]
-    if "cause" in frame:
+    if columns is None:
+        hidden = ["chances", "baseline", "sampled", "series", "measure", *_JUDGES]
+        columns = [name for name in own_columns(frame) if name not in hidden]
+    columns = dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(columns, "")
+    measure = _measure(frame)
+    headings = {"rate": _rate(frame), "score": measure, "difference": f"Difference in {measure.lower()}"}
+    if {"score", "rate", "measure"} <= set(
+        frame
+    ):  # The leaderboard: a run with no score has its plain mean instead.
+        partial = frame["score"].isna()
+        frame["rate"], frame["measure"] = frame["rate"].where(partial), frame["measure"].where(partial)
+        headings |= {"score": "Score", "rate": _measure(frame)}
+        columns = {"score": "", "rate": ""} | columns if "score" in columns else columns
+    elif "cause" in frame:
         headings["rate"] = "Lost (% of answered cases)"
-    elif "T0" in frame and "rate" in frame:  # The leaderboard, whose rate is the score where it has one.
-        frame["rate"], headings["score"] = frame["rate"].where(frame["score"].isna()), "Score"
-        headings["rate"] = _measure(frame[frame["score"].isna()])
+    elif "family" in frame:
+        headings["rate"] = measure
+    if "measure" in frame and frame["measure"].nunique() > 1 and not {"group", "tier", "slice"} & set(frame):
+        columns = {"measure": "Figures are the"} | columns
     if "missing" in frame:
         frame = frame.assign(**frame.filter(["if_lost", "if_won"]).where(frame["missing"] > 0, axis=0))
-    if "measure" in frame and frame["measure"].nunique() > 1 and columns is not None:
-        columns = {**columns, "measure": "Measure"} if isinstance(columns, Mapping) else [*columns, "measure"]
-    elif "measure" in frame and frame["measure"].nunique() == 1:
-        idle.append("measure")
-        headings["difference"] = f"Difference in {_measure(frame).lower()}"
-    frame = frame.drop(columns=idle if columns is None else [], errors="ignore")
-    decimals = dict.fromkeys(WORDING["points"], 1) | {"correlation": 2, "ratio": 2}
-    return paper_table(frame, columns, headings=headings, decimals=decimals, across=across)
+    # A table of the user's own may hold shares under these names, which one decimal would not show.
+    points = frame.filter(WORDING["points"]).select_dtypes("number")
+    decimals = {name: 1 for name in points if "chances" in frame or points[name].abs().max() > 1}
+    headings = WORDING["points"] | WORDING["headings"] | headings
+    return paper_table(frame, columns, headings, decimals | {"correlation": 2, "ratio": 2}, across)
 
 
 def leaderboard(
@@ -194,7 +201,9 @@ def shortfall(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     if limits.count().any():
         ax.hlines(y + 0.38, limits.iloc[:, 0], limits.iloc[:, 1], color="0.3", linewidth=0.7)
         chart.key("95% interval of what is lost", linestyle="-", linewidth=0.7)
-    xlabel = _rate(rows) + ("" if _measure(rows) == "Score" else f", {_measure(rows).lower()}")
+    xlabel = _rate(rows) + (
+        ", weighted by tier" if _measure(rows) == "Score" else f", {_measure(rows).lower()}"
+    )
     return chart.finish(xlabel, xlim=(0, 101), xticks=range(0, 101, 25), ylim=(len(y) - 0.5, -0.8))
 
 
@@ -524,9 +533,15 @@ def case_paths(
     lines = [chart.table["Model"][0], *told.splitlines()]
     if outcome and (cause := loss_cause(outcome)):
         lines.append(f"Cause: {cause}")
-    ax = chart.axis(1.5 * chart.width)
+    title = "\n".join(plain(line, 14 * chart.width) for line in lines)
+    below, above = 0.32 * chart.width + 0.5, 0.15 + 0.11 * len(title.splitlines())  # In inches.
+    ax = chart.axis(below + chart.width + above - 0.3)
+    if not look.get("ax"):  # A layout engine would cut off the sheet, which hangs below an axis of fixed shape.
+        ax.figure.figure.set_layout_engine("none")
+        height = ax.figure.figure.get_figheight()
+        ax.set_position((0.14, below / height, 0.83, chart.width / height))
     draw_house(position, config, outcome=outcome, rules=rules, ax=ax, guards=False)
-    ax.set_title("\n".join(plain(line, 14 * chart.width) for line in lines), size=SMALL + 0.5)
+    ax.set_title(title, size=SMALL + 0.5)
     # A throw that is stopped by the oscillating wall or a guard shows only on the whole sheet.
     sheet = draw_sheet(position, config, outcome=outcome, rules=rules, ax=ax.inset_axes((0, -0.3, 1, 0.2)))
     thrown = "T1 and T2 are the thrown stones." if config.double else "T1 is the thrown stone."

@@ -28,7 +28,7 @@ from labkit.report import Figures, Report, settings_of
 from labkit.runlog import package_versions
 from labkit.tables import Labels, counted, csv_pieces, footnote, listed, named
 
-_LEAD = "leaderboard shortfall confidence attempts adaptation_oscillating_wall tiers paired_effects groups"
+_LEAD = "leaderboard shortfall confidence attempts tiers adaptation_oscillating_wall paired_effects groups"
 _OPTIONAL = "variant attempt arm family served_by host time cost reasoning_tokens phase prompt_spec"
 _SAMPLE = 160  # About how many throws the search for the shortfall's split takes.
 _SAMPLED = "Choice and aim are estimated from a sample of the cases, drawn in proportion to the points lost."
@@ -130,8 +130,9 @@ def _scores(run: _Run) -> None:
     shown = shown.drop(columns=["low", "high"] if shown["group"].nunique() > 4 else [])
     run.section("groups", groups, {"groups": plots.group_heatmap}, shown)
     if run.first["family"].nunique() > 1:
+        table = curling.breakdown(run.first, "family", mean=run.mean)
         run.section(
-            "families", curling.breakdown(run.first, "family", mean=run.mean), {"families": plots.families}
+            "families", table, {"families": plots.families}, measure=" or ".join(table["measure"].unique())
         )
 
     table = curling.layout_difficulty(run.first)

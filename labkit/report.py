@@ -113,7 +113,7 @@ class Report:
         name, html, pictures = _file_name(key.format(**facts)), "", []
         text = {part: words.get(part, "").format(**facts) for part in ("title", "reading", "note", "method")}
         if len(table):
-            self._files[f"tables/{name}.csv"] = to_csv(table.drop(columns="differences", errors="ignore"))
+            self._files[f"tables/{name}.csv"] = to_csv(table)
         across = words.get("across")
         wanted = [column.format(**facts) for column in [*words.get("columns", []), *(across or [])[1:]]]
         columns = {column: words.get("headings", {}).get(column, "") for column in wanted if column in shown}
@@ -158,7 +158,7 @@ class Report:
         }
         blocks = [f"{_markdown(name)}\n\n{textwrap.indent(text, '    ')}" for name, text in quoted.items()]
         files = self._files | {"methods.md": "\n\n".join([*map(_markdown, paragraphs), *blocks]) + "\n"}
-        page |= {"title": self.plots.WORDING["title"], "methods": paragraphs, "listings": quoted}
+        page |= self.plots.WORDING["page"] | {"methods": paragraphs, "listings": quoted}
         opened = [self.sections[name] for name in lead if name in self.sections][:5]
         source = Path(__file__).with_name("report.jinja").read_text("utf-8")
         template = jinja2.Template(source, autoescape=True, trim_blocks=True)
@@ -178,9 +178,9 @@ def settings_of(rows: pd.DataFrame) -> str:
     first = rows.reindex(columns=["variant", "differences"]).iloc[0]
     if pd.isna(first["differences"]):
         return "" if first["variant"] == "default" else first["variant"]
-    settings = json.loads(first["differences"]).items()
+    words = {"endpoint": "a custom endpoint", "layouts": "the {1} layouts"}
     return ", ".join(
-        "a custom endpoint" if key == "endpoint" else f"{key}={value}" for key, value in settings
+        words.get(key, "{}={}").format(key, value) for key, value in json.loads(first["differences"]).items()
     )
 
 

@@ -66,12 +66,11 @@ def wrapped(text: str, width: float) -> list[str]:
 def player_names(table: pd.DataFrame, labels: Labels | None = None) -> dict[tuple[str, str], str]:
     """Name each model and variant by what sets it apart. Addresses and hashes are numbered."""
     labels = check(dict[Any, str], labels or {}, "labels")
-    rows = table.reindex(columns=["model", "variant", "differences", "layout_set"]).drop_duplicates()
-    facts = {}
-    for model, variant, differences, layouts in sorted(rows.astype(object).fillna("").to_numpy().tolist()):
-        facts[model, variant] = (
-            json.loads(differences) | {"layouts": layouts} if differences else {"": variant}
-        )
+    rows = table.reindex(columns=["model", "variant", "differences"]).drop_duplicates().astype(object)
+    facts = {
+        (model, variant): json.loads(differences) if differences else {"": variant}
+        for model, variant, differences in sorted(rows.fillna("").to_numpy().tolist())
+    }
 
     def telling(model: str, variant: str) -> Iterator[str]:
         for key, value in facts[model, variant].items():
@@ -81,7 +80,7 @@ def player_names(table: pd.DataFrame, labels: Labels | None = None) -> dict[tupl
                 peer for peer in facts if peer[0] == model or not (alone or peer[0].startswith(MEAN_PREFIX))
             ]
             values = list(dict.fromkeys(str(facts[peer].get(key)) for peer in peers))
-            if len(values) > 1 and key != "endpoint" and value not in ("default", ""):
+            if len(values) > 1 and key != "endpoint" and value != "default":
                 hashed = isinstance(value, str) and _HASH.fullmatch(value)
                 yield f"{key} {values.index(value) + 1}" if hashed else f"{key}={value}".lstrip("=")
 
@@ -177,19 +176,21 @@ class PaperTable:
         return f"{self.laid_out('plain')}\n{self.note}".strip("\n")
 
 
+def own_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that a paper table can show by themselves: not the player's, nor the ends of intervals."""
+    joined = {*_UNSHOWN, *(end for pair in _intervals(table).values() for end in pair)}
+    return [name for name in table if name not in joined]
+
+
 def paper_table(
     table: pd.DataFrame,
-    columns: Columns | None = None,
-    *,
+    columns: Columns,
     headings: Mapping[str, str],
     decimals: Mapping[str, int],
-    across: tuple[str, str] | None = None,
+    across: tuple[str, str] | None,
 ) -> PaperTable:
     """Format the columns of a table, after the `Model` if it is `named`. See `plots.table`."""
     ends = _intervals(table)
-    if columns is None:
-        joined = {*_UNSHOWN, *(end for pair in ends.values() for end in pair)}
-        columns = [name for name in table if name not in joined]
     if absent := [name for name in [*columns, *(across or ())] if name not in table]:
         raise InputError(f"the table has no column {absent[0]!r}; it has {', '.join(map(str, table)):.400}")
     headings = (
@@ -197,7 +198,7 @@ def paper_table(
         if isinstance(columns, Mapping)
         else headings
     )
-    chosen = dict.fromkeys([*table.filter(["Model"]), *columns])
+    chosen = dict.fromkeys([*table.filter(["Model"]), *columns, *(across or ())])
     texts = {name: _column(table, name, ends.get(name), decimals.get(name)) for name in chosen}
     cells = pd.DataFrame(texts, table.index, dtype=object)
     if "other_variant" in table and "difference" in cells:  # The flag is that of either player.
@@ -208,10 +209,10 @@ def paper_table(
         titles |= {name: f"{titles[name]} [uncorrected 95% interval]" for name in bracketed}
     if across and len(cells):
         by, value = across
-        keys = [name for name in cells.columns[: cells.columns.get_loc(value)] if name != by]
-        parts = table[by].astype(str)
-        spread = {part: cells[value].where(parts == part) for part in parts.unique()}
-        cells = pd.concat([cells[keys], pd.DataFrame(spread), cells.loc[:, value:].iloc[:, 1:]], axis=1)
+        keys, rest = cells.loc[:, :value].iloc[:, :-1], cells.loc[:, value:].iloc[:, 1:]
+        spread = pd.DataFrame({part: cells[value].where(cells[by] == part) for part in cells[by].unique()})
+        cells = pd.concat([keys, spread, rest], axis=1).drop(columns=by)
+        keys = [name for name in keys if name != by]
         cells = cells.mask(cells == "").groupby(keys, sort=False, dropna=False, as_index=False).first()
     cells = cells.astype(object).fillna("")
     cells = cells.loc[:, (cells != "").any() | cells.empty].rename(columns=titles)

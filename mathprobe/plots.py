@@ -22,7 +22,7 @@ from matplotlib.axes import Axes
 
 from labkit.errors import check
 from labkit.figures import GUIDE, SMALL, CannotDrawError, Chart, Look, needed, plain, signed
-from labkit.tables import Columns, Labels, PaperTable, counted, named, paper_table, player_names
+from labkit.tables import Columns, Labels, PaperTable, counted, named, own_columns, paper_table, player_names
 from mathprobe.analysis import agreement, calibration
 from mathprobe.analysis.calibration import READINGS, check_reading
 from mathprobe.analysis.grouping import checked_pairs, shared_problems
@@ -72,18 +72,18 @@ def table(
         >>> mathprobe.plots.table(mathprobe.lift(mathprobe.published_results()), ["role", "lift"])
     """
     frame = pd.DataFrame(frame).reset_index(drop=not any(frame.index.names))
-    if "model" in frame:
-        frame = named(frame, labels, also=_ALSO)
-        frame = frame.drop(columns=[*_ALSO, "other_method"] if columns is None else [], errors="ignore")
+    frame = named(frame, labels, also=_ALSO) if "model" in frame else frame
+    if columns is None:
+        columns = [name for name in own_columns(frame) if name not in (*_ALSO, "other_method")]
     for name in frame.filter(["measure", "metric", "change", "role"]):
         frame[name] = frame[name].map(
-            lambda word: WORDING["measures"].get(word, word.replace("_", " ").capitalize())
+            lambda word: WORDING["measures"].get(word, str(word).replace("_", " ").capitalize())
         )
     if "left_out" in frame:
         frame = frame.assign(
             **frame.filter(["left_out", "if_wrong", "if_right"]).where(frame["left_out"] > 0, axis=0)
         )
-    paper = paper_table(frame, columns, headings=WORDING["headings"], decimals={}, across=across)
+    paper = paper_table(frame, columns, WORDING["headings"], {}, across)
     return PaperTable(paper.cells, f"{paper.note} {_too_few(frame)}".strip())
 
 

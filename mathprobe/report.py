@@ -58,7 +58,9 @@ def write_report(
         _each_problem(run)
     for sections in _answers, _probabilities, _splits:
         sections(run)
-    found = named(agreement.headlines(run.pairs), run.look["labels"], also=["method"])
+    # A handful of problems bears no interval, so it gets the counts that the original experiment reports.
+    counts = agreement.findings(run.main).rename(columns={"summary": "finding"})
+    found = named(counts if few else agreement.headlines(run.pairs), run.look["labels"], also=["method"])
     # One player has a line for each finding, and several have a line each.
     lines = found["Model"] if found["Model"].nunique() > 1 else found.index
     findings = [f"{own['Model'].iloc[0]}: {' '.join(own['finding'])}" for _, own in found.groupby(lines)]

@@ -1,110 +1,118 @@
-import warnings
-
 import matplotlib
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
+from made_up import HOSTILE
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.text import Text
+from paper import LONG, assert_legible, dots, row_names, texts
 from probe_models import simulated
 
 import mathprobe
-from labkit.figures import model_color
 from mathprobe import plots
-from mathprobe.analysis import calibration as noise
+from mathprobe.analysis import calibration
 
-HOSTILE = "=_<script>$\\frac$ 5% ../x 模型"
+pytestmark = pytest.mark.filterwarnings("error", "ignore:No installed font")
+TABLES = {
+    "abstention": mathprobe.abstention,
+    "accuracy": mathprobe.accuracy,
+    "auroc": mathprobe.calibration_scores,
+    "calibration_error": mathprobe.calibration_scores,
+    "form_effects": mathprobe.form_effects,
+    "levels": mathprobe.level_effects,
+    "lift": mathprobe.lift,
+    "noul_sums": mathprobe.per_problem,
+    "reliability": mathprobe.reliability,
+    "reliability_curve": mathprobe.reliability_curve,
+}
 
 
-@pytest.fixture(scope="module")
-def one_run():
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr(calibration, "DRAWS", 20)
+
+
+def pairs_for(name):
     plain = simulated(0, problems=10).assign(level=2)
-    return pd.concat([plain, plain.assign(form="negated", item=plain["item"] + "n")])
+    negated = plain.assign(form="negated", item=plain["item"] + "n")
+    return pd.concat([plain, negated]) if name == "form_effects" else plain
 
 
-@pytest.mark.parametrize("name", plots.__all__)
-def test_a_figure_uses_the_given_axis_and_the_models_colour_and_no_global_state(name, one_run):
-    before, ax = dict(matplotlib.rcParams), Figure().add_subplot()
-    pairs = one_run if name == "form_effects" else one_run.query("form == 'plain'")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        warnings.filterwarnings("ignore", "No installed font")
-        assert getattr(plots, name)(pairs.assign(model=HOSTILE, text=HOSTILE), ax=ax) is ax
-        ax.figure.draw_without_rendering()
-    assert model_color(HOSTILE) in [line.get_color() for line in ax.get_lines()]
+def has_color(artist, color):
+    getter = getattr(artist, "get_edgecolor", None) or getattr(artist, "get_color", list)
+    return any(tuple(row[:3]) == color for row in to_rgba_array(getter()))
+
+
+@pytest.mark.parametrize("name", [name for name in plots.__all__ if name != "table"])
+def test_a_figure_takes_an_axis_a_label_and_a_colour_and_flags_an_incomplete_run(name):
+    before, ax, pairs = dict(matplotlib.rcParams), Figure().add_subplot(), pairs_for(name)
+    pairs = pairs.assign(status=pairs.status.mask(pairs.base == "p00000", "missing"), text=HOSTILE)
+    assert getattr(plots, name)(pairs, ax=ax, labels={"simulated": "_$S$"}, colors={"simulated": "red"}) is ax
+    ax.figure.draw_without_rendering()
+    assert any(has_color(artist, (1, 0, 0)) for artist in [*ax.lines, *ax.collections])
+    said = " ".join(texts(ax))
+    assert r"_\$S\$†" in said and "9 of 10 items" in said and "simulated" not in said
     assert dict(matplotlib.rcParams) == before and not plt.get_fignums()
 
 
-def test_the_reliability_diagram_draws_the_table(one_run):
-    pairs = one_run.query("form == 'plain'").assign(model="_hidden")
-    ax = plots.reliability(pairs, reading="noul")
+@pytest.mark.parametrize("name", TABLES)
+def test_a_figure_draws_the_same_from_its_table(name):
+    plot, pairs = getattr(plots, name), pairs_for(name)
+    first, second = plot(pairs), plot(TABLES[name](pairs))
+    assert sorted(texts(first)) == sorted(texts(second)) and dots(first) == dots(second)
+    assert first.dataLim.bounds == second.dataLim.bounds and first.has_data()
+
+
+def test_the_reliability_diagram_draws_the_table():
+    pairs = pairs_for("reliability")
     table = mathprobe.reliability(pairs).query("reading == 'noul'")
-    assert ax.get_lines()[-1].get_xydata().tolist() == table[["stated", "observed"]].to_numpy().tolist()
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_hidden"]
+    drawn = plots.reliability(pairs, reading="noul").lines[0].get_xydata()
+    assert drawn.tolist() == table[["stated", "observed"]].to_numpy().tolist()
 
 
-@pytest.mark.parametrize("name", ["accuracy", "reliability"])
-def test_eleven_long_names_fit_one_column(name, one_run):
-    names = [f"openrouter/some-provider/a-long-model-name-{number}-preview-2026" for number in range(11)]
-    pairs = pd.concat(one_run.query("form == 'plain'").assign(model=model) for model in names)
-    ax = getattr(plots, name)(pairs)
-    ax.figure.draw_without_rendering()
-    texts = ax.get_yticklabels() if name == "accuracy" else ax.get_legend().get_texts()
-    boxes = [text.get_window_extent() for text in texts]
-    assert len(boxes) == 11 and ax.figure.get_figwidth() == 3.5 and ax.get_position().width > 0.45
-    assert all(box.count_overlaps(boxes) == 1 and ax.figure.bbox.contains(*box.min) for box in boxes)
+@pytest.mark.parametrize(("count", "width"), [(11, 3.25), (40, None)])
+@pytest.mark.parametrize("name", ["accuracy", "noul_sums"])
+def test_many_long_names_fit_a_page(name, count, width):
+    table = TABLES[name](simulated(0, problems=3))
+    ax = getattr(plots, name)(
+        pd.concat(table.assign(model=LONG.format(n)) for n in range(count)), width=width
+    )
+    assert_legible(ax)
+    assert ax.figure.get_figheight() <= 9 and ax.figure.get_figwidth() <= (width or 7)
 
 
-def test_a_split_figure_says_what_its_rows_are():
+def test_rows_that_share_a_figure_share_their_problems():
+    english = simulated(0, problems=40)
+    easy = english[english.base.isin(english.base[english.chosen & english.correct][:10])]
+    pairs = pd.concat([english, easy.assign(language="zh", item=easy["item"] + "z")])
+    ax = plots.accuracy(pairs)
+    assert [x for x, _ in dots(ax)] == [1, 1, 1, 1] and any("10 problems" in text for text in texts(ax))
+    apart = pd.concat([english, easy.assign(model="other", base="elsewhere")])
+    assert row_names(ax := plots.accuracy(apart)) == ["simulated"] and any("1 run" in t for t in texts(ax))
+
+
+def test_a_split_figure_says_what_its_rows_are_and_whose():
     pairs = mathprobe.published_results().assign(working="some")
     assert plots.lift(pairs, by="working").get_ylabel() == "Working needed"
-    assert plots.accuracy(pairs, by="topic").get_ylabel() == "Topic"
+    assert "typesafe/jev-1.13 (published)" in texts(plots.accuracy(pairs, by="topic"))
 
 
 def test_a_role_has_the_same_marker_however_the_lift_is_split():
     pairs = simulated(0, problems=10)
     pairs["slip"] = pairs.correct.map({True: None, False: "sign"})
-
-    def markers(ax):
-        key = ax.get_legend()
-        return {
-            text.get_text(): line.get_marker()
-            for text, line in zip(key.texts, key.legend_handles, strict=True)
+    for key in plots.lift(pairs).get_legend(), plots.lift(pairs, by="slip").get_legend():
+        markers = zip(key.texts, key.legend_handles, strict=True)
+        assert {text.get_text(): line.get_marker() for text, line in markers} == {
+            "right": "o",
+            "distractor": "s",
         }
 
-    assert (
-        markers(plots.lift(pairs))
-        == markers(plots.lift(pairs, by="slip"))
-        == {"right": "o", "distractor": "s"}
-    )
+
+def test_a_figure_says_when_the_run_lacks_what_it_shows():
+    with pytest.raises(plots.CannotDrawError, match="both readings"):
+        plots.lift(simulated(0, problems=3).assign(p_noul=float("nan")))
 
 
-@pytest.mark.parametrize("name", ["accuracy", "noul_sums"])
-def test_forty_models_fit_a_page_and_can_be_told_apart(name):
-    one = simulated(0, problems=3)
-    names = [f"openrouter/some-provider/a-long-model-name-{number}-preview-2026" for number in range(40)]
-    ax = getattr(plots, name)(pd.concat(one.assign(model=model) for model in names))
-    assert ax.figure.get_figheight() <= 9 and ax.figure.get_figwidth() <= 7
-    if name == "noul_sums":
-        assert len({(line.get_color(), line.get_marker()) for line in ax.get_legend().legend_handles}) == 40
-
-
-@pytest.mark.parametrize("name", plots.__all__)
-def test_a_figure_flags_an_incomplete_run_under_its_short_label(name, one_run, monkeypatch):
-    monkeypatch.setattr(noise, "DRAWS", 20)
-    pairs = one_run if name == "form_effects" else one_run.query("form == 'plain'")
-    pairs = pairs.assign(status=pairs.status.mask(pairs["item"] == "p00000", "unreadable"))
-    texts = " ".join(
-        text.get_text() for text in getattr(plots, name)(pairs, labels={"simulated": "S"}).findobj(Text)
-    )
-    assert "S †" in texts and "† Incomplete: 1 of" in texts and "simulated" not in texts
-
-
-def test_chinese_is_drawn_with_a_font_that_has_it_or_the_font_is_named():
-    pairs = mathprobe.published_results().assign(topic="微积分")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        ax = plots.lift(pairs, by="topic")
-        ax.figure.draw_without_rendering()
-    label, said = ax.get_yticklabels()[0].get_text(), {str(warning.message)[:17] for warning in caught}
-    assert (label == "微积分" and not said) or (label.startswith("U+") and said == {"No installed font"})
+def test_a_table_can_have_a_column_per_measure():
+    paper = plots.table(mathprobe.accuracy(simulated(0, problems=30)), ["value"], across=("measure", "value"))
+    assert paper.cells.columns.tolist() == ["Model", "Choice", "Noul", "Agreement"] and len(paper.cells) == 1
