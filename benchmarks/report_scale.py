@@ -1,14 +1,14 @@
-"""Time `write_report`: against another version of the kit, at ten times the size, and on pressure ends.
+"""Time `write_report` on 5,280 cases: against another version of the kit, and at ten times the size.
 
     python benchmarks/report_scale.py [--against PYTHON] [--quick]
 
-PYTHON is the interpreter of an environment with commit c98aca6 installed. Eleven scripted players throw the
+PYTHON is the interpreter of an environment with commit 86af7f6 installed. Eleven scripted players throw the
 solver's throw with seeded errors, so that every throw differs and about half lose, each with 2 kB of
 reasoning. Each figure is from a new process, includes the import of the plotting code, and is the better of
 two (one with --quick, which also skips the largest run).
 
-Targets: three times faster than c98aca6 at 5,280 cases; linear growth to 52,800, in under 1 GB; and a report
-on pressure ends in at most twice the time of one on the standard set.
+Targets: against 86af7f6, no slower on the standard set and at most twice as long on pressure ends; pressure
+ends in at most twice the time of the standard set; and linear growth to 52,800 cases, in under 1 GB.
 """
 
 import argparse
@@ -35,8 +35,8 @@ def player(number: int, turn: curling.Turn) -> str:
     return json.dumps({"reasoning": rng.bytes(1000).hex(), "x": x, "vx": vx, "vz": vz, "p_win": rng.random()})
 
 
-def make(folder: str, layouts: str, models: str, repeats: str) -> None:
-    players = [curling.Model(f"baseline/noisy-{n}", function=partial(player, n)) for n in range(int(models))]
+def make(folder: str, layouts: str, repeats: str) -> None:
+    players = [curling.Model(f"baseline/noisy-{n}", function=partial(player, n)) for n in range(MODELS)]
     curling.run(players, folder, layouts=layouts, repeats=int(repeats), progress=False, concurrency=2)
 
 
@@ -68,17 +68,20 @@ def main(against: str | None, quick: bool) -> None:
         print(f"  {what}: {ratios[0]:.2f} by the clock, {ratios[1]:.2f} in CPU time (target: {target})")
 
     with tempfile.TemporaryDirectory() as root:
-        for models in (1, MODELS):
-            times = {}
-            for layouts in ("standard", "pressure"):
-                child(sys.executable, "make", f"{root}/{layouts}", layouts, models, 1)
-                times[layouts] = timed(layouts, f"{root}/{layouts}")
-            say("pressure over standard", times["pressure"] / times["standard"], "at most 2")
-        if against:
-            child(against, "make", f"{root}/other", "standard", MODELS, 1)
-            say("times faster", timed("c98aca6", f"{root}/other", against) / times["standard"], "at least 3")
+        times = {}
+        for layouts, target in ("standard", "at most 1"), ("pressure", "at most 2"):
+            child(sys.executable, "make", f"{root}/{layouts}", layouts, 1)
+            times[layouts] = timed(layouts, f"{root}/{layouts}")
+            if against:
+                child(against, "make", f"{root}/other-{layouts}", layouts, 1)
+                say(
+                    "over the other",
+                    times[layouts] / timed("other", f"{root}/other-{layouts}", against),
+                    target,
+                )
+        say("pressure over standard", times["pressure"] / times["standard"], "at most 2")
         if not quick:
-            child(sys.executable, "make", f"{root}/standard", "standard", MODELS, 10)
+            child(sys.executable, "make", f"{root}/standard", "standard", 10)
             say(
                 "growth for 10 times the cases",
                 timed("standard", f"{root}/standard") / times["standard"],

@@ -536,7 +536,9 @@ def case_paths(
     title = "\n".join(plain(line, 14 * chart.width) for line in lines)
     below, above = 0.32 * chart.width + 0.5, 0.15 + 0.11 * len(title.splitlines())  # In inches.
     ax = chart.axis(below + chart.width + above - 0.3)
-    if not look.get("ax"):  # A layout engine would cut off the sheet, which hangs below an axis of fixed shape.
+    if not look.get(
+        "ax"
+    ):  # A layout engine would cut off the sheet, which hangs below an axis of fixed shape.
         ax.figure.figure.set_layout_engine("none")
         height = ax.figure.figure.get_figheight()
         ax.set_position((0.14, below / height, 0.83, chart.width / height))

@@ -75,7 +75,7 @@ def table(
     frame = named(frame, labels, also=_ALSO) if "model" in frame else frame
     if columns is None:
         columns = [name for name in own_columns(frame) if name not in (*_ALSO, "other_method")]
-    for name in frame.filter(["measure", "metric", "change", "role"]):
+    for name in frame.filter(["measure", "metric", "role"]):
         frame[name] = frame[name].map(
             lambda word: WORDING["measures"].get(word, str(word).replace("_", " ").capitalize())
         )
@@ -216,9 +216,7 @@ def form_effects(pairs: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     kinds = {name: WORDING["measures"][name] for name in ("choice_accuracy", "noul_right", "noul_wrong")}
     rows = agreement.form_effects(pairs) if _is_pairs(pairs) else pairs
     rows = needed(rows, ["change", "measure", "effect"], "no answered problem has a variant")
-    rows = by_change(rows).assign(
-        measure=rows["measure"].map(kinds), change=rows["change"].str.replace("_", " ")
-    )
+    rows = by_change(rows).assign(measure=rows["measure"].map(kinds))
     chart = _chart(rows.dropna(subset="measure"), look, agreement.form_effects, ["effect"], "a variant")
     _dots(chart, "effect", "measure", list(kinds.values()), "change")
     chart.ax.axvline(0, **GUIDE)
@@ -356,6 +354,7 @@ def abstention(pairs: pd.DataFrame, *, reading: str = "choice", **look: Unpack[L
 def by_change(effects: pd.DataFrame) -> pd.DataFrame:
     """The table of `form_effects` without the columns that only repeat a row's `change`."""
     several = "form" in effects and effects.loc[effects["form"] != "plain", "language"].nunique() > 1
+    effects = effects.replace({"change": {"_": " "}}, regex=True)
     return effects.drop(columns=["form"] if several else ["form", "language"], errors="ignore")
 
 

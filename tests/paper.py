@@ -16,7 +16,7 @@ LONG = "openrouter/some-laboratory/a-long-model-name-{}-$2026_$-preview"
 
 
 def compile_tables(tables, folder, *, width=5.5, packages=r"\usepackage{booktabs}"):
-    """Set the .tex files on a page so many inches wide, and return pdflatex's complaints about overfull boxes.
+    """Set the .tex files on a page so many inches wide, and return pdflatex's complaints of overfull boxes.
 
     The result is `folder / "paper.pdf"`. Without pdflatex, the test is skipped.
     """

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.filterwarnings("error:Glyph", "error:constrained_layout
 without_pictures = pytest.mark.usefixtures("unsaved")
 SWITCHES = ("mass", "low_wall", "oscillating_wall", "double")
 RELEASED_TABLES = """leaderboard groups tiers slices paired_effects interactions model_differences rank_ranges
-adaptation wall_timing loss_causes leaderboard_with_noise mean_of_models layout_difficulty score_by_cost case"""
+adaptation wall_timing loss_causes leaderboard_with_noise mean_of_models layout_difficulty score_by_cost
+case"""
 RELEASED_FIGURES = ["leaderboard", "groups", "failure_causes", "layout_difficulty", "case", "tiers", "slices"]
 RELEASED_FIGURES += [f"{kind}_{switch}" for kind in ("drop", "adaptation") for switch in SWITCHES]
 SHORT = curling.Model("short", function=lambda turn: {"x": 0, "vx": 0, "vz": 1.5})
