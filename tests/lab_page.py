@@ -122,8 +122,10 @@ def jupyterlab(folder, chromium, viewport=LAPTOP):
     try:
         url = _address(server, home)
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=chromium)
-            yield Lab(browser.new_page(viewport=viewport), url, token, folder)
+            # With a profile, Chromium keeps JupyterLab's compiled code from one reload to the next.
+            launch = playwright.chromium.launch_persistent_context
+            with launch(home / "chromium", executable_path=chromium, viewport=viewport) as browser:
+                yield Lab(browser.pages[0], url, token, folder)
     finally:
         server.terminate()
         try:

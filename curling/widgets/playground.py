@@ -23,13 +23,12 @@ from curling.harness.prompts import Case, Prompt
 from curling.harness.run import run
 from curling.solver import NUDGE, Certificate, Solution, best_known, certify, solve
 from curling.widgets.page import MARKUP, App, Background, Parts, menu, slider
-from curling.widgets.sheet import SWITCH_LABELS, Replay, fits, flip, numbers, switch_state, unsolved
+from curling.widgets.sheet import SWITCH_LABELS, Replay, flip, numbers, switch_state, unsolved
 from curling.widgets.winmap import WinMap
 from labkit.errors import InputError, check
 from labkit.files import StrPath
 
 MAX_STEM = 88  # A copy's id has room for its suffix.
-FileName = Annotated[str, Field(min_length=1)]
 
 # A part of the throw: its step, how far a zoomed slider reaches to each side, and the top of its error's.
 THROW = {"x": (0.001, 0.08, 0.05), "vx": (0.0001, 0.008, 0.005), "vz": (0.001, 0.08, 0.025)}
@@ -82,18 +81,14 @@ def playground(
         >>> play.win_chance
     """
     if isinstance(layout, str | os.PathLike):
-        layouts = _read(layout, rules)
-    else:
-        layouts = list(layout) if isinstance(layout, Iterable) else [layout]
-    if not layouts or not all(isinstance(each, Layout) for each in layouts):
-        raise InputError(f"layout must be a Layout, a list of them, a file, or one of {', '.join(SHIPPED)}")
+        layout = _read(layout, rules)
+    elif isinstance(layout, Layout):
+        layout = [layout]
+    layouts = check(Annotated[list[Layout], Field(min_length=1)], layout, "layout")
     config = config if isinstance(config, Config) else GROUPS[group_named(config, "config")]
     shelf, _ = _shelve({}, layouts)
     case = shelf[layouts[0].id], config, rules, prompt or Prompt(), _opening(shot, rules)
-    play = Playground(State(*case, layouts=shelf))
-    if isinstance(layout, str) and layout in SHIPPED and Path(layout).is_file():
-        play.say(f"This is the shipped set {layout}. For your file of that name, use Load or './{layout}'.")
-    return play
+    return Playground(State(*case, layouts=shelf))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +115,7 @@ def _attribute(name: str, kind: Any, doc: str) -> Any:
     """A field of the state, whose assignment is a change that can be undone."""
 
     def assign(play: "Playground", value: Any) -> None:
-        play._change(**{name: check(InstanceOf[kind], value, name)})
+        play._change(**{name: check(Annotated[kind, InstanceOf()], value, name)})
 
     return property(lambda play: getattr(play._state, name), assign, doc=doc)
 
@@ -303,10 +298,7 @@ class Playground(App):
         file = Path(source).expanduser()
         shipped = source in SHIPPED and not file.is_file()
         loaded = _read(source if shipped else file, self.rules)
-        what = loaded[0].id if len(loaded) == 1 else f"{len(loaded)} layouts"
-        message = f"Loaded {what} from the {'shipped set' if shipped else 'file'} {source}."
-        if misfit := next((layout for layout in loaded if not fits(layout, self.rules)), None):
-            message += f" {misfit.id} is impossible under the present physics, which a file does not hold."
+        message = f"Loaded the {'shipped set' if shipped else 'file'} {source}."
         self._adopt(loaded, loaded[0 if shipped else -1], message)
 
     def run(self, models: Any, *, out: StrPath, **options: Any) -> pd.DataFrame:
@@ -339,7 +331,7 @@ class Playground(App):
             if self._gesture is None or self._gesture != self._step_gesture:
                 self._past.append(old)
             self._future, self._step_gesture = [], self._gesture
-        if changes.keys() - {"selected", "comparing"}:
+        if changes.keys() - {"selected", "comparing"}:  # Even the same throw, asked for again, is to be seen.
             self._show_result()
         self._show(new)
 
@@ -402,9 +394,9 @@ class Playground(App):
             "redo": self.redo,
             "solve": self._ask_solver,
             "certify": self._certify,
-            "file": lambda: setattr(self, "_file", value.strip()),
-            "save": lambda: self.save(check(FileName, self._file, "file")),
-            "load": lambda: self.load(check(FileName, self._file, "file")),
+            "file": lambda: setattr(self, "_file", value.strip() or self._file),
+            "save": lambda: self.save(self._file),
+            "load": lambda: self.load(self._file),
             "menu": lambda: self._change(layout=self.layouts.get(value, self.layout)),
             "switch": lambda: self._change(config=flip(self.config, part)),
             "compare": lambda: self._change(comparing=value),
@@ -474,7 +466,6 @@ class Playground(App):
             "menu": menu(names.items(), layout.id),
             **{f"switch.{name}": {"ariaPressed": getattr(config, name)} for name in SWITCHES},
             "group": {"textContent": config.group},
-            "comparison": {"hidden": not before},
             "compare": {"checked": state.comparing},
             "before": {"textContent": before},
             "plot": {"ariaBusy": self._work.stale},
@@ -545,11 +536,8 @@ def _survey(win_map: WinMap, sent: Case | None) -> Survey:
     try:
         drawn = win_map.html()
         return Survey(case, best_known(*case).chance if case[0].release_error else math.nan, drawn, prompt)
-    except InputError:
-        problem = "The position is impossible."
-    except EndlessError:
-        problem = "After some of these throws, the stones never come to rest."
-    return Survey(case, math.nan, MARKUP.no_map(problem), prompt)
+    except (InputError, EndlessError) as error:
+        return Survey(case, math.nan, MARKUP.no_map(isinstance(error, EndlessError)), prompt)
 
 
 def _opening(shot: Shot | None, rules: Rules) -> Shot:

@@ -169,8 +169,11 @@ class Replay:
     def _is_misplaced(self, index: int) -> bool:
         others = list(self.layout.stones)
         stone, reach = others.pop(index), 2 * self.rules.stone_radius - TOLERANCE
-        overlaps = any(math.hypot(stone.x - other.x, stone.z - other.z) < reach for other in others)
-        return overlaps or not fits(replace(self.layout, stones=(stone,)), self.rules)
+        try:
+            replace(self.layout, stones=(stone,)).check(self.rules)
+        except InputError:
+            return True
+        return any(math.hypot(stone.x - other.x, stone.z - other.z) < reach for other in others)
 
     def _masses(self, stones: list[dict[str, Any]]) -> list[tuple[tuple[float, float], str]]:
         """The mass of each stone in the house view, placed where it covers no other if there is room."""
@@ -205,15 +208,6 @@ def _paths(labels: tuple[str, ...], tracks: tuple[NDArray[np.float64], ...]) -> 
         if len(corners) > 1:
             paths.append((scene.TRAIL[scene.team_of(label)], corners))
     return paths
-
-
-def fits(layout: Layout, rules: Rules) -> bool:
-    """Whether the layout's stones are all in play, and apart, under these rules."""
-    try:
-        layout.check(rules)
-    except InputError:
-        return False
-    return True
 
 
 def flip(config: Config, switch: str) -> Config:

@@ -379,7 +379,7 @@ def test_a_layout_saved_under_other_physics_does_not_block_its_file(play, screen
     curling.playground(tight, rules=Rules(stone_radius=0.05)).save(path)
     assert list(curling.playground(path).layouts.values()) == [LAYOUT, tight]
     play.load(path)
-    assert play.layout == tight and "side line" in play.problem and "impossible" in screen.said
+    assert play.layout == tight and "side line" in screen.text("verdict")
     screen.use("rules.stone_radius", "0.05")
     assert play.problem is None
 
@@ -391,7 +391,7 @@ def test_a_file_may_have_the_name_of_a_shipped_set(play, tmp_path, monkeypatch):
     assert list(play.layouts) == ["two"]
     play.load("standard")
     assert len(play.layouts) == 31 and play.layout.id == "L01"
-    assert "./hard" in Screen(curling.playground("hard")).said
+    assert len(curling.playground("hard").layouts) > 1 and curling.playground("./hard").layout == LAYOUT
 
 
 def test_a_name_stays_text():
