@@ -65,7 +65,7 @@ class Lab:
 
     def settle(self):
         """Wait until the kernel has nothing to do."""
-        self.page.wait_for_function(_IDLE)
+        self.page.wait_for_function(_IDLE, polling=200)
 
     def command(self, name, **arguments):
         script = "async ([name, args]) => { await window.jupyterapp.commands.execute(name, args); }"
@@ -97,6 +97,9 @@ def jupyterlab(folder, chromium, viewport=LAPTOP):
         path = settings / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
+    (home / "config/labconfig").mkdir(parents=True, exist_ok=True)
+    unused = {"@jupyterlab/apputils-extension:splash": True}  # Its animation slows every load of the page.
+    (home / "config/labconfig/page_config.json").write_text(json.dumps({"disabledExtensions": unused}))
     places = {
         "JUPYTER_CONFIG_DIR": "config",
         "JUPYTER_DATA_DIR": "data",
@@ -122,10 +125,8 @@ def jupyterlab(folder, chromium, viewport=LAPTOP):
     try:
         url = _address(server, home)
         with sync_playwright() as playwright:
-            # With a profile, Chromium keeps JupyterLab's compiled code from one reload to the next.
-            launch = playwright.chromium.launch_persistent_context
-            with launch(home / "chromium", executable_path=chromium, viewport=viewport) as browser:
-                yield Lab(browser.pages[0], url, token, folder)
+            browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+            yield Lab(browser.new_page(viewport=viewport), url, token, folder)
     finally:
         server.terminate()
         try:

@@ -228,7 +228,7 @@ function initialize({ model }) {
   const timer = setInterval(() => {
     const still = document.querySelector(`.curling-still[data-link="${model.get("link")}"]`);
     const el = still?.closest(".jp-OutputArea-child")?.previousElementSibling?.querySelector(".jupyter-widgets");
-    if (!el || el.children.length) return;
+    if (!el?.textContent.startsWith("Error displaying widget")) return;
     el.textContent = "";
     clearInterval(timer);
     render({ model, el });

@@ -121,7 +121,7 @@ class WinMap:
         return shot.x - self.rules.release_line * shot.vx / shot.vz
 
     def _title(self) -> str:
-        title = f"{'Chance of winning' if self.layout.release_error else 'Wins'} from x = {self.x:g}"
+        title = f"{'Chances' if self.layout.release_error else 'Wins'} from x = {self.x:g}"
         return f"{title}, {switch_state(self.config, self.flipped)}" if self.flipped else title
 
     def _ticks(self) -> tuple[Ticks, Ticks]:
