@@ -14,6 +14,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+Clusters = ArrayLike | None
+Limits = tuple[float, float]
+
 LEVEL = 0.95
 Z = float(special.ndtri((1 + LEVEL) / 2))
 _ROUNDING = 1e-12  # A smaller difference is an error of arithmetic.
@@ -48,30 +51,23 @@ class Estimate(NamedTuple):
 
 
 def mean_interval(
-    values: ArrayLike,
-    clusters: ArrayLike | None = None,
-    *,
-    within: tuple[float, float] = (-math.inf, math.inf),
+    values: ArrayLike, clusters: Clusters = None, *, within: Limits = (-math.inf, math.inf)
 ) -> Estimate:
     """The t interval of a mean, kept `within` what is possible. Clusters that are all alike give none."""
     return _interval(values, clusters, within, added=())
 
 
-def rate_interval(values: ArrayLike, clusters: ArrayLike | None = None) -> Estimate:
+def rate_interval(values: ArrayLike, clusters: Clusters = None) -> Estimate:
     """Agresti and Coull's interval of a rate of wins, which adds two lost clusters and two won."""
     return _interval(values, clusters, (0, 1), added=(0, 0, 1, 1))._replace(p=math.nan)
 
 
-def paired_interval(
-    differences: ArrayLike, clusters: ArrayLike | None = None, *, bound: float = 1
-) -> Estimate:
+def paired_interval(differences: ArrayLike, clusters: Clusters = None, *, bound: float = 1) -> Estimate:
     """Bonett and Price's interval of a paired difference of wins, which adds one cluster at each bound."""
     return _interval(differences, clusters, (-bound, bound), added=(-bound, bound))
 
 
-def _interval(
-    values: ArrayLike, clusters: ArrayLike | None, within: tuple[float, float], added: Sequence[float]
-) -> Estimate:
+def _interval(values: ArrayLike, clusters: Clusters, within: Limits, added: Sequence[float]) -> Estimate:
     data = np.asarray(values, dtype=float)
     known = ~np.isnan(data)
     if not known.any():
@@ -88,9 +84,8 @@ def _interval(
     error = float(sample.std(ddof=0 if added else 1)) / math.sqrt(len(sample))  # Each as it was published.
     half = float(special.stdtrit(n - 1, (1 + LEVEL) / 2)) * error
     p = float(2 * special.stdtr(n - 1, -abs(centre) / error))
-    return Estimate(
-        mean, min(max(centre - half, within[0]), mean), max(min(centre + half, within[1]), mean), p, n
-    )
+    low, high = max(centre - half, within[0]), min(centre + half, within[1])
+    return Estimate(mean, min(low, mean), max(high, mean), p, n)
 
 
 def ratio_interval(rates: ArrayLike, powers: ArrayLike, *, wins: bool = True) -> Estimate:

@@ -80,6 +80,7 @@ _NEAREST, _FARTHEST = 0.5, 300  # The reach of the cloud, in steps.
 _CLOSE = 60  # How many throws of a line are tried before the rest.
 
 
+@checked
 def _replayable(results: pd.DataFrame) -> pd.DataFrame:
     """The results, if every row has what it takes to play it again and its value is what that gives."""
     if "exact_win" in results:

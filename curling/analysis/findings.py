@@ -61,8 +61,6 @@ def findings(results: pd.DataFrame, *, labels: Mapping[str | Player, str] | None
                 row, names = row_of(*entries), [_name(grid, entry, labels or {}) for entry in entries]
                 rate = "chance of winning" if mean.chances else "win rate"
                 text = sentence.format(who=names[0], other=names[-1], rate=rate, figure=_figure(estimate))
-                if text.startswith("the "):
-                    text = f"The {text.removeprefix('the ')}"
                 if row["incomplete"]:
                     text += f" Incomplete run: {row['incomplete']}."
                 if topic in SWITCHES:
@@ -79,15 +77,15 @@ def _leader(grid: Grid, mean: Entry) -> Iterator[_Finding]:
     players = [grid.players[number] for number in entry.members]
     scores = {player: player.rate(grid.rate, weights(groups)) for player in players}
     first, *rest = sorted(players, key=lambda player: -scores[player].value)
-    words = f"the highest {measure(groups)} in this run, at" if rest else f"a {measure(groups)} of"
+    words = "is the highest in this run, at" if rest else "is"
     note = "" if groups.all() else f" A score needs all {len(GROUPS)} groups."
-    yield "score", [first], scores[first], f"{{who}} has {words} {{figure}}.{note}"
+    yield "score", [first], scores[first], f"For {{who}}, the {measure(groups)} {words} {{figure}}.{note}"
     pairs = leads(grid, players)
     for pair, p in zip(pairs, holm([pair["difference"].p for pair in pairs]), strict=True):
         if set(both := [pair["ahead"], pair["behind"]]) == {first, rest[0]}:
             verb = "leads" if p < 1 - LEVEL else "is not clearly ahead of"
-            note = ", allowing for the number of comparisons" if len(pairs) > 1 else ""
-            yield "margin", both, pair["difference"], f"{{who}} {verb} {{other}}{note}: {{figure}}."
+            note = "Allowing for the number of comparisons" if len(pairs) > 1 else "On the same cases"
+            yield "margin", both, pair["difference"], f"{note}, {{who}} {verb} {{other}}: {{figure}}."
 
 
 def _tiers(grid: Grid, mean: Entry) -> Iterator[_Finding]:

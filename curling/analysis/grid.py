@@ -62,7 +62,7 @@ def layout_values(cells: Array, weights: Array) -> Array:
     """Each layout's weighted sum over the last axis. It is NaN throughout if a weighted column is empty."""
     cells, weights = cells[..., weights != 0], weights[weights != 0]
     known, means = ~np.isnan(cells), known_mean(cells, -2, keepdims=True)
-    present = known.any(axis=-1, keepdims=True)
+    present = known.sum(axis=-1, keepdims=True) > 0
     # A missing cell takes its column's mean, and the other cells spread further to make up for it. So the
     # values average to the weighted sum of the columns' means, and their spread gives its standard error.
     scale = present.sum(axis=-2, keepdims=True) / np.maximum(known.sum(axis=-2, keepdims=True), 1)
@@ -216,8 +216,8 @@ class Grid:
             self.least = self.totals(self.value) / self.planned
             self.most = self.least + 1 - self.answered / self.planned
         self._chances = rows["uncertain"].groupby(self.player_of).all().to_numpy()
-        names = self.first_rows[[*PLAYER, "differences"]].itertuples(index=False)
-        self.players = [self._entry(*name, [number]) for number, name in enumerate(names)]
+        names = enumerate(self.first_rows[[*PLAYER, "differences"]].itertuples(index=False))
+        self.players = [self._entry([number], *name) for number, name in names]
         self.models = [player for player in self.players if not player.baseline] or self.players
 
     def totals(self, values: ArrayLike, rows: pd.DataFrame | None = None) -> Array:
@@ -244,7 +244,7 @@ class Grid:
 
     def overall(self, entry: Entry, cells: Mask = ALL) -> tuple[Entry, Mask]:
         """Who enters the entry's overall figure (those with a score, if any), and over which groups."""
-        run = (self.answered * cells).any(axis=1)
+        run = (self.answered * cells).sum(axis=1) > 0
         members = [n for n in entry.members if run[n].all()] or [n for n in entry.members if run[n].any()]
         members = members or list(entry.members)
         return replace(entry, members=tuple(members)), run[members].all(axis=0)
@@ -258,13 +258,13 @@ class Grid:
             known = self.first_rows["prompt_spec"].notna().iloc[player.number]
             label = variant_label(task) if known else player.variant
             tasks.setdefault((label, json.dumps(task)), []).extend(player.members)
-        return [self._entry(MEAN, *task, members) for task, members in sorted(tasks.items())]
+        return [self._entry(members, MEAN, *task) for task, members in sorted(tasks.items())]
 
     def entries(self, mean: bool) -> list[Entry]:
         """The players, followed with `mean` by the `tasks`."""
         return self.players + self.tasks() if mean else self.players
 
-    def _entry(self, model: str, variant: str, differences: str, members: list[int]) -> Entry:
+    def _entry(self, members: list[int], model: str, variant: str, differences: str) -> Entry:
         answered, planned = int(self.answered[members].sum()), int(self.planned[members].sum())
         chances = bool(self._chances[members].all())
         return Entry(model, variant, differences, chances, answered, planned, tuple(members))

@@ -173,7 +173,7 @@ def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:
         >>> score_against(load_results("runs/period"), "wall_period")
     """
     grid = Grid(results)
-    shared = grid.planned[[model.number for model in grid.models]].any(axis=1).all(axis=0)
+    shared = grid.planned[[model.number for model in grid.models]].sum(axis=1).min(axis=0) > 0
     if not shared.any():
         raise InputError("no group was run by every model and variant, so their scores cannot be compared")
     points = grid.first_rows[["model"]].reset_index(drop=True)

@@ -33,7 +33,7 @@ def test_the_headlines_have_the_figures_of_the_tables(models):
     assert figures.loc["margin"].tolist() == [lead.difference, lead.low, lead.high]
     assert figures.loc["oscillating_wall"].tolist() == [wall.effect, wall.low, wall.high]
     assert table.value["tiers"] == pytest.approx(board.T3[3] - board.T0[3])
-    assert table.finding["margin"].startswith("S {0} leads helped")
+    assert "S {0} leads helped" in table.finding["margin"]
     assert "dynamic timing" in table.finding["slice"] and "shortfall" not in table.index
     assert table.loc[["oscillating_wall", "double", "mass"], ["hurt", "helped"]].to_numpy().tolist() == [
         [3, 0],
