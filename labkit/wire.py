@@ -5,6 +5,7 @@ that a server leaves out, and lose logprobs, a router's host and reasoning that 
 """
 
 import contextlib
+import functools
 import json
 import re
 import threading
@@ -26,7 +27,7 @@ MOST_EVENTS = 500_000  # More than any model's limit in tokens, so only a server
 # The texts and lists that arrive in pieces. Any other field, such as the usage, keeps its last value.
 _TEXTS = "(reasoning_)?content|text|response|refusal|arguments|partial_json|reasoning|thinking|summary"
 _LISTS = r"choices|\w*[cC]andidates|parts|tool_calls|annotations|reasoning_details|thinking_blocks"
-_IN_PIECES = re.compile(f"{_TEXTS}|signature|{_LISTS}")
+_in_pieces = functools.lru_cache(re.compile(f"{_TEXTS}|signature|{_LISTS}").fullmatch)
 _PROGRESS = re.compile(rf'"({_TEXTS})"\s*:\s*"[^"]|"output_index"'.encode())
 # These routes would make a handler of their own. The routes on OpenAI's client fail if they are given one.
 _TAKES_HANDLER = re.compile(r"anthropic|(azure_ai/)?claude|gemini|vertex_ai|bedrock|openai_like")
@@ -222,7 +223,7 @@ class _Stream:
                 raise ValueError("an error followed the reply")
             self.finished |= join(self.body, event)
             self.error, self.events = error, self.events + (not error)
-            if _PROGRESS.search(data):
+            if time.monotonic() - self.progressed > 0.01 and _PROGRESS.search(data):  # Searching is slow.
                 self.progressed = time.monotonic()
         return b""
 
@@ -295,13 +296,13 @@ def _merge(whole: Json, piece: Json) -> None:
             whole[key] = old
         if isinstance(old, dict) and isinstance(new, dict):
             _merge(old, new)
-        elif isinstance(old, list) and isinstance(new, list) and _IN_PIECES.fullmatch(key):
+        elif isinstance(old, list) and isinstance(new, list) and _in_pieces(key):
             for item in new:
                 if (begun := _continued_by(item, old)) is None:
                     old.append(item)
                 else:
                     _merge(begun, item)
-        elif isinstance(old, str) and isinstance(new, str) and _IN_PIECES.fullmatch(key):
+        elif isinstance(old, str) and isinstance(new, str) and _in_pieces(key):
             whole[key] = old + new
         elif old is None or new:
             whole[key] = new
