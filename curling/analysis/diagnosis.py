@@ -94,30 +94,38 @@ def _replay(
     rows: pd.DataFrame, play: _Play, *, width: int = 1, slow: bool = False, progress: bool = False
 ) -> Array:
     """What `play` gives for each row's throw: 0 with no legal throw, and NaN if it is missing or endless."""
-    found = np.where(rows["value"].isna(), np.nan, np.zeros((width, len(rows)))).T
-    thrown = rows[_THROW].reset_index(drop=True).query("thrown")
-    places, shots, listed = thrown.index.to_numpy(), thrown[_SHOT].to_numpy(float), list(thrown.itertuples())
+    thrown = rows["thrown"].to_numpy()
+    throws = rows.loc[thrown, [*_CASE, *_SHOT, "status"]]
+    distinct = throws.drop_duplicates([*_CASE, *_SHOT])  # A throw that several rows share is played once.
+    shots, listed = distinct[_SHOT].to_numpy(float), list(distinct.itertuples())
+    played = np.full((len(distinct), width), np.nan)
 
     def fill(case: NDArray[np.intp]) -> None:
-        distinct, copies = np.unique(shots[case], axis=0, return_inverse=True)
         try:
-            played = play(*case_of(listed[case[0]])[:3], distinct)
-            found[places[case]] = played.reshape(-1, width)[copies.ravel()]
+            played[case] = play(*case_of(listed[case[0]])[:3], shots[case]).reshape(-1, width)
         except EndlessError:
-            found[places[case]] = np.nan
-            if len(distinct) > 1:
+            if len(case) > 1:
                 for alone in case[:, None]:
                     fill(alone)
 
-    cases = thrown.fillna({"phase": 0}).groupby(_CASE, sort=False, observed=True).indices.values()
+    cases = distinct.fillna({"phase": 0}).groupby(_CASE, sort=False, observed=True).indices.values()
     # Threads pay only where the simulator, which runs without the interpreter's lock, takes the time.
     with ThreadPoolExecutor(os.cpu_count() if slow or rows["uncertain"].any() else 1) as pool:
         list(track(pool.map(fill, cases), len(cases), "case", show=progress))
+    found = np.where(rows["value"].isna(), np.nan, np.zeros((width, len(rows)))).T
+    found[thrown] = played[throws.groupby([*_CASE, *_SHOT], sort=False, dropna=False).ngroup()]
     return found if width > 1 else found[:, 0]
 
 
 def _chances(draws: int, layout: Layout, config: Config, rules: Rules, shots: Array) -> Array:
     return win_chance(layout, config, shots, rules=rules, threads=1, draws=draws)
+
+
+def _replayed_cells(grid: Grid, tables: Sequence[pd.DataFrame], play: _Play) -> list[Array]:
+    """The cells that each table of throws gives. They are played together, so each case is set up once."""
+    replayed = _replay(pd.concat([throws[_THROW] for throws in tables]), play)
+    parts = np.split(replayed, np.cumsum([len(throws) for throws in tables])[:-1])
+    return [grid.means(part, throws) for part, throws in zip(parts, tables, strict=True)]
 
 
 def _own_cells(grid: Grid, draws: int) -> Array:
@@ -170,10 +178,10 @@ def adaptation(results: pd.DataFrame, *, switches: Sequence[str] = tuple(SWITCHE
     """
     grid, rows = Grid(_replayable(results)), []
     own = _own_cells(grid, SWITCH_DRAWS)
-    for switch in [switches] if isinstance(switches, str) else switches:
-        (off, on), throws = paired_groups(switch), _crossed(grid, switch)
-        crossed = grid.means(_replay(throws, partial(_chances, SWITCH_DRAWS)), throws)
-        gain = own - crossed
+    crossed = {name: _crossed(grid, name) for name in ([switches] if isinstance(switches, str) else switches)}
+    replays = _replayed_cells(grid, list(crossed.values()), partial(_chances, SWITCH_DRAWS))
+    for switch, replayed in zip(crossed, replays, strict=True):
+        (off, on), gain = paired_groups(switch), own - replayed
         changes = np.array([switch_change(grid.rate, switch), gain[..., on], -gain[..., off]])
         effect, adapted, reverse = known_mean(np.where(np.isnan(changes).any(axis=0), np.nan, changes))
         parts = {"effect": effect, "ignored": effect - adapted, "adapted": adapted, "reverse": reverse}
@@ -213,15 +221,13 @@ def wall_timing(results: pd.DataFrame, *, phases: Annotated[Count, Field(le=360)
         shifted = _shifted(layout, phases)
         return np.mean([_chances(PHASE_DRAWS, other, config, rules, shots) for other in shifted], axis=0)
 
-    def at_other_phases(throws: pd.DataFrame) -> Array:
-        walled = throws[SWITCHED_ON[_WALL][throws["cell"] % len(GROUPS)]]
-        return grid.means(_replay(walled, elsewhen), walled)
-
     grid, rows = Grid(_replayable(results)), []
-    others = at_other_phases(grid.rows)
+    made = grid.rows, _crossed(grid, _WALL)
+    walled = [throws[SWITCHED_ON[_WALL][throws["cell"] % len(GROUPS)]] for throws in made]
+    others, blind = _replayed_cells(grid, walled, elsewhen)
     gain = _own_cells(grid, PHASE_DRAWS) - others
     true, timing = known_mean(np.where(np.isnan(gain), np.nan, grid.rate)), known_mean(gain)
-    steering = known_mean(others - at_other_phases(_crossed(grid, _WALL)))
+    steering = known_mean(others - blind)
     for player in grid.players:
         if player.having(true).members:
             played, gained = player.rate(true), player.change(timing)

@@ -94,7 +94,7 @@ def in_points(estimate: Estimate) -> Estimate:
 def numbers(rows: pd.DataFrame, name: str) -> Array:
     """A column as floats, with NaN for a null. A column that the table lacks is all NaN."""
     try:
-        return rows.reindex(columns=[name])[name].to_numpy(float, na_value=np.nan)
+        return rows[name].to_numpy(float, na_value=np.nan) if name in rows else np.full(len(rows), np.nan)
     except (TypeError, ValueError):
         raise InputError(f"the column {name!r} must hold numbers, true or false, or nulls") from None
 
@@ -273,14 +273,14 @@ class Grid:
         # Leaving rows out must not hide a gap. So a player owes a case in each group that it ran, on its own
         # layouts and on those that a model ran from the same set.
         asked = self.totals(np.ones(len(self.rows)))
-        places = self.rows.assign(number=self.layout_of)[[*PLAYER, "layout_set", "layout", "number"]]
-        places = places.drop_duplicates()
-        scripted = places["model"].str.startswith(BASELINE_PREFIX)
-        common = (places if scripted.all() else places[~scripted]).drop_duplicates(["layout_set", "number"])
-        for player, own in places.groupby(self.player_of[places.index]):
-            others = common[common["layout_set"].isin(own["layout_set"])].drop_duplicates("layout")
-            owed = [*own["number"], *others["number"][~others["layout"].isin(own["layout"])]]
-            asked[player, owed] = np.maximum(asked[player, owed], asked[player].any(axis=0))
+        own = self.rows[["model", "layout_set", "layout"]].assign(who=self.player_of, where=self.layout_of)
+        own = own.drop_duplicates(["who", "where"])
+        scripted = own["model"].str.startswith(BASELINE_PREFIX)
+        common = own.loc[~scripted | scripted.all(), ["layout_set", "layout", "where"]].drop_duplicates()
+        others = own[["who", "layout_set"]].drop_duplicates().merge(common)
+        owed = pd.concat([own, others]).drop_duplicates(["who", "layout"])
+        who, where = owed["who"], owed["where"]
+        asked[who, where] = np.maximum(asked[who, where], asked.any(axis=1)[who])
         return asked
 
 

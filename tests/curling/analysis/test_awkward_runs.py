@@ -12,7 +12,7 @@ from curling import Layout, Shot, Stone
 TABLES = {
     **{
         name: getattr(curling, name)
-        for name in """layout_difficulty interactions model_differences rank_ranges adaptation wall_timing
+        for name in """layout_difficulty interactions model_differences rank_ranges adaptation
         loss_causes confidence beaten_certificates wins_within findings""".split()  # noqa: SIM905
     },
     "leaderboard": partial(curling.leaderboard, mean=True),
@@ -21,7 +21,8 @@ TABLES = {
     "flipped_cases": partial(curling.flipped_cases, switch="oscillating_wall"),
     "sample_size": partial(curling.sample_size, difference=5),
     "score_against": partial(curling.score_against, x="cost"),
-    "shortfall": partial(curling.shortfall, sample=4, progress=False),
+    "shortfall": partial(curling.shortfall, sample=2, progress=False),
+    "wall_timing": partial(curling.wall_timing, phases=2),
     "with noise": lambda results: curling.leaderboard(curling.rescore_with_noise(results, samples=3)),
 }
 

@@ -5,12 +5,19 @@ import curling
 import mathprobe
 
 
-@pytest.mark.parametrize(("spoiled", "kept"), [("choice", "noul"), ("noul", "choice")])
-def test_an_unreadable_pick_is_wrong_and_the_other_reading_stands(spoiled, kept, tmp_path):
+@pytest.fixture(scope="module")
+def solved(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("solved")
     cases = {"layouts": curling.load_layouts()[:2], "groups": "G0", "progress": False}
     results = curling.run("baseline/solver", tmp_path / "throws", **cases)
-    items = curling.prediction_items(**cases, difficulty="easy")
+    items = curling.prediction_items(**cases, difficulty="easy", twins=False)
     pairs = mathprobe.run(items, curling.prediction_baseline("solver"), tmp_path / "picks", progress=False)
+    return results, pairs
+
+
+@pytest.mark.parametrize(("spoiled", "kept"), [("choice", "noul"), ("noul", "choice")])
+def test_an_unreadable_pick_is_wrong_and_the_other_reading_stands(spoiled, kept, solved):
+    results, pairs = solved[0], solved[1].copy()
     first = pairs.item == pairs.item[0]
     pairs.loc[first, "status"] = "unreadable"
     if spoiled == "choice":
