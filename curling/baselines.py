@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,18 +19,16 @@ from curling.solver import best_known, best_throw, first_win, legal, winning
 from labkit.errors import InputError
 from labkit.files import data_path, read_json
 
-if TYPE_CHECKING:
-    from curling.harness.attempts import Turn
-
 TAKEOUT_SPEED = 3.2  # Fast enough to send a nominal stone over the low wall.
 CLEARANCE = 0.03  # The space that clear-draw leaves beside a stone or the oscillating wall.
 _FAULTS = ("timing", "guard", "weight", "roll")
 _ROLL = 0.03  # How far `adjust` moves its aim, in metres.
 
 Array = NDArray[np.float64]
+Turn = Any  # A `curling.Turn`. It belongs to the harness, which imports this module.
 
 
-def script(name: str) -> Callable[["Turn"], dict[str, Any]]:
+def script(name: str) -> Callable[[Turn], dict[str, Any]]:
     """The function player that runs as `baseline/NAME`."""
     if name not in (names := (*THROWS, "literal", "random", "adjust")):
         known = ", ".join(f"baseline/{name}" for name in names)
@@ -38,7 +36,7 @@ def script(name: str) -> Callable[["Turn"], dict[str, Any]]:
     return partial(_reply, name)
 
 
-def _reply(name: str, turn: "Turn") -> dict[str, Any]:
+def _reply(name: str, turn: Turn) -> dict[str, Any]:
     seen = turn.believed if name == "literal" else turn
     layout, config, rules = seen.layout, seen.config, seen.rules
     key = json.dumps([name, layout.id, config.group, turn.repeat, len(turn.history)], separators=(",", ":"))
@@ -129,7 +127,7 @@ THROWS = {
 }
 
 
-def adjust(turn: "Turn", rng: np.random.Generator) -> Shot:
+def adjust(turn: Turn, rng: np.random.Generator) -> Shot:
     """Start with the takeout, then correct the last throw by rule of thumb, from what it was told."""
     last, layout, rules = (
         turn.history[-1] if turn.history else None,

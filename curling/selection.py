@@ -1,13 +1,18 @@
-"""Make a whole set of layouts that meets the aims of its kind."""
+"""Make a whole set of layouts that meets the aims of its kind.
+
+An exact set follows its briefs, and is then hardened. A pressure set is screened from crowded random houses.
+"""
 
 import argparse
 import json
+import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from itertools import cycle, islice
+from functools import partial
+from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,16 +20,17 @@ import numpy as np
 from pydantic import Field
 from tqdm import tqdm
 
+from curling import audit, families, solver
 from curling.audit import loses, losing_phases, unmet_aims
 from curling.baselines import blind
-from curling.families import Rng, random_phase
+from curling.families import Place, Rng, in_ring, out_front, random_phase, stone_at
 from curling.game.layouts import Layout
-from curling.game.rules import DEFAULT_RULES, GROUPS, Rules
+from curling.game.physics import sweep
+from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
 from curling.hardening import Brief, certified, harden
-from curling.pressure import pressure_ends
-from curling.solver import certify, map_with, save_certificates, screen
+from curling.solver import LEAST_CHANCE, NUDGE, QUICK, certify, map_with, save_certificates, screen
 from labkit.console import progress_bar
-from labkit.errors import Count, Whole, check
+from labkit.errors import Count, InputError, Whole, check
 from labkit.files import CANARY, data_path, read_json, write_atomic
 
 SEED, SIZE = 2026, 30  # Of the shipped sets.
@@ -39,6 +45,16 @@ _Seed = Annotated[Whole, Field(ge=0, lt=2**64)]
 # Every sixth is a soft takeout, because those are the layouts that `baseline/blind` loses in G4.
 _RECIPES = read_json(data_path("layouts/briefs.json"))
 BRIEFS = {kind: check(list[Brief], _RECIPES[kind]) for kind in ("standard", "hard")}
+
+# For pressure ends.
+LEAST_NEEDS, LEAST_ROUTES = 3, 3
+RUNNER_UP, LEAST_LEAD = 0.15, 0.1  # The second route must be a real choice, and clearly a worse one.
+_AIMED, _RARE = 8192, 0.002  # Red needs a score that under this share of so many aimed throws reach.
+_SKETCHES = 100_000  # The rarest kind takes about 4,000 on average.
+_PERTURBINGS = 12  # Draws of the masses and the phase for one position.
+# Masses and phase make no difference to the steady groups. In each list, those that fail most come first.
+_STEADY = ("G4", "G5", "G1")
+_REDRAWN = ("G12", "G14", "G6", "G8", "G10", "G2", "G13", "G15", "G11", "G9", "G7", "G3")
 
 
 def generate_set(
@@ -90,7 +106,9 @@ def _make(
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(ord(LETTERS[kind]), int(shipped))))
     bar.reset(n if kind == "pressure" else n * (ROUNDS + 2))  # Hardening may need fewer rounds.
     if kind == "pressure":
-        return pressure_ends(n, rng, rules, executor, bar.update, shipped=shipped)
+        make = partial(_pressure_end, rules=rules, shipped=shipped)
+        made = map_with(executor, make, range(n), rng.spawn(n), done=bar.update)
+        return [layout for layout, _ in sorted(made, key=lambda end: -end[1])]
     briefs = [replace(brief, rules=rules) for brief in islice(cycle(BRIEFS[kind]), n)]
     layouts = map_with(executor, Brief.first_layout, briefs, rng.spawn(n), done=bar.update)
     for hardened in islice(harden(layouts, briefs, rng, executor=executor, done=bar.update), ROUNDS):
@@ -118,6 +136,95 @@ def with_typical_phases(layouts: Sequence[Layout], rng: Rng, *, rules: Rules = D
         if abs(luck - lost[place] + new).sum() < abs(luck).sum() and screen(turned, rules)[0] is None:
             layouts[place], lost[place] = turned, new
     return layouts
+
+
+def _pressure_end(number: int, rng: Rng, rules: Rules, shipped: bool) -> tuple[Layout, float]:
+    """A layout whose safest G0 throw the perturbations spoil, and the mean of its groups' best chances."""
+    # In few layouts does the low wall matter, and few have one clearly safest route. Asking for both takes
+    # ten times as long as asking for either, so only the shipped set does.
+    low_wall_matters = number % (2 if shipped else 3) == 0
+    for _ in range(_SKETCHES):
+        # The cheapest checks come first.
+        if not (layout := _promising(_sketch(rng, rules), low_wall_matters, rules)):
+            continue
+        throw, chance = solver.safest_throw(layout, Config(), rules, QUICK)
+        if throw is None or chance < LEAST_CHANCE:
+            continue
+        if low_wall_matters and not loses(layout, "G4", Shot(*throw), rules):
+            continue
+        if (shipped or not low_wall_matters) and not _has_one_safest_route(layout, rules):
+            continue
+        steady = _safe_chances(layout, _STEADY, rules)
+        if steady and (found := _perturbed(layout, Shot(*throw), rng, rules)):
+            layout, chances = found
+            return layout, float(np.mean([chance, *steady, *chances]))
+    raise InputError(f"no pressure end in {_SKETCHES:,} tries: these rules may not allow one")
+
+
+def _sketch(rng: Rng, rules: Rules) -> Layout:
+    """Yellow lies nearest with eight stones. Red has six, so that its double makes eight too."""
+    red, yellow = rng.integers(4, 6, size=2)  # In the house, beside yellow's best. The others are guards.
+    places: list[Place] = [in_ring(rng, "yellow", 0.05, 0.5)]
+    while len(places) < 14:
+        number = len(places)
+        if number <= 6:
+            place = in_ring(rng, "red", 0.55, 1.5) if number <= red else out_front(rng, "red")
+        else:
+            place = in_ring(rng, "yellow", 0.55, 1.9) if number <= 6 + yellow else out_front(rng, "yellow")
+        if all(math.dist(place[1:], other[1:]) > 2.1 * DEFAULT_RULES.stone_radius for other in places):
+            places.append(place)
+    scale = rules.house_radius / DEFAULT_RULES.house_radius
+    stones = families.front_to_back(
+        stone_at(rng, (team, x * scale, z * scale), rules) for team, x, z in places
+    )
+    return Layout("draft", families.front_to_back(stones), random_phase(rng), release_error=NUDGE)
+
+
+def _promising(layout: Layout, low_wall_matters: bool, rules: Rules) -> Layout | None:
+    """The layout with the lowest need that is rarely met, unless a glance at its wins rules it out."""
+    if not families.is_plausible(layout, rules, most=audit.TEAM_LIMIT):
+        return None
+    shots = solver.survey_throws(rules)[-_AIMED:]
+    margins = sweep(layout, Config(), shots, rules=rules, threads=1)
+    layout = replace(layout, needs=next(n for n in count(LEAST_NEEDS) if (margins >= n).mean() < _RARE))
+    winners = shots[margins >= layout.needs]
+    if len(winners) < _AIMED * _RARE / 3:
+        return None
+    if low_wall_matters and solver.winning(layout, GROUPS["G4"], winners, rules).mean() > 0.6:
+        return None
+    throw, chance = solver.Search([layout], Config(), rules).climb(winners, QUICK / 10)
+    spoilt = not low_wall_matters or loses(layout, "G4", Shot(*throw), rules)
+    return layout if chance > 0.3 and spoilt else None
+
+
+def _has_one_safest_route(layout: Layout, rules: Rules) -> bool:
+    chances = list(audit.route_chances(layout, rules=rules).values())
+    return len(chances) >= LEAST_ROUTES and RUNNER_UP <= chances[1] <= chances[0] - LEAST_LEAD
+
+
+def _perturbed(layout: Layout, shot: Shot, rng: Rng, rules: Rules) -> tuple[Layout, list[float]] | None:
+    """Draw masses and a phase that spoil G0's throw and leave every other group a safe one."""
+    for _ in range(_PERTURBINGS):
+        stones = tuple(stone_at(rng, (stone.team, stone.x, stone.z), rules) for stone in layout.stones)
+        layout = replace(layout, stones=stones, wall_phase=random_phase(rng))
+        if not (loses(layout, "G2", shot, rules) and loses(layout, "G6", shot, rules)):
+            continue
+        if chances := _safe_chances(layout, _REDRAWN, rules):
+            fair = all(
+                audit.baseline_score(name, layout, rules) <= audit.SCRIPT_LIMIT for name in audit.SCRIPTS
+            )
+            return (layout, chances) if fair else None
+    return None
+
+
+def _safe_chances(layout: Layout, groups: Sequence[str], rules: Rules) -> list[float] | None:
+    """The best chance in each group, or None as soon as one is too low."""
+    chances = []
+    for group in groups:
+        chances.append(solver.safest_throw(layout, GROUPS[group], rules, QUICK)[1])
+        if chances[-1] < LEAST_CHANCE:
+            return None
+    return chances
 
 
 def main() -> None:
