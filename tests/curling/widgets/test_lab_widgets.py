@@ -352,6 +352,7 @@ def test_a_view_that_jupyterlab_gave_up_on_is_drawn_all_the_same(lab, app):
 
 
 def test_without_its_kernel_a_view_says_so_and_a_saved_notebook_shows_pictures(lab, app):
+    lab.command("docmanager:save")
     lab.page.evaluate("() => window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     expect(app).to_contain_text("not live")
     lab.reload()
