@@ -280,7 +280,7 @@ class Grid:
         others = own[["who", "layout_set"]].drop_duplicates().merge(common)
         owed = pd.concat([own, others]).drop_duplicates(["who", "layout"])
         who, where = owed["who"], owed["where"]
-        asked[who, where] = np.maximum(asked[who, where], asked.any(axis=1)[who])
+        asked[who, where] = np.maximum(asked[who, where], asked.sum(axis=1)[who] > 0)
         return asked
 
 
