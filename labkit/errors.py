@@ -64,18 +64,25 @@ def checked(function: F) -> F:
     if isinstance(function, type):
         function.__init__ = checked(function.__init__)  # type: ignore[misc]
         return cast(F, function)
-    signature = inspect.signature(function)
+    parameters = inspect.signature(function).parameters.values()
+    positional = [one.name for one in parameters if one.kind < one.VAR_POSITIONAL]
+    fixed = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+    kinds = {one.name: one.annotation for one in fixed if one.annotation is not one.empty}
+
+    @functools.cache
+    def validator(name: str) -> Callable[[Any], Any] | None:
+        kind = kinds.get(name, "")
+        return None if isinstance(kind, str) else _adapter(kind).validator.validate_python
+
+    def valid(name: str, value: Any) -> Any:
+        try:
+            return validate(value) if (validate := validator(name)) else value
+        except ValidationError as error:
+            raise InputError(f"{name}: {_explain(error)}") from None
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        bound = signature.bind(*args, **kwargs)
-        for name, value in bound.arguments.items():
-            parameter = signature.parameters[name]
-            kind = parameter.annotation
-            is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            is_typed = kind is not parameter.empty and not isinstance(kind, str)
-            if is_typed and not is_variadic:
-                bound.arguments[name] = check(kind, value, name)
-        return function(*bound.args, **bound.kwargs)
+        named = {name: valid(name, value) for name, value in kwargs.items()}
+        return function(*map(valid, positional, args), *args[len(positional) :], **named)
 
     return cast(F, call)

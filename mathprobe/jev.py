@@ -1,9 +1,11 @@
-"""Running a config of what-the-jev, the original experiment. A result file is an export of its log."""
+"""The result files and configs of what-the-jev, the original experiment. A result file exports a run log."""
 
 import functools
 import json
+import re
 import warnings
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
@@ -14,17 +16,16 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringCo
 
 from labkit.console import say
 from labkit.errors import InputError, checking
-from labkit.files import StrPath, read_text, unique_keys, write_atomic
+from labkit.files import StrPath, read_jsonl, read_text, unique_keys, write_atomic
 from labkit.models import Model, Request, digest
-from labkit.replies import Reply, warn_of_mixed_versions
-from labkit.runlog import Job
+from labkit.replies import Json, Reply, warn_of_mixed_versions
+from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import MAX_CONCURRENCY, estimate_jobs, run_jobs
 from mathprobe.harness import ask
-from mathprobe.harness.pairs import MODEL, REPLIED, pairs_table
-from mathprobe.harness.results import ResultFile
-from mathprobe.harness.run import Repeats, results_of
-from mathprobe.problems.items import load_items
+from mathprobe.harness.pairs import MAX_BYTES, MODEL, REPLIED, Outcome, Result, listed, pairs_table, spending
+from mathprobe.problems.items import Sample, Source, load_items
 
+_DATE = re.compile(r"[-@:_]20[0-9]{2}-?[01][0-9]-?[0-3][0-9]$")
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Path = Annotated[_Text, AfterValidator(lambda name: name.replace("\\", "/"))]
 _Paths = Annotated[
@@ -33,13 +34,157 @@ _Paths = Annotated[
 _UNQUOTED = BeforeValidator(lambda v: int(v) if isinstance(v, str) and v.isdecimal() else v)
 
 
+# Result files
+
+
+class ResultFile:
+    """The original experiment's file of lines `{id, response, error}`, and the run log beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.log = path, RunLog(path.with_suffix(".run"), ask.STUDY)
+
+    def lines(self) -> dict[str, Json]:
+        """Each id's line. A success outranks a failure, and a last line that a crash cut is passed over."""
+        if not self.path.exists():
+            return {}
+        records, lines = read_jsonl(self.path, max_bytes=MAX_BYTES), dict[str, Json]()
+        end = read_text(self.path, max_bytes=MAX_BYTES).rpartition("\n")[2].strip()
+        for number, record in records.items():
+            where = f"{self.path}, line {number}"
+            if isinstance(record, InputError):
+                if number < max(records) or not end.startswith("{") or end.count("{") <= end.count("}"):
+                    raise InputError(f"{where}: {record}")
+                warnings.warn(f"{where} is cut short and was passed over.", stacklevel=2)
+                continue
+            line = {name: record.get(name) for name in ("id", "response", "error")}
+            if not isinstance(line["id"], str) or not ("response" in record or line["error"]):
+                raise InputError(f'{where}: a result line has "id" (a string), "response" and "error"')
+            earlier = lines.setdefault(line["id"], line)
+            if earlier["error"] is not None:
+                lines[line["id"]] = line
+            elif line["error"] is None and line != earlier:
+                raise InputError(f"{where}: a second answer to {line['id']!r}. Give each repeat a file.")
+        return lines
+
+    def history(self) -> dict[str, list[PlannedJob]]:
+        """The jobs that each id has ever stood for: several, once its question or the model has changed."""
+        found = defaultdict(list)
+        for job in self.log.jobs():
+            found[job.case["id"]].append(job)
+        return found
+
+    def is_logged(self, line: Json, jobs: Sequence[PlannedJob]) -> bool:
+        """Whether the log holds this line's answer, under one of these jobs."""
+        exports = (_result_line(job, self.log) for job in jobs)
+        return any(ours and ours["response"] == line["response"] for ours in exports)
+
+    def strangers(self, lines: dict[str, Json], model: Json, also: str | None = None) -> str:
+        """Who wrote the answers that are neither in the log nor under this model's name, dated or not."""
+        logs = (self.log.replies(job.id) for job in self.log.jobs() if job.model == model)
+        known = {also} | {reply.served_by for replies in logs for reply in replies.values()}
+        history, authors, own = self.history(), _authors(lines), f"/{model['name']}".lower()
+        for name in set(authors.values()) - known:
+            if own.endswith((f"/{name}".lower(), f"/{_DATE.sub('', name)}".lower())):
+                known.add(name)
+        others = [id for id, name in authors.items() if name not in known]
+        return listed(authors[id] for id in others if not self.is_logged(lines[id], history[id]))
+
+    def pairs(self, dataset: Source | None) -> pd.DataFrame:
+        """The log's last run or, with a data set, the file's own lines checked against the log."""
+        last = [job for plan in self.log.plans(required=False)[-1:] for job in plan]
+        logged = {result.sample["id"]: result for result in ask.results_of([(job, self.log) for job in last])}
+        if dataset is None:
+            if not last:
+                raise InputError(f"{self.path}: a result file needs its data set (dataset=, or --dataset)")
+            return pairs_table(logged.values())
+        samples, lines = {sample["id"]: sample for sample in load_items(dataset)["samples"]}, self.lines()
+        if last and self.strangers(lines, last[0].model):
+            last = []  # The file is another model's, so the log says nothing about it.
+        if not last and not lines.keys() & samples.keys():
+            raise InputError(f"{self.path}: it has no lines whose id is in the data set")
+        outcomes = {id: _line_outcome(samples[id], line) for id, line in lines.items() if id in samples}
+        history, edited = self.history(), []
+        for job in (job for job in last if job.case["id"] in outcomes):
+            ours = self.is_logged(lines[id := job.case["id"]], [job])
+            # An old file put back, by git for one, holds answers from before the edit that the log has seen.
+            put_back = not ours and len(history[id]) > 1
+            if put_back or digest(job.case["input"]) != digest(samples[id]["input"]):
+                edited.append(id)
+                del outcomes[id]
+            elif ours:
+                outcomes[id] = logged[id].outcome  # It knows the time and the cost as well.
+        invalid = [id for id, one in outcomes.items() if one.status == "invalid" and not lines[id]["error"]]
+        for ids, fault in [
+            ([id for id in lines if id not in samples], "are not in the data set"),
+            (edited, "may be another model's, or answer a question that has since been edited"),
+            (invalid, "hold an invalid answer (the `error` column says why)"),
+        ]:
+            if ids:
+                message = f"{self.path}: left out {len(ids)} lines, such as {ids[0]!r}, that {fault}."
+                warnings.warn(message, stacklevel=4)
+        who = logged[last[0].case["id"]].who if last else self._who_wrote(lines)
+        return pairs_table(Result(who, samples[id], outcomes.get(id, Outcome("missing"))) for id in samples)
+
+    def _who_wrote(self, lines: dict[str, Json]) -> Json:
+        """With no log, the lines name the model, less its version's date, and the file's name the repeat."""
+        authors = _authors(lines)
+        models = {_DATE.sub("", name) for name in authors.values()} - {"unknown"}
+        methods = {str(lines[id]["response"].get("method", "decision")) for id in authors}
+        numbered = re.search(r"_([0-9]{1,3})$", self.path.stem)
+        who = {"model": " + ".join(sorted(models)) or "unknown", "variant": "default"}
+        who["method"] = " + ".join(sorted(methods)) or "decision"
+        return who | {"repeat": int(numbered[1]) if numbered else 1}
+
+
+def _authors(lines: dict[str, Json]) -> dict[str, str]:
+    """The model that each line with answers names."""
+    bodies = {id: line["response"] for id, line in lines.items() if isinstance(line["response"], dict)}
+    return {id: Reply(body).served_by or "unknown" for id, body in bodies.items() if body.get("answers")}
+
+
+def _line_outcome(sample: Sample, line: Json) -> Outcome:
+    """What a line of the original experiment's result file comes to, checked as a fresh reply would be."""
+    body, error = line["response"] if isinstance(line["response"], dict) else {}, line["error"]
+    reply, chat = Reply(body, time=None), body.get("method") in ask.CHAT_METHODS
+    message = str(error.get("message", error) if isinstance(error, dict) else error)
+    if error is not None and not (isinstance(error, dict) and error.get("type") == "invalid_json"):
+        return Outcome("provider_error", {}, {ask.WHOLE: reply}, message)
+    found = ask.whole_outcome({"method": "stated" if chat else "decision", "input": sample["input"]}, reply)
+    if chat:  # It names no choice. Its line has one added, which would settle every tie for the first.
+        found = found._replace(answers={name: one | {"choice": None} for name, one in found.answers.items()})
+    return found._replace(error=message) if error and found.error else found
+
+
+def _result_line(job: PlannedJob, log: RunLog) -> Json | None:
+    """A job as such a line, if it has been asked. The original's schema allows three types of error."""
+    method, (status, answers, replies, message) = job.case["method"], ask.outcome(job, log)
+    if status == "missing":
+        return None
+    if method in ask.CHAT_METHODS:
+        usage, served_by = spending(replies.values()), listed(one.served_by for one in replies.values())
+        del usage["reasoning_tokens"]
+        answers = {name: {k: v for k, v in one.items() if k != "listed"} for name, one in answers.items()}
+        response: Any = {"model": served_by, "method": method, "answers": answers, "usage": usage}
+    else:  # The original's reader refuses NaN, which an invalid answer may hold.
+        response = json.loads(json.dumps(replies[ask.WHOLE].body), parse_constant=lambda _: None)
+    for name in (name for name in answers if status == "answered" and answers[name]["type"] == "choice"):
+        shares = response["answers"][name]["probabilities"]
+        response["answers"][name].setdefault("choice", max(shares, key=shares.__getitem__))
+    lost = re.search("timeout|connection", message or "", re.IGNORECASE)
+    error = {"type": "invalid_json" if status != "provider_error" else "network" if lost else "http"}
+    return {"id": job.case["id"], "response": response, "error": message and error | {"message": message}}
+
+
+# Configs
+
+
 class _Config(BaseModel, strict=True, extra="forbid"):
     model: _Text
     endpoint: Annotated[_Text, Field(pattern="^https?://")]
     data: _Paths
     output: _Paths
     concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY), _UNQUOTED] = 4
-    repeat: Annotated[Repeats, _UNQUOTED] = 1
+    repeat: Annotated[ask.Repeats, _UNQUOTED] = 1
     # The original experiment does not have the keys below.
     method: ask.Method | None = None
     settings: dict[str, Any] = {}
@@ -96,7 +241,7 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
         # A bad key or a spent cap would stop the next file as well, with the same message.
         statuses = {ask.outcome(job.planned, log).status for job in task.jobs}
         stopped |= "missing" in statuses or statuses == {"provider_error"}
-    pairs = pairs_table(results_of([(job.planned, task.file.log) for task in tasks for job in task.jobs]))
+    pairs = pairs_table(ask.results_of([(job.planned, task.file.log) for task in tasks for job in task.jobs]))
     warn_of_mixed_versions(pairs, MODEL)
     return pairs
 
@@ -201,7 +346,7 @@ def _adoptable(task: _Task) -> Iterator[tuple[Job, Request, Reply]]:
         lines = file.lines()
         for job in [] if file.strangers(lines, model, task.served_by) else task.jobs:
             if job.case["method"] == "decision" and (id := job.case["id"]) in lines and id not in changed:
-                line = ask.line_outcome(ask.sample_of(job.planned), lines[id])
+                line = _line_outcome(ask.sample_of(job.planned), lines[id])
                 if line.status == "answered" and lines[id]["response"].get("method") not in ask.CHAT_METHODS:
                     written[id] = line.replies[ask.WHOLE]
     log = task.file.log
@@ -234,6 +379,6 @@ def _take_over(task: _Task) -> None:
 def _export(task: _Task) -> None:
     """Write the log's answers, and then the file's lines for ids that were never in the data set."""
     history = task.file.history()
-    lines = [ask.result_line(job.planned, task.file.log) for job in task.jobs]
+    lines = [_result_line(job.planned, task.file.log) for job in task.jobs]
     lines += [line for id, line in task.file.lines().items() if id not in history]
     write_atomic(task.file.path, (json.dumps(line, ensure_ascii=False) + "\n" for line in lines if line))

@@ -9,7 +9,7 @@ import json
 import math
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -17,14 +17,16 @@ from pydantic import BaseModel, Field
 
 from labkit import scanner
 from labkit.call import FatalError
-from labkit.errors import InputError, Number, check
-from labkit.models import BASELINE_PREFIX, Model, Request, load_litellm
+from labkit.errors import Count, InputError, Number, check
+from labkit.models import BASELINE_PREFIX, Model, Request, differences, load_litellm, variant_labels
 from labkit.replies import Json, Reply
 from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import Ask
-from mathprobe.harness.pairs import Outcome, as_text, language_of, listed, spending
+from mathprobe.harness.pairs import Outcome, Probability, Result, as_text, language_of
 from mathprobe.problems.items import Sample
 
+STUDY = "mathprobe"
+Repeats = Annotated[Count, Field(le=1000)]
 Method = Literal["decision", "logprobs", "stated"]
 CHAT_METHODS = ("logprobs", "stated")
 WHOLE = "all"  # The part of a request that holds every question.
@@ -55,7 +57,6 @@ REQUESTS = {
     ("zh", "stated", "choice"): "请在回复末尾用 JSON 对象给出各选项正确的概率（0 到 1，总和为 1）：{form}",
     ("zh", "stated", "noul"): "请在回复末尾用 JSON 对象给出答案为 Yes 的概率（0 到 1）：{form}",
 }
-Probability = Annotated[float, Field(strict=True, ge=0, le=1)]
 _Shares = dict[str, Probability]
 
 
@@ -174,6 +175,17 @@ def _labels(question: Json, method: str) -> dict[str, str]:
     return dict(zip(string.ascii_uppercase, keys, strict=False))
 
 
+def results_of(jobs: Sequence[tuple[PlannedJob, RunLog]]) -> list[Result]:
+    """What each job has come to in its log, under labels that tell these jobs' models apart."""
+    players = [(job.model["name"], differences(job.model)) for job, _ in jobs]
+    results = []
+    for (job, log), (name, differing), label in zip(jobs, players, variant_labels(players), strict=True):
+        who = {"model": name, "variant": label, "method": job.case["method"], "repeat": job.repeat}
+        who["differences"] = json.dumps(differing)
+        results.append(Result(who, sample_of(job), outcome(job, log)))
+    return results
+
+
 def outcome(job: PlannedJob, log: RunLog) -> Outcome:
     """What a job's logged replies come to. They are read afresh each time."""
     method, questions, own = job.case["method"], job.case["input"]["questions"], log.replies(job.id)
@@ -222,39 +234,6 @@ def whole_outcome(case: Json, reply: Reply) -> Outcome:
     if errors and case["method"] == "decision":  # A service that breaks its own protocol is asked again.
         return Outcome("invalid", {}, {WHOLE: reply}, errors[0])
     return Outcome("unreadable" if errors else "answered", answers, {WHOLE: reply}, "; ".join(errors) or None)
-
-
-def line_outcome(sample: Sample, line: Json) -> Outcome:
-    """What a line of the original experiment's result file comes to, checked as a fresh reply would be."""
-    body, error = line["response"] if isinstance(line["response"], dict) else {}, line["error"]
-    reply, chat = Reply(body, time=None), body.get("method") in CHAT_METHODS
-    message = str(error.get("message", error) if isinstance(error, dict) else error)
-    if error is not None and not (isinstance(error, dict) and error.get("type") == "invalid_json"):
-        return Outcome("provider_error", {}, {WHOLE: reply}, message)
-    found = whole_outcome({"method": "stated" if chat else "decision", "input": sample["input"]}, reply)
-    if chat:  # It names no choice. Its line has one added, which would settle every tie for the first.
-        found = found._replace(answers={name: one | {"choice": None} for name, one in found.answers.items()})
-    return found._replace(error=message) if error and found.error else found
-
-
-def result_line(job: PlannedJob, log: RunLog) -> Json | None:
-    """A job as such a line, if it has been asked. The original's schema allows three types of error."""
-    method, (status, answers, replies, message) = job.case["method"], outcome(job, log)
-    if status == "missing":
-        return None
-    if method in CHAT_METHODS:
-        usage, served_by = spending(replies.values()), listed(one.served_by for one in replies.values())
-        del usage["reasoning_tokens"]
-        answers = {name: {k: v for k, v in one.items() if k != "listed"} for name, one in answers.items()}
-        response: Any = {"model": served_by, "method": method, "answers": answers, "usage": usage}
-    else:  # The original's reader refuses NaN, which an invalid answer may hold.
-        response = json.loads(json.dumps(replies[WHOLE].body), parse_constant=lambda _: None)
-    for name in (name for name in answers if status == "answered" and answers[name]["type"] == "choice"):
-        shares = response["answers"][name]["probabilities"]
-        response["answers"][name].setdefault("choice", max(shares, key=shares.__getitem__))
-    lost = re.search("timeout|connection", message or "", re.IGNORECASE)
-    error = {"type": "invalid_json" if status != "provider_error" else "network" if lost else "http"}
-    return {"id": job.case["id"], "response": response, "error": message and error | {"message": message}}
 
 
 def _in_full(kind: str, answer: Any) -> Any:

@@ -2,13 +2,19 @@
 
 import json
 import re
+import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
+import pydantic
 
-from labkit import scanner
+from labkit import files, scanner
+from labkit.errors import InputError, check
+from labkit.models import variant_label, variant_labels
 from labkit.replies import Json, Reply, storable
 from mathprobe.problems import items
 from mathprobe.problems.items import Option, Sample, noul_name, options, reference_of
@@ -41,6 +47,14 @@ COLUMNS = {
 }
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _FROM_METADATA = ("base", "cluster", "language", "form")
+MAX_BYTES = 500_000_000
+Probability = Annotated[float, pydantic.Field(strict=True, ge=0, le=1)]
+_SLOT = [*RUN, "item", "repeat"]
+_ANSWER = ["p_choice", "p_noul", "stated_score"]
+_NEVER_BLANK = [*_SLOT, "option", "status", "position", "cluster"]
+# What a cell of a CSV may hold, by its column's name or else its type.
+_CELLS: dict[str, Any] = {"p_choice": Probability, "p_noul": Probability, "status": Literal[STATUSES]}
+_CELLS |= {"boolean": bool, "int64": Annotated[int, pydantic.Field(ge=0, lt=10**9)], "float64": float}
 
 
 class Outcome(NamedTuple):
@@ -195,6 +209,9 @@ def _score_row(sample: Sample, name: str, answer: Json) -> Json:
     }
 
 
+# Samples that share a pair id
+
+
 def _linked(results: Iterable[Result]) -> Iterable[Result]:
     """The results, with each sample of nouls joined to the one choice that has the same `pair_id`."""
     kept, groups = dict(enumerate(results)), defaultdict[tuple, dict[int, list[str]]](dict)
@@ -252,3 +269,101 @@ def _occurs(text: str, within: str) -> bool:
     """Whether the text stands whole in another, and not as part of a longer word or number."""
     pattern = rf"(?<![a-z0-9])(?<![0-9][.,/]){re.escape(text.lower())}(?![a-z0-9]|[.,/][0-9])"
     return bool(text) and text.lower() in within.lower() and bool(re.search(pattern, within.lower()))
+
+
+# Saved tables, and several tables as one
+
+
+def read_pairs(path: Path) -> pd.DataFrame:
+    """The `pairs.csv` of a report, as it was written or as a spreadsheet saved it again."""
+    required = [*_NEVER_BLANK, "question", "text", "correct", "p_choice", "p_noul", "chosen"]
+    table = files.read_table(path, required, max_bytes=MAX_BYTES)
+    if table.empty:
+        raise InputError(f"{path}: there are no pairs")
+    for name in table.columns:
+        distinct = table[name].drop_duplicates().items()
+        values = {cell: _cell(name, cell, f"{path}, line {line}, {name}") for line, cell in distinct}
+        table[name] = table[name].map(values).infer_objects()
+    table = typed(table)
+    for rows, fault in [
+        (table.duplicated([*_SLOT, "question", "option"]), "the same option is on an earlier line"),
+        (table[_ANSWER].isna().all(axis=1) & (table["status"] == "answered"), "answered, but with no answer"),
+    ]:
+        if rows.any():
+            raise InputError(f"{path}, line {rows.idxmax()}: {fault}")
+    return table.fillna({"base": table["item"], "origin": table["option"], "text": ""}).reset_index(drop=True)
+
+
+def _cell(name: str, cell: str, where: str) -> Any:
+    if (text := files.unguard(cell)) and name == "differences":
+        check(pydantic.Json[Json], text, where)
+    if not text and name in _NEVER_BLANK:
+        raise InputError(f"{where}: the cell is blank")
+    if not text or (kind := _CELLS.get(name) or _CELLS.get(COLUMNS.get(name, ""))) is None:
+        return text or None
+    if name == "status" or kind is bool:
+        return check(kind, text.lower().removesuffix(".0"), where)
+    if name.endswith("_tokens") and re.search(",[0-9]{3}$", text):
+        raise InputError(f"{where}: {text[:40]!r} has a thousands separator; save the numbers without one")
+    return check(kind, files.parse_number(text, where), where)
+
+
+def merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables so that each reply counts once. It fills a gap, or else becomes a further repeat."""
+    table = _relabelled(pd.concat(tables, ignore_index=True))
+    source = np.repeat(range(len(tables)), [len(pairs) for pairs in tables])
+    entry = table.groupby([source, *(table[name] for name in _SLOT)], sort=False).ngroup()
+
+    def digests(part: pd.DataFrame) -> pd.Series:
+        hashes = pd.util.hash_pandas_object(part.astype(object).fillna("").astype(str), index=False)
+        return hashes.groupby(entry).transform("sum")
+
+    table = _with_distinct_ids(table, digests(table[["question", "option", "text"]]))
+    # A choice is compared scaled, since a CSV from an earlier release has it as it was stated.
+    scaled = table["p_choice"] / table["p_choice"].groupby(entry).transform("sum")
+    said = digests(table[_ANSWER].assign(p_choice=scaled).round(9).assign(time=table["time"]))
+    entries = table.assign(said=said).groupby(entry)[[*_SLOT, "status", "said"]].first()
+    entries = entries.assign(open=~entries["status"].isin(REPLIED), unasked=entries["status"] == "missing")
+    entries = entries.sort_values(["open", "unasked"], kind="stable")
+    needless = entries.duplicated([*_SLOT, "said"]) | (entries.duplicated(_SLOT) & entries["open"])
+    entries = entries[~needless].sort_index()
+    if (again := entries.duplicated(_SLOT)).any():
+        last = entries.groupby([*RUN, "item"])["repeat"].transform("max")
+        entries.loc[again, "repeat"] = last[again] + entries[again].groupby([*RUN, "item"]).cumcount() + 1
+        message = f"{again.sum()} items were answered in more than one source, and count as repeats."
+        warnings.warn(message, stacklevel=3)
+    kept = table.assign(repeat=entry.map(entries["repeat"])).dropna(subset="repeat")
+    return typed(kept.reset_index(drop=True))
+
+
+def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
+    """Write the variants' labels again for the joined table. One that we did not write stays as it is."""
+    known = table[["model", "differences"]].dropna().drop_duplicates().itertuples(index=False, name=None)
+    players = {(model, text): json.loads(text) for model, text in known}
+    labels = variant_labels([(model, differing) for (model, _), differing in players.items()])
+    new: dict[tuple, tuple] = {}
+    for ((model, text), differing), label in zip(players.items(), labels, strict=True):
+        full, short = variant_label(differing), variant_label(differing | {"endpoint": None})
+        # A CSV from an earlier release has the full label and no differences.
+        new |= dict.fromkeys([(model, full, text), (model, short, text), (model, full, "")], (label, text))
+    rows = zip(table["model"], table["variant"], table["differences"].astype(object).fillna(""), strict=True)
+    variants, texts = zip(*(new.get(row, row[1:]) for row in rows), strict=True)
+    return table.assign(variant=variants, differences=[text or None for text in texts])
+
+
+def _with_distinct_ids(table: pd.DataFrame, asked: pd.Series) -> pd.DataFrame:
+    """Number the problems that share an id but not their options, as those of unrelated data sets may."""
+    problems = table[["language", "item"]].assign(asked=asked)
+    distinct = problems.drop_duplicates()
+    distinct = distinct.assign(number=distinct.groupby(["language", "item"]).cumcount() + 1)
+    number = problems.merge(distinct, how="left")["number"]
+    renamed, clashes = table["item"] + " (" + number.astype(str) + ")", number > 1
+    if clashes.any():
+        warnings.warn(
+            f"{renamed[clashes].nunique()} ids stand for problems with other options in an earlier source. "
+            f"They are kept apart under new ids, such as {renamed[clashes].iloc[0]!r}.",
+            stacklevel=4,
+        )
+    for name in ("cluster", "base", "item"):
+        table[name] = table[name].mask(clashes & (table[name] == table["item"]), renamed)
+    return table

@@ -1,28 +1,39 @@
-"""Putting a data set to models, and reading a run folder back."""
+"""Putting a data set to models, and reading answers back from wherever they are kept."""
 
 import functools
-import json
+import os
+import shutil
+import tempfile
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from pydantic import Field
 
+from labkit import files
 from labkit.console import say
-from labkit.errors import Count, InputError, check
+from labkit.errors import InputError, check
 from labkit.files import StrPath
-from labkit.models import ModelLike, as_models, differences, digest, variant_labels
-from labkit.replies import warn_of_mixed_versions
+from labkit.models import ModelLike, as_models, digest
+from labkit.replies import Reply, warn_of_mixed_versions
 from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import estimate_jobs, run_jobs
-from mathprobe.harness.ask import make_job, method_for, outcome, play, sample_of
-from mathprobe.harness.pairs import MODEL, Result, language_of, pairs_table
-from mathprobe.problems.items import Source, load_items
+from mathprobe.harness.ask import STUDY, WHOLE, Repeats, make_job, method_for, play, results_of, sample_of
+from mathprobe.harness.pairs import (
+    MODEL,
+    PUBLISHED,
+    Outcome,
+    Result,
+    language_of,
+    merged,
+    pairs_table,
+    read_pairs,
+)
+from mathprobe.jev import ResultFile
+from mathprobe.problems.items import CHOICE, Source, load_items, make_sample, noul_name
 
-STUDY = "mathprobe"
-Repeats = Annotated[Count, Field(le=1000)]
 Models = ModelLike | Iterable[ModelLike]
 Methods = str | Mapping[str, str] | None
 
@@ -114,18 +125,96 @@ def _jobs(items: Source, models: Models, method: Methods, repeats: int, api_base
     return [make_job(*how, sample, repeat) for repeat in numbers for sample in samples for how in asked]
 
 
-def results_of(jobs: Sequence[tuple[PlannedJob, RunLog]]) -> list[Result]:
-    """What each job has come to in its log, under labels that tell these jobs' models apart."""
-    players = [(job.model["name"], differences(job.model)) for job, _ in jobs]
-    results = []
-    for (job, log), (name, differing), label in zip(jobs, players, variant_labels(players), strict=True):
-        who = {"model": name, "variant": label, "method": job.case["method"], "repeat": job.repeat}
-        who["differences"] = json.dumps(differing)
-        results.append(Result(who, sample_of(job), outcome(job, log)))
-    return results
+def load_results(
+    path: StrPath | Sequence[StrPath], *, dataset: Source | Sequence[Source] | None = None
+) -> pd.DataFrame:
+    """Read the answers in run folders, result files or a report's `pairs.csv` into one table.
+
+    An answer that is in two of the sources counts once. Two different answers of a model to the same item
+    become two repeats.
+
+    Args:
+        path: A run folder, a what-the-jev result file (.jsonl) or a .csv of pairs, or a list of them.
+        dataset: The data set that a result file answers, or a list with one per path. It is not needed if
+            the file's run log is beside it.
+
+    Returns:
+        The pairs: a row per option of each item, and one per lone noul and per score question.
+
+        - Who answered: `model`, `variant`, `method`, `repeat`, `served_by`, `host`, `time`, a column for
+          each setting, and `differences` (the settings, endpoint and version, as JSON).
+        - What was asked: `item`, `question`, `option`, `text`, `position`, `correct`, `slip`, `cluster`,
+          `language`, `form`, `wording`, `base`, `origin`, `has_noul`, and the metadata's other scalars.
+        - What came back: `status`, `error`, `p_choice`, `p_noul` (that the option is right, however the noul
+          was phrased), `chosen`, `confidence`, `choice_mass`, `noul_mass`,
+          `tokens_listed`, and `choice_sum` (the choice's sum before it was scaled to 1).
+        - For a score question: `stated_score`, `reference_score`, `score_levels`.
+        - On each item's first row only, so that a sum is a total: `input_tokens`, `output_tokens`,
+          `reasoning_tokens`, `cost`, `reused`. The item's `thinking` is there too.
+
+    Example:
+        >>> pairs = mathprobe.load_results(["runs/first", "runs/second"])
+        >>> original = mathprobe.load_results("responses.jsonl", dataset="dataset.json")
+    """
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    datasets: list[Any] = list(dataset) if isinstance(dataset, list | tuple) else [dataset] * len(paths)
+    if not paths or len(datasets) != len(paths):
+        raise InputError(f"{len(paths)} paths and {len(datasets)} data sets: give one for all, or one each")
+    tables = [_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)]
+    pairs = merged(tables) if len(tables) > 1 else tables[0]
+    warn_of_mixed_versions(pairs, MODEL)
+    return pairs
 
 
-def folder_pairs(folder: StrPath) -> pd.DataFrame:
+def published_results() -> pd.DataFrame:
+    """The readings of Jev 1.13 that the what-the-jev project published for its five problems.
+
+    They answer the original Chinese wording, not the wording of the shipped "five" and "five-zh".
+
+    Returns:
+        The pairs, as `load_results` describes them. `attrs["credit"]` names their source.
+    """
+    published, results = files.read_json(files.data_path("published/jev.json")), []
+    who = {"model": published["model"], "variant": PUBLISHED, "method": "decision", "repeat": 1}
+    for problem in published["problems"]:
+        metadata = {"language": published["language"]} | {key: problem[key] for key in ("topic", "problem")}
+        sample = make_sample(problem["id"], None, problem["options"], problem["answer"], metadata)
+        answers = {CHOICE: {"probabilities": problem["choice"], "confidence": problem["confidence"]}}
+        answers |= {noul_name(key): {"noul": p} for key, p in problem["noul"].items()}
+        cost = sum(problem[name] * price for name, price in published["dollars_a_million"].items()) / 1e6
+        reply = Reply({"model": published["served_by"], "usage": problem}, cost=cost, time=None)
+        results.append(Result(who, sample, Outcome("answered", answers, {WHOLE: reply})))
+    pairs = pairs_table(results).assign(wording="own")
+    pairs.attrs["credit"] = published["credit"]
+    return pairs
+
+
+def recorded_results() -> pd.DataFrame:
+    """A recorded run of SmolLM2-135M-Instruct, which is a real model but too small to do this maths.
+
+    It was read by logprobs on the bank's first 120 problems, and on five variants of the first 30.
+
+    Returns:
+        The pairs, as `load_results` describes them.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive(files.data_path("runs/smollm2-135m-instruct.zip"), folder)
+        return _folder_pairs(folder)
+
+
+def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise InputError(f"{path}: this is a config. Give the result file that it names as its output.")
+    if not path.is_dir() and path.suffix.lower() not in (".csv", ".tsv"):
+        return ResultFile(path).pairs(dataset)
+    if dataset is not None:
+        raise InputError(f"{path}: it holds its own questions, and takes no data set")
+    return _folder_pairs(path) if path.is_dir() else read_pairs(path)
+
+
+def _folder_pairs(folder: StrPath) -> pd.DataFrame:
     """The pairs of every run in a folder. If an item was edited, only a model's last version counts."""
     log = RunLog(folder, STUDY)
     planned = [job for plan in log.plans() for job in plan]
