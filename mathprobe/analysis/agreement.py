@@ -20,16 +20,20 @@ from mathprobe.analysis.grouping import (
     Row,
     as_list,
     checked_pairs,
+    has_noul,
+    in_full_set,
+    in_order,
     joined,
     main_form,
     named,
+    problem_numbers,
     replied,
     shared_problems,
     summarise,
     support,
     tally,
 )
-from mathprobe.harness.pairs import MODEL, PROBLEM, REPLIED, RUN, STATUSES, names_in
+from mathprobe.harness.pairs import MODEL, REPLIED, RUN, STATUSES, names_in
 
 HANDFUL = 12  # A report on at most this many problems shows each of them.
 DIRECTIONS = ["pairs", "above", "equal", "below", "from_zero"]
@@ -61,19 +65,10 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
     return _problems(replied(pairs))
 
 
-def _numbered(pairs: pd.DataFrame) -> tuple[pd.Series, pd.Series, pd.Series]:
-    """For each pair: its problem's number, whether it was asked as a noul, and whether every option was."""
-    problem = pairs.groupby([*PROBLEM, "status"], dropna=False, sort=False).ngroup()
-    stated = pairs.reindex(columns=["has_noul"])["has_noul"].astype("boolean")
-    unanswered = stated.fillna(bool(pairs["p_noul"].notna().any())) & (pairs["status"] != "answered")
-    has_noul = pairs["p_noul"].notna() | unanswered.astype(bool)
-    return problem, has_noul, has_noul.groupby(problem).transform("all") & pairs["question"].notna()
-
-
 def _problems(pairs: pd.DataFrame) -> pd.DataFrame:
     """The rows of `per_problem`, and those of the problems with no reply."""
     pairs = pairs.dropna(subset="question")
-    problem, _, full_set = _numbered(pairs)
+    problem, full_set = problem_numbers(pairs), in_full_set(has_noul(pairs), pairs)
     correct = pairs["correct"].astype(float)
     # Without a noul for every option there is neither a largest nor a sum.
     noul = pairs["p_noul"].where(pairs["p_noul"].notna().groupby(problem).transform("all"))
@@ -113,8 +108,8 @@ def _stacked(parts: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 def _marks(pairs: pd.DataFrame) -> pd.DataFrame:
     """A row per problem and `measure` of `accuracy`, with its credit in `value`."""
-    problems, (_, has_noul, full_set) = _problems(pairs), _numbered(pairs)
-    lone = pairs[has_noul & ~full_set & pairs["correct"].notna()]
+    problems, asked = _problems(pairs), has_noul(pairs)
+    lone = pairs[asked & ~in_full_set(asked, pairs) & pairs["correct"].notna()]
     says_yes = np.heaviside((lone["p_noul"] - 0.5).round(9), 0.5)
     right = (1 - (says_yes - lone["correct"].astype(float)).abs()).fillna(0)
     columns = {"choice": "choice_accuracy", "noul": "noul_accuracy", "agreement": "agreement"}
@@ -294,7 +289,7 @@ def level_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     def rows(group: pd.DataFrame) -> Iterator[Row]:
         measure, trend = group["measure"].iloc[0], _trend(group)
         mean = functools.partial(mean_interval, within=(-1 if "lift" in measure else 0, 1))
-        for level, part in group.groupby("level"):
+        for level, part in group.groupby(in_order(group["level"]), observed=True):
             estimate = (rate_interval if measure == "accuracy" else mean)(part["value"], part["cluster"])
             yield {"level": level, **named(estimate), **trend, **support(part)}
 
@@ -377,7 +372,7 @@ def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     Pairing takes out the problems' difficulty, so it can separate models whose own intervals overlap. It also
     keeps a model from looking better for having left the hard problems unanswered. Problems match if they
     have the same id and the same options. Repeats are averaged. An unreadable reading is wrong in
-    "accuracy", and keeps its problem out of the other metrics.
+    "accuracy", and keeps its problem out of that reading's other metrics.
 
     Args:
         pairs: The table that `run` or `load_results` returns, with at least two models or variants.
@@ -398,7 +393,7 @@ def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     # Unrelated data sets often number their problems alike, so a problem is known by its options as well.
     texts = table[["item", "question", "option", "text"]].astype(str)
     option = pd.util.hash_pandas_object(texts, index=False)
-    problem = option.groupby(_numbered(table)[0]).transform("sum")
+    problem = option.groupby(problem_numbers(table)).transform("sum")
     table = table.assign(option_id=pd.factorize(option)[0], problem_id=pd.factorize(problem)[0])
     keys = ["language", "form", *as_list(by)]
     columns = ["reading", "metric", "value", "other_value", "difference", "low", "high", "p", "p_holm"]
@@ -412,43 +407,50 @@ def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
 
 
 def _comparisons(group: pd.DataFrame) -> Iterator[Row]:
-    runs = dict(list(group.groupby(MODEL)))
-    asked = {who: frozenset(run["problem_id"]) for who, run in runs.items()}
-    whole = {who: frozenset(run["problem_id"][run["status"] == "answered"]) for who, run in runs.items()}
-
-    @functools.lru_cache(len(runs))  # Most comparisons cover the same problems.
-    def terms(who: tuple, problems: frozenset[int]) -> dict[tuple[str, str], pd.DataFrame]:
-        return _terms(runs[who], problems)
-
+    runs = {who: _comparable(run) for who, run in group.groupby(MODEL)}
     for first, second in itertools.combinations(runs, 2):
-        common = whole[first] & whole[second]
-        ours, theirs = terms(first, common), terms(second, common)
-        for reading, metric in (key for key in ours if key in theirs):
-            both = ours[reading, metric].join(theirs[reading, metric]["value"].rename("other"), how="inner")
-            kept = asked[first] & asked[second] if metric == "accuracy" else common
-            if not len(both := both[both["problem_id"].isin(kept)]):
+        who = dict(zip([*MODEL, *OTHER], [*first, *second], strict=True))
+        for (reading, metric), ours in runs[first].items():
+            theirs = runs[second].get((reading, metric), ours[:0])
+            if not len(both := ours[ours["option_id"].isin(theirs["option_id"])]):
                 continue
-            gap = _difference(metric, both["value"] - both["other"], both["cluster"])
-            row = dict(zip([*MODEL, *OTHER], [*first, *second], strict=True)) | support(both)
-            row |= {"reading": reading, "metric": metric, "p": gap.p, **named(gap, "difference")}
-            row |= {"value": both["value"].mean(), "other_value": both["other"].mean()}
-            if unmatched := len((asked[first] | asked[second]) - kept):
+            value, other = (
+                _terms(metric, both),
+                _terms(metric, theirs[theirs["option_id"].isin(both["option_id"])]),
+            )
+            gap = _difference(metric, value - other, both.groupby("option_id")["cluster"].first())
+            row = who | support(both) | named(gap, "difference") | {"reading": reading, "metric": metric}
+            if unmatched := len(np.setxor1d(ours["problem_id"], theirs["problem_id"])):
                 row["note"] = joined(row["note"], f"left out: {unmatched} that the two did not both answer")
-            yield row | {"unmatched": unmatched}
+            if gap.n:
+                yield row | {
+                    "value": value.mean(),
+                    "other_value": other.mean(),
+                    "p": gap.p,
+                    "unmatched": unmatched,
+                }
 
 
-def _terms(run: pd.DataFrame, whole: frozenset[int]) -> dict[tuple[str, str], pd.DataFrame]:
-    """The terms of each reading and metric, averaged over repeats. Only `whole` problems have scores."""
+def _comparable(run: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
+    """The rows that each reading and metric rests on, with a credit or a probability in `value`."""
     marks = dict(list(_marks(run).groupby("measure", observed=True)))
     if "lone noul" in marks and "noul" not in marks:
         marks["noul"] = marks.pop("lone noul")
     tables = {(name, "accuracy"): part for name, part in marks.items() if name in READINGS}
-    for reading in readings(run[run["problem_id"].isin(whole) & (run["status"] == "answered")]):
-        for metric, (terms_of, _) in MEANS.items():
-            tables[reading.name, metric] = reading.pairs.assign(value=terms_of(reading.p, reading.correct))
-    how = {"value": "mean", "item": "first", "cluster": "first", "problem_id": "first"}
-    ordered = sorted(tables, key=lambda key: READINGS.index(key[0]))
-    return {key: tables[key].groupby("option_id").agg(how).dropna(subset="value") for key in ordered}
+    for reading in readings(run):
+        tables |= {(reading.name, metric): reading.pairs.assign(value=reading.p) for metric in MEANS}
+    columns = ["option_id", "problem_id", "item", "cluster", "correct", "value"]
+    return {
+        key: tables[key].filter(columns) for key in sorted(tables, key=lambda key: READINGS.index(key[0]))
+    }
+
+
+def _terms(metric: str, rows: pd.DataFrame) -> pd.Series:
+    """A metric's term for each option, averaged over repeats."""
+    terms = rows["value"].to_numpy()
+    if metric in MEANS:
+        terms = MEANS[metric][0](terms, rows["correct"].to_numpy(float))
+    return pd.Series(terms).groupby(rows["option_id"].to_numpy()).mean()
 
 
 def usage(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -494,7 +496,7 @@ def verdicts(pairs: pd.DataFrame) -> pd.DataFrame:
         is `right`, the largest `p_choice`, and a decision model's own `confidence`.
     """
     rows = replied(pairs).dropna(subset="question")
-    problem = _numbered(rows)[0]
+    problem = problem_numbers(rows)
 
     def texts(flag: str) -> pd.Series:
         return rows["text"][rows[flag].astype(float) > 0].groupby(problem).agg("; ".join)
@@ -590,11 +592,16 @@ def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
         (errors, "calibration", "The choice's calibration error", 0, "a perfect model's"),
         (forms.query("measure == 'choice_accuracy'"), "form", "The effect of {change!r} on accuracy", 0, "0"),
     ]
-    rows = [
-        row | {"about": about, "finding": _sentence(subject.format(**row), row, row.get(null, null), name)}
-        for table, about, subject, null, name in claims
-        for row in table.to_dict("records")
-    ]
+    rows, said = [], set()
+    for table, about, subject, null, name in claims:
+        for row in table.to_dict("records"):
+            finding = f"{subject.format(**row)} is {row['value']:z.2f}"
+            basis = (*(row[column] for column in MODEL), row["problems"], row["clusters"])
+            # That a model has too few templates is said once.
+            if not (row["note"].startswith("too few") and basis in said):
+                finding += _standing(row, row.get(null, null), name)
+            said.add(basis)
+            rows.append(row | {"about": about, "finding": f"{finding}."})
     return pd.DataFrame(rows, columns=[*RUN, "about", "finding", "value", "low", "high", *OF_RUN])
 
 
@@ -611,14 +618,15 @@ def _leader(pairs: pd.DataFrame) -> pd.DataFrame:
     return leader.assign(other=leader["other"].astype(str) + variant).merge(of_run)
 
 
-def _sentence(subject: str, row: Row, null: float, name: str) -> str:
-    opening, problems = f"{subject} is {row['value']:z.2f}", counted(row["problems"], "problem")
+def _standing(row: Row, null: float, name: str) -> str:
+    """What a figure rests on, and how it stands to the value that would be no news."""
+    problems = counted(row["problems"], "problem")
     if row["note"].startswith("too few"):
-        return f"{opening} on {problems} from {counted(row['clusters'], 'template')}, too few to say more."
+        return f" on {problems} from {counted(row['clusters'], 'template')}, too few for any comparison"
     if np.isnan(row["low"]):
-        return f"{opening} on {problems}, the same on every template, so it has no interval."
+        return f" on {problems}, the same on every template, so it has no interval"
     # A lead must also survive the correction for having picked the best, and an error must pass its floor.
     sure = not (row.get("p_holm", 0) >= 0.05 or row["value"] <= row.get("floor_high", -np.inf))
     side = "above" if row["low"] > null else "below" if row["high"] < null else ""
     relation = side if side and sure else "not clearly different from"
-    return f"{opening} [{row['low']:z.2f}, {row['high']:z.2f}] on {problems}, {relation} {name}."
+    return f" [{row['low']:z.2f}, {row['high']:z.2f}] on {problems}, {relation} {name}"

@@ -1,6 +1,6 @@
 """Calibration and discrimination of choice, noul and normalised noul probabilities.
 
-Only items with a valid answer to every question count here, so that each reading covers the same problems.
+Each reading is scored wherever it is readable, whatever became of the item's other readings.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,11 +20,16 @@ from mathprobe.analysis.grouping import (
     Row,
     as_list,
     checked_pairs,
+    has_noul,
+    in_full_set,
+    joined,
+    left_out,
     named,
+    problem_numbers,
     summarise,
     support,
 )
-from mathprobe.harness.pairs import RUN
+from mathprobe.harness.pairs import REPLIED, RUN, STATUSES
 
 READINGS = ("choice", "noul", "normalised noul", "lone choice", "lone noul")
 CORP = ("miscalibration", "discrimination", "uncertainty")
@@ -55,27 +60,27 @@ class Reading(NamedTuple):
 
 
 def readings(run: pd.DataFrame) -> Iterator[Reading]:
-    """Each reading that the answered rows of one run allow. Rows with no reference are in none."""
-    run = run.sort_values(["item", "repeat", "question", "position"])
-    problem = run.groupby(["item", "repeat", "question"], dropna=False).ngroup()
-    known = run[["p_choice", "p_noul", "question"]].notna().mul(run["correct"].notna(), axis="index")
-    complete = known.groupby(problem).transform("all")
-    has_choice, has_nouls = complete["p_choice"], complete["p_noul"] & complete["question"]
-    paired = has_choice & has_nouls
+    """Each reading that one run's replies allow. Rows with no reference are in none."""
+    run = run[run["status"].isin(REPLIED)].sort_values(["item", "repeat", "question", "position"])
+    problem, known = problem_numbers(run), run["correct"].notna()
+    has_choice, has_nouls = (in_full_set(known & run[name].notna(), run) for name in ("p_choice", "p_noul"))
+    # These were asked both ways, though either reading may be unreadable.
+    paired = in_full_set(known & has_noul(run), run) & (has_choice | (run["status"] == "unreadable"))
 
     def of(name: str, rows: pd.DataFrame, column: str, alone: bool = False) -> Reading:
         numbers = np.arange(len(rows)) if alone else pd.factorize(problem[rows.index])[0]
         p, correct = rows[column].to_numpy(float), rows["correct"].to_numpy(float)
         return Reading(name, rows, p, correct, numbers, alone)
 
-    if len(rows := run[paired]):
+    if len(rows := run[paired & has_choice]):
         yield of("choice", rows, "p_choice")
+    if len(rows := run[paired & has_nouls]):
         yield (noul := of("noul", rows, "p_noul"))
         yield noul._replace(name="normalised noul", p=_normalised(noul.p, noul.problem))
     prefix = "lone " if paired.any() else ""
     if len(rows := run[has_choice & ~paired]):
         yield of(f"{prefix}choice", rows, "p_choice")
-    if len(rows := run[known["p_noul"] & ~paired]):
+    if len(rows := run[known & run["p_noul"].notna() & ~paired]):
         yield of(f"{prefix}noul", rows, "p_noul", alone=not has_nouls[rows.index].all())
 
 
@@ -89,11 +94,13 @@ def _by_reading(
 ) -> pd.DataFrame:
     def each(run: pd.DataFrame) -> Iterator[Row]:
         for reading in readings(run):
-            common = {"reading": reading.name, **support(reading.pairs, MIN_PROBLEMS)}
-            yield from (common | row for row in rows(reading))
+            share, lost = left_out(run, reading.pairs)
+            common = {"reading": reading.name, "left_out": share, **support(reading.pairs, MIN_PROBLEMS)}
+            for row in rows(reading):
+                yield common | row | {"note": joined(row.get("note", common["note"]), lost)}
 
     keys, columns = [*RUN, *as_list(by)], ["reading", *columns, *SUPPORT]
-    return summarise(checked_pairs(pairs, by), keys, each, columns, statuses=["answered"])
+    return summarise(checked_pairs(pairs, by), keys, each, columns, statuses=STATUSES)
 
 
 def _at_top(reading: Reading) -> Callable[[np.ndarray], np.ndarray]:
@@ -252,8 +259,9 @@ def calibration_scores(
 
 def _mean_of(metric: str, table: pd.DataFrame, choice: np.ndarray | None) -> Row:
     """One of `MEANS`, and its difference from the choice's if that is given."""
-    (terms_of, most), y, clusters = MEANS[metric], table["y"].to_numpy(), table["cluster"]
-    terms = terms_of(table["p"].to_numpy(), y)
+    terms_of, most = MEANS[metric]
+    p, y, clusters = (table[name].to_numpy() for name in ("p", "y", "cluster"))
+    terms = terms_of(p, y)
     if np.isnan(terms).any():
         return {"note": "no AUROC: the outcomes are all right or all wrong"}
     row = named(mean_interval(terms, clusters, within=(0, np.inf if metric == "auroc" else most)))
@@ -261,9 +269,9 @@ def _mean_of(metric: str, table: pd.DataFrame, choice: np.ndarray | None) -> Row
         area = np.clip(row["value"], TIE, 1 - TIE)
         half = (row["high"] - area) / (area * (1 - area))
         row["low"], row["high"] = special.expit(special.logit(area) + np.array([-half, half]))
-    if choice is not None and not np.isnan(choice).any():
-        gap = mean_interval(terms - terms_of(choice, y), clusters, within=(-most, most))
-        row |= named(gap, "versus_choice", "versus_")
+    if choice is not None and (both := ~np.isnan(choice)).any():
+        gaps = terms_of(p[both], y[both]) - terms_of(choice[both], y[both])
+        row |= named(mean_interval(gaps, clusters[both], within=(-most, most)), "versus_choice", "versus_")
     return row
 
 

@@ -1,5 +1,6 @@
 """Which pairs a table of the analysis rests on, and the one way in which it is cut into rows."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -50,6 +51,23 @@ def replied(pairs: pd.DataFrame) -> pd.DataFrame:
     return checked_pairs(pairs).query("status in @REPLIED").reset_index(drop=True)
 
 
+def problem_numbers(pairs: pd.DataFrame) -> pd.Series:
+    """For each pair, the number of its problem in its run."""
+    return pairs.groupby([*PROBLEM, "status"], dropna=False, sort=False).ngroup()
+
+
+def in_full_set(flags: pd.Series, pairs: pd.DataFrame) -> pd.Series:
+    """For each pair, whether it is an option of a choice and all that choice's options have the flag."""
+    return flags.groupby(problem_numbers(pairs)).transform("all") & pairs["question"].notna()
+
+
+def has_noul(pairs: pd.DataFrame) -> pd.Series:
+    """For each pair, whether it was asked as a noul. A table that does not say is taken to ask them all."""
+    stated = pairs.reindex(columns=["has_noul"])["has_noul"].astype("boolean")
+    asked = stated.fillna(bool(pairs["p_noul"].notna().any())).astype(bool)
+    return pairs["p_noul"].notna() | (asked & (pairs["status"] != "answered"))
+
+
 def main_form(pairs: pd.DataFrame) -> pd.DataFrame:
     """One run of each model: the plain form if it has one, in the language that has the most problems."""
     runs = replied(pairs)[[*RUN, "item"]]
@@ -87,19 +105,28 @@ def summarise(
         if key not in table or key in columns:
             usable = ", ".join(name for name in table.columns if name not in columns)
             raise InputError(f"cannot split this table by {key!r}; the columns are {usable}")
-    if "working" in keys and table["working"].isin(WORKING).all():
-        table = table.assign(working=pd.Categorical(table["working"], WORKING))
+    table = table.assign(**{key: in_order(table[key]) for key in keys if key not in RUN})
     found, carried = [], [name for name in OF_RUN if name in table and name not in keys and "model" in keys]
     for values, asked in table.groupby(keys, dropna=False, observed=True):
         used = asked[asked["status"].isin(statuses)].dropna(subset=list(needs))
-        share, lost = _left_out(asked, used)
+        share, lost = left_out(asked, used)
         common = dict(zip(keys, values, strict=True)) | {"left_out": share, **asked.iloc[0].filter(carried)}
         for row in rows(used) if len(used) else ():
             found.append(common | row | {"note": joined(row.get("note"), lost)})
     return pd.DataFrame(found, columns=[*keys, *columns, *carried])
 
 
-def _left_out(asked: pd.DataFrame, used: pd.DataFrame) -> tuple[float, str]:
+def in_order(values: pd.Series) -> pd.Series:
+    """Text as categories that sort as a reader would, with "Level 2" before "Level 10"."""
+    names = values.dropna().unique()
+    if isinstance(values.dtype, pd.CategoricalDtype) or not all(isinstance(name, str) for name in names):
+        return values
+    padded = sorted(names, key=lambda name: re.sub("[0-9]+", lambda number: number[0].zfill(20), name))
+    return values.astype(pd.CategoricalDtype(WORKING if set(names) <= set(WORKING) else padded))
+
+
+def left_out(asked: pd.DataFrame, used: pd.DataFrame) -> tuple[float, str]:
+    """The share of the items asked that were lost and are not among those used, and the causes in words."""
     if len(used) == len(asked) or (asked["status"] == "answered").all():
         return 0.0, ""
     count, kept = tally(asked), tally(used)

@@ -217,13 +217,14 @@ def whole_outcome(case: Json, reply: Reply) -> Outcome:
     if reply.body is None or (own_code and "value" not in reply.body):
         return Outcome("provider_error", {}, {WHOLE: reply}, reply.error)
     response = reply.body["value"] if own_code else reply.body
-    if own_code and isinstance(response, dict) and ("answers" in questions or "answers" not in response):
-        named = {n: _in_full(q["type"], response[n]) for n, q in questions.items() if n in response}
-        response = {"answers": named}
-    elif case["method"] == "function" and isinstance(response, dict):
-        reply = replace(reply, body=response)  # It passes on a provider's response, which has the usage.
-    given = response.get("answers") if isinstance(response, dict) else None
-    if not isinstance(given, dict) or (own_code and not given.keys() & questions.keys()):
+    response = response if isinstance(response, dict) else {}
+    if own_code and ("answers" in questions or "answers" not in response):
+        given = {name: _in_full(one["type"], response.get(name)) for name, one in questions.items()}
+    else:
+        given = response["answers"] if isinstance(response.get("answers"), dict) else {}
+        if case["method"] == "function":  # It passes on a provider's response, which has the usage.
+            reply = replace(reply, body=response)
+    if not given and not own_code:
         return Outcome("invalid", {}, {WHOLE: reply}, reply.error or "the response holds no answers")
     answers, errors = {}, []
     for name, question in questions.items():
@@ -238,6 +239,8 @@ def whole_outcome(case: Json, reply: Reply) -> Outcome:
 
 def _in_full(kind: str, answer: Any) -> Any:
     """An answer in a decision model's shape, where a function may have given bare probabilities."""
+    if answer is None:
+        return None
     if kind != "choice":
         return answer if isinstance(answer, dict) else {kind: answer}
     spelled_out = isinstance(answer, dict) and isinstance(answer.get("probabilities"), dict)

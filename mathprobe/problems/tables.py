@@ -16,7 +16,7 @@ import string
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -68,9 +68,12 @@ _FIRST_POSITION = {"answer_index": 0, "answer_number": 1}
 _RESERVED = ("base", "form", "origins", "slips", "translations")
 _WRONG = re.compile(r"((incorrect|wrong)_?answers?|distractors?)_?\d*")
 _ANSWER_LIKE = re.compile(r"(^|[_.])(ans|answers?|correct|gold|key|labels?|solution|truth)($|[_.])|答案")
-_ANSWER_AGAIN = re.compile(
-    r"(correct|gold|ground|right|true)_?(choice|label|option|truth)|key|solution|(正确)?答案"
-    r"|((correct|final|gold|right|true)_?)?ans(wer)?(_?(idx|index|key|label|letter|value|2))?"
+# Names of a second column of answers. Those that only may be one are also used for other things.
+_ANSWER_AGAIN = ("answer", "answerkey", "correct_answer", "correct_option", "gold", *READINGS)
+_MAYBE_ANSWER = re.compile(
+    r"((correct|gold|ground|right|true)_?(choice|label|option|truth)|gt|key|solution|(正确)?答案"
+    r"|((best|correct|expected|final|gold|reference|right|true)_?)?ans(wers?)?(_?(idx|label|letter|value))?)"
+    r"[._]?[12]?"
 )
 _SEPARATOR = re.compile(r"[;|\n；，、]|,(?!\d{3}\b)| / |/\w+/")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -236,15 +239,25 @@ def _check_extent(book: zipfile.ZipFile) -> None:
     if sum(part.file_size for part in book.infolist()) > 10 * files.MAX_BYTES:
         raise InputError("it unpacks to more than the limit of 1,000 MB")
     for name in book.namelist():
-        found = re.findall(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)(\d+)[^>]*(?<!/)>""", book.read(name))
-        width, column = max(((_column_number(letters), letters) for letters in dict(found)), default=(0, b""))
-        height = max((int(digits) for _, digits in found), default=0)
-        if width * height - len(found) > MAX_EMPTY_CELLS:
-            raise InputError(f"stray cells stretch a sheet to {column.decode()}{height}. Delete them.")
+        for sheet in book.read(name).split(b"<table:table "):  # An .ods has all its sheets in one part.
+            cells = [*_xlsx_cells(sheet), *_ods_cells(sheet)]
+            height, width = np.max([(0, 0), *cells], axis=0).tolist()
+            if height * width - len(cells) > MAX_EMPTY_CELLS:
+                raise InputError(f"stray cells stretch a sheet to row {height}, column {width}. Delete them.")
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+def _xlsx_cells(sheet: bytes) -> Iterator[tuple[int, int]]:
+    for letters, row in re.findall(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)(\d+)[^>]*(?<!/)>""", sheet):
+        yield int(row), sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
+
+
+def _ods_cells(sheet: bytes) -> Iterator[tuple[int, int]]:
+    row = column = 0
+    for tag in re.findall(rb"<table:table-(?:row|cell)\b(?!-)[^>]*", sheet):
+        times = int(repeated[1]) if (repeated := re.search(rb'repeated="(\d+)', tag)) else 1
+        row, column = (row + times, 0) if tag.startswith(b"<table:table-row") else (row, column + times)
+        if b"value-type" in tag:
+            yield row, column
 
 
 def _decoded(path: Path, read: Callable[[io.BytesIO], Any]) -> Any:
@@ -355,8 +368,14 @@ def _check_option_columns(rows: list[Row], shape: Shape) -> None:
     filled = [name for name in shape["wrong"] if any(_text(row.cells.get(name)) for row in rows)]
     if len(filled) == 1:
         [column] = filled
-        joined = [row for row in rows if _is_joined(row.cells.get(column), _cell(row, shape, "answer"))]
-        if len(joined) > (0 if column.endswith("s") else len(rows) / 2):
+        # Under a singular name, the separators that the right answer has too are part of one option.
+        plural = column.endswith("s")
+        joined = [
+            row
+            for row in rows
+            if _separators(row, column) > (0 if plural else _separators(row, *shape["answer"]))
+        ]
+        if len(joined) > (0 if plural else len(rows) / 2):
             raise InputError(
                 f"the column {column!r} seems to join several options in one cell, first in "
                 f"{joined[0].place}. Give each a column, or make the cell a list."
@@ -371,10 +390,9 @@ def _check_option_columns(rows: list[Row], shape: Shape) -> None:
         )
 
 
-def _is_joined(wrong: Any, right: Any) -> bool:
-    """Whether the text of the wrong answers has more separators than the right answer."""
-    is_text = isinstance(_parsed(wrong), str)
-    return is_text and len(_SEPARATOR.findall(_text(wrong))) > len(_SEPARATOR.findall(_text(right)))
+def _separators(row: Row, column: str = "") -> int:
+    cell = _parsed(row.cells.get(column))
+    return len(_SEPARATOR.findall(cell)) if isinstance(cell, str) else 0
 
 
 def _is_nan(value: Any) -> bool:
@@ -517,8 +535,13 @@ def _read_problem(row: Row, shape: Shape, prefixed: bool) -> None:
         raise InputError("the problem is empty")
     row.text, row.options = text, _without_prefixes(row.given, prefixed)
     roles = ("problem", "passage", "options", "wrong", "answer")
-    used = {name.removesuffix(".text") for role in roles for name in shape[role]} | {*shape["problem"]}
-    cells = {name: row.cells[name] for name in row.cells if used.isdisjoint({name, name.rpartition(".")[0]})}
+    used = {name for role in roles for name in shape[role]}
+    nests = [name.removesuffix(".text") for name in shape["options"]]  # ARC's labels are used with its texts.
+    cells = {
+        name: cell
+        for name, cell in row.cells.items()
+        if name not in used and name.rpartition(".")[0] not in nests
+    }
     cells |= {note: _cell(row, shape, note) for note in NOTES if shape.get(note)}
     for name, cell in cells.items():
         if not isinstance(cell, dict) and (note := _text(cell)):
@@ -571,8 +594,8 @@ def _read_answers(rows: list[Row], shape: Shape, named: Shape, prefixed: bool) -
         [reading] = named.get("reading") or [_reading(rows, column, _expected(rows, shape, prefixed))]
         each(rows, _read_key, column, reading)
     for other in others if column and "answer" not in named else ():
-        if other in USUAL["answer"] or _ANSWER_AGAIN.fullmatch(other):
-            each(rows, _compare, column, other, _second_reading(rows, other, shape))
+        if other in USUAL["answer"] or _MAYBE_ANSWER.fullmatch(other):
+            _check_second_answers([row for row in rows if other in row.notes], column, other, shape)
     usable = [row for row in rows if not row.fault]
     if not usable or any(row.key for row in usable) or named.get("answer") == []:
         return usable
@@ -646,28 +669,37 @@ def _reading(rows: list[Row], column: str, expected: str | None) -> str:
     raise InputError(f"the answers in {column!r} could be read in several ways. Say which: pass {ways}.")
 
 
-def _second_reading(rows: list[Row], column: str, shape: Shape) -> str:
-    """The reading in which a second column of answers agrees best with the first."""
-    if column in READINGS or shape["wrong"]:
-        return "answer_text" if shape["wrong"] else column
-    rows = [row for row in rows if column in row.notes]
-    ways = ["answer", *(way for way in _FIRST_POSITION if all(_matches(row, column, way) for row in rows))]
+def _check_second_answers(rows: list[Row], first: str, second: str, shape: Shape) -> None:
+    """Refuse a second answer that is not the first, and let it stand in for one that is blank."""
 
-    def agreement(way: str) -> tuple[int, int]:
-        found = [(row.key, _matches(row, column, way)) for row in rows]
-        return sum(key in keys for key, keys in found), sum(bool(keys) for _, keys in found)
+    def agrees(row: Row, way: str) -> bool:
+        text = _PREFIX.sub("", row.notes[second], count=1).lower()
+        return row.key in _matches(row, second, way) or text == row.options.get(row.key or "", "").lower()
 
-    return max(ways, key=agreement)
+    def fit(way: str) -> tuple[int, int]:
+        return sum(agrees(row, way) for row in rows), sum(bool(_matches(row, second, way)) for row in rows)
 
+    ways = (
+        ["answer_text"]
+        if shape["wrong"]
+        else [second]
+        if second in READINGS
+        else ["answer", *_FIRST_POSITION]
+    )
+    way = max(ways, key=fit)
+    agreeing, naming = fit(way)
+    # A column such as `label` may hold something else, and then few of its cells name an option.
+    holds_answers = second in _ANSWER_AGAIN or 2 * agreeing >= len(rows) or naming == len(rows)
 
-def _compare(row: Row, first: str, second: str, reading: str) -> None:
-    """Refuse a second answer that contradicts the first, and let it stand in for one that is blank."""
-    found = _matches(row, second, reading)
-    if found and row.key and row.key not in found:
-        raise InputError(
-            f"the columns {first!r} and {second!r} name different options. If only one holds the answers, "
-            "name it with columns={'answer': ...}"
-        )
-    if found and not row.key and reading in ("answer", second):
-        _read_key(row, second, reading)
-    row.notes.pop("answer", None)
+    def compare(row: Row) -> None:
+        names_one = way not in _FIRST_POSITION and _matches(row, second, way)
+        if row.key and not agrees(row, way) and (holds_answers or names_one):
+            raise InputError(
+                f"the columns {first!r} and {second!r} give different answers. If only one holds the "
+                "answers, name it with columns={'answer': ...}"
+            )
+        if not row.key and (names_one or way == second):
+            _read_key(row, second, way)
+        row.notes.pop("answer", None)
+
+    each(rows, compare)

@@ -23,6 +23,7 @@ def lose(pairs, items, status="unreadable"):
 def test_every_row_says_what_was_left_out(name):
     whole = simulated(0, problems=20)
     short = lose(lose(whole, ["p00000", "p00001"]), ["p00002"], "missing").assign(model="short")
+    short["p_noul"] = short.p_noul.where(short.p_choice.notna())
     table = getattr(mathprobe, name)(pd.concat([whole, short]))
     flagged = table.note.str.endswith("left out, of 20 asked: 2 unreadable, 1 missing")
     assert flagged.any() and flagged.equals(table.model == "short")
@@ -77,7 +78,10 @@ def test_an_unreadable_reading_is_wrong_and_the_items_other_readings_stand():
     assert list(mathprobe.lift(pairs).pairs) == [2, 1] and mathprobe.findings(pairs).right[0] == 2
     gaps = mathprobe.model_differences(pd.concat([whole, pairs])).set_index(["reading", "metric"])
     assert list(gaps.difference.xs("accuracy", level="metric")) == [0.5, 0.25]
-    assert list(gaps.loc["choice", "brier"][["difference", "problems", "unmatched"]]) == [0, 1, 3]
+    assert list(gaps.loc["choice", "brier"][["difference", "problems", "unmatched"]]) == [0, 2, 2]
+    brier = mathprobe.calibration_scores(pairs, metrics="brier").set_index("reading")
+    assert list(brier.problems) == [2, 3, 3] and list(brier.left_out) == [0.5, 0.25, 0.25]
+    assert list(brier.loc["noul", ["value", "versus_choice"]]) == pytest.approx([0.065, 0.055])
 
 
 def test_four_flipped_templates_are_not_significant():
@@ -118,9 +122,8 @@ def test_a_finding_claims_no_more_than_its_interval_allows():
     assert "no interval" in found["guess", "lift"]
     twins = mathprobe.headlines(pd.concat([good, good.assign(model="twin")])).query("about == 'leader'")
     assert list(twins.finding.str.contains("not clearly")) == [True]
-    assert (
-        list(mathprobe.headlines(mathprobe.published_results()).finding.str.contains("too few")) == [True] * 5
-    )
+    few = mathprobe.headlines(mathprobe.published_results()).finding
+    assert list(few.str.contains("too few")) == [True] + [False] * 4 and not few.str.contains("above").any()
 
 
 def test_the_verdicts_name_what_was_chosen():
@@ -159,6 +162,13 @@ def test_a_lift_that_grows_with_the_level_has_its_slope():
     assert [row.slope_low, row.slope_high] == pytest.approx(list(fit.conf_int().loc["level"]), abs=1e-4)
     named = mathprobe.level_effects(pairs.assign(level=level.map({2: "easy", 3: "fair", 4: "hard"})))
     assert len(named) == 15 and named.slope.isna().all()
+
+
+def test_names_with_numbers_in_them_sort_by_the_numbers():
+    pairs = simulated(0, problems=3)
+    pairs["level"] = pairs.cluster.map({"0": "Level 10", "1": "Level 2", "2": "Level 1"})
+    for table in (mathprobe.level_effects(pairs), mathprobe.accuracy(pairs, by="level")):
+        assert list(table.level.unique()) == ["Level 1", "Level 2", "Level 10"]
 
 
 def test_score_questions_are_rows_with_a_table_of_their_own(tmp_path):

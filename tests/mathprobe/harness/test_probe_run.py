@@ -99,8 +99,14 @@ def test_the_problems_on_which_a_player_is_unsure_are_not_dropped(tmp_path, tota
     assert set(pairs.choice_sum.dropna()) == sums and set(pairs.p_choice.dropna()) == {0, 1}
 
 
-def test_a_function_that_answers_no_question_is_invalid(tmp_path):
-    assert set(mathprobe.run("five", lambda _: {"A": 1}, tmp_path, progress=False).status) == {"invalid"}
+@pytest.mark.parametrize("shrug", [None, "Hard to say.", {"A": 1}, {"answers": {}}])
+def test_a_player_that_gives_no_answer_when_unsure_is_wrong_there(tmp_path, shrug):
+    def player(sample):
+        choice = {option.key: float(option.correct) for option in mathprobe.options(sample)}
+        return shrug if sample["id"] > "five-3" else {"answer": choice}
+
+    row = mathprobe.accuracy(mathprobe.run("five", player, tmp_path, progress=False)).iloc[0]
+    assert (row.value, row.problems) == (0.6, 5)
 
 
 @pytest.mark.parametrize(("model", "requests"), [("openai/chat", 3), ("hosted_vllm/decider", 1)])

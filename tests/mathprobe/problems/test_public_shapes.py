@@ -3,6 +3,7 @@
 import datetime
 import json
 import warnings
+import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -254,6 +255,7 @@ def test_a_leading_decimal_point_is_no_part_of_a_prefix(prefix):
     [
         ({"Incorrect Answers": "Nine; Ten; Twelve"}, "several options in one cell"),
         ({"distractors": "9,10"}, "several options in one cell"),
+        ({"answer": "2, 3, 5", "distractors": "4; 6"}, "several options in one cell"),
         ({"distractors": "8/9/10"}, "several options in one cell"),
         ({"distractor1": "8; 9", "distractor2": None}, "several options in one cell"),
         ({"wrong_answer": "Nine | Ten"}, "several options in one cell"),
@@ -299,6 +301,23 @@ def test_a_second_answer_column_must_agree_unless_the_user_picks_one(name, agree
     assert right(load_items(contradicts, columns={"answer": "answer"})) == ["blue"]
 
 
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("correct_answer", ["C. Blue", "purple"]),
+        ("label", [2, 7]),
+        ("key", ["C", "E"]),
+        ("target", ["C", ["A", "D"]]),
+        ("answer.1", ["C", "A"]),
+        ("Best Answer", ["blue", "red"]),
+    ],
+)
+def test_a_second_answer_that_names_no_option_or_another_makes_a_bad_row(name, cells):
+    table = [row | {name: cell} for row, cell in zip(rows(WORDS, ["C", "C"]), cells, strict=True)]
+    with pytest.raises(InputError, match=r"^list, row 1: the columns 'answer' and"):
+        load_items(table)
+
+
 def test_a_column_that_names_no_option_is_no_second_answer():
     table = rows(WORDS, ["B", "C"], label="easy", solution="Look at it.", model_answer="A")
     assert right(load_items(table)) == ["green", "blue"]
@@ -312,10 +331,29 @@ def test_a_stray_cell_is_refused_before_it_can_fill_the_memory(tmp_path, stray, 
     book["test"]["Z1000000"].number_format = "@"  # A cell that is only formatted costs nothing.
     book.save(path)
     if refused:
-        with pytest.raises(InputError, match=f"t.xlsx.*{stray}"):
+        with pytest.raises(InputError, match=r"t.xlsx.*row 1048576"):
             load_items(path)
     else:
         assert right(load_items(path)) == ["y"]
+
+
+def test_a_stray_cell_in_an_ods_is_refused_and_its_empty_padding_is_not(tmp_path):
+    def saved(last):
+        cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+        gap = '<table:table-cell table:number-columns-repeated="9"/>'
+        cells = ["".join(map(cell, row.split())) for row in ("problem A B answer", "q x y B")]
+        table = "".join(f"<table:table-row>{row}</table:table-row>" for row in cells)
+        table += f'<table:table-row table:number-rows-repeated="1048000">{gap}</table:table-row>'
+        table += f"<table:table-row>{gap}{last and cell(last)}</table:table-row>"
+        with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+            book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            book.writestr("META-INF/manifest.xml", "<manifest/>")
+            book.writestr("content.xml", f'<x><table:table table:name="a">{table}</table:table></x>')
+        return tmp_path / "t.ods"
+
+    assert right(load_items(saved(""))) == ["y"]
+    with pytest.raises(InputError, match=r"t.ods.*row 1048003, column 10"):
+        load_items(saved("x"))
 
 
 def test_problems_about_one_passage_share_a_cluster():
