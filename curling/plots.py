@@ -317,6 +317,8 @@ def score_against(results: pd.DataFrame, x: str = "cost", **look: Unpack[Look]) 
     ax, least, most = chart.keyed_axis(2.1), chart.table["place"].min(), chart.table["place"].max()
     if wide := numeric and most > 20 * least > 0:
         ax.set_xscale("log")
+    else:
+        ax.locator_params(axis="x", nbins=5)
     chart.lines("place", "score", dodge=0 if wide or x in SPENDING else 0.04 * (most - least))
     if numeric:
         ax.xaxis.set_major_formatter("{x:,g}")

@@ -1,13 +1,17 @@
 """Write a report's tables, figures, methods and web page as files. The same input gives the same bytes."""
 
+import atexit
 import base64
 import contextlib
 import json
 import re
+import string
+import tempfile
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from types import ModuleType
@@ -16,8 +20,11 @@ from typing import Any
 import jinja2
 import matplotlib
 import pandas as pd
+from fontTools import subset
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from labkit import stats
 from labkit.console import printable
@@ -28,7 +35,7 @@ from labkit.tables import PaperTable, measured, player_names, to_csv, wrapped
 
 Figures = Mapping[str, Callable[..., Axes]]  # By the name of their files.
 _FORMATS: dict[str, dict[str, Any]] = {
-    "png": {"pil_kwargs": {"compress_level": 3}},
+    "png": {"pil_kwargs": {"compress_level": 2}},
     "pdf": {"metadata": {"CreationDate": None}},
     "svg": {"metadata": {"Date": None}},
 }
@@ -39,6 +46,7 @@ _SETTINGS: dict[Any, Any] = {
     "figure.constrained_layout.use": False,
     "figure.autolayout": False,
 }
+_COMMON = string.printable + "−–†→×…"
 _HEIGHT = 510  # In points: a page of the article class, less a caption.
 # A LaTeX table takes the first of these that fits: the type's size and the gap between columns, in points,
 # the most digits in a line of text, and whether intervals stand under their values.
@@ -195,6 +203,13 @@ def _markdown(text: str) -> str:
 
 def _render(figure: Figure) -> dict[str, bytes]:
     """A figure's file in each format, by suffix."""
+    # A PDF embeds a small cut of a font several times faster than the whole, and that is most of its time.
+    for text in figure.findobj(Text):
+        if text.get_fontfamily() == ["sans-serif"] and set(text.get_text()) <= set(_COMMON):
+            font = text.get_fontproperties()
+            # findfont keeps its argument as the key of a cache, so it must not get one that then changes.
+            if (whole := font_manager.findfont(font.copy())).endswith("DejaVuSans.ttf"):
+                font.set_file(_cut(whole))
     saved = {}
     with matplotlib.rc_context(_SETTINGS):
         figure.set_dpi(300)
@@ -205,6 +220,20 @@ def _render(figure: Figure) -> dict[str, bytes]:
             figure.savefig(buffer := BytesIO(), format=suffix, dpi=300, **options)
             saved[suffix] = buffer.getvalue()
     return saved
+
+
+@cache
+def _cut(font: str) -> str:
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    options = subset.Options(layout_features=["kern"], glyph_names=True, hinting=False)
+    options.drop_tables += ["FFTM", "MATH"]
+    with subset.load_font(font, options) as loaded:
+        cutter = subset.Subsetter(options)
+        cutter.populate(text=_COMMON)
+        cutter.subset(loaded)
+        subset.save_font(loaded, f"{folder.name}/cut.ttf", options)
+    return f"{folder.name}/cut.ttf"
 
 
 def to_latex(paper: PaperTable, width: float) -> str:
