@@ -10,6 +10,7 @@ grey, intervals are at 95% over layouts, and a dagger marks an incomplete run. E
 - `ax`: the axis to draw on. The default is a new figure.
 """
 
+import json
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -308,18 +309,22 @@ def score_against(results: pd.DataFrame, x: str = "cost", **look: Unpack[Look]) 
     every = needed(_table(results, look, curling.score_against, x), [x, "score"], "no case was answered")
     rows = needed(every.dropna(subset=[x, "score"]), [x], f"no model has both a score and a known {x}")
     if x not in SPENDING and "series" in rows:  # A line is named by what its runs have in common.
-        rows, look = rows.assign(variant=rows["series"]).drop(columns="differences", errors="ignore"), given
+        shared = [
+            json.dumps({**json.loads(text), x: "default"})
+            for text in rows.get("differences", ["{}"] * len(rows))
+        ]
+        rows, look = rows.assign(variant=rows["series"], differences=shared), given
     numeric = pd.api.types.is_numeric_dtype(rows[x]) and not pd.api.types.is_bool_dtype(rows[x])
     places, values = pd.factorize(rows[x] if numeric else rows[x].astype(str))
     chart = _chart(
         rows.assign(place=rows[x] if numeric else places).sort_values("place", kind="stable"), look
     )
     ax, least, most = chart.keyed_axis(2.1), chart.table["place"].min(), chart.table["place"].max()
-    if wide := numeric and most > 20 * least > 0:
+    if numeric and most > 20 * least > 0:
         ax.set_xscale("log")
     else:
         ax.locator_params(axis="x", nbins=5)
-    chart.lines("place", "score", dodge=0 if wide or x in SPENDING else 0.04 * (most - least))
+    chart.lines("place", "score", dodge=0 if numeric else 0.1)
     if numeric:
         ax.xaxis.set_major_formatter("{x:,g}")
     else:
@@ -645,7 +650,7 @@ def attempt_curves(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
         needed(_table(results, look, curling.wins_within), ["attempts"], "no case was answered"), look
     )
     chart.keyed_axis(2.1)
-    rows = chart.table
+    rows = chart.table.drop(columns=["low", "high"], errors="ignore")  # These are of the gain.
     arms = {"feedback": ("With feedback", "-"), "control": ("Told only that it lost", "--")}
     # The arms share their first attempt, so an arm that was not run has that one alone.
     run = [arm for arm in arms if arm in rows and rows.loc[rows["attempts"] > 1, arm].count()] or ["feedback"]

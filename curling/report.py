@@ -19,6 +19,7 @@ from curling.game.physics import DRAWS
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, TIER_WEIGHTS
 from curling.harness.imports import CSV_VERSION
 from curling.harness.prompts import DEFAULT_TEMPLATE
+from curling.harness.results import PLAYED
 from curling.solver import NUDGE
 from labkit.errors import InputError
 from labkit.figures import Colors, Look
@@ -30,6 +31,7 @@ from labkit.tables import Labels, counted, csv_pieces, footnote, listed, named
 
 _LEAD = "leaderboard shortfall confidence attempts tiers adaptation_oscillating_wall paired_effects groups"
 _OPTIONAL = "variant attempt arm family served_by host time cost reasoning_tokens phase prompt_spec"
+_OPTIONAL += " stated_chance"
 _SAMPLE = 160  # About how many throws the search for the shortfall's split takes.
 _SAMPLED = "Choice and aim are estimated from a sample of the cases, drawn in proportion to the points lost."
 _MOST_PAIRS, _MOST_THROWS = 10, 20
@@ -348,7 +350,7 @@ def _model(run: _Run, board: Any, rows: pd.DataFrame) -> Iterator[str]:
         yield f"Replies with no legal throw count as losses: {listed(unusable)}."
     elif board.cases:
         yield "No reply was unreadable, truncated, refused or out of bounds."
-    if run.chances and (unstated := curling.confidence(first)["unstated"].sum()):
+    if run.chances and (unstated := (first["status"].isin(PLAYED) & first["stated_chance"].isna()).sum()):
         yield f"It gave no usable p_win for {counted(unstated, 'throw')}."
     if (most := rows["attempt"].max()) > 1:
         arms = {"feedback": "told what its throw did", "control": "told only that it lost (the control)"}

@@ -37,6 +37,9 @@ _LINE = 0.105  # The height of a line of text, in inches.
 _FORMS = ((3.5, 25, 6.5), (5.5, 40, 6.5), (5.5, 70, 5.5), (7.0, 100, 5.5))
 _MARKERS = "osD^vPX<>phd"
 _KINDS = (("o", True), ("s", False), ("^", True), ("o", False), ("s", True))  # A marker, and if it is filled.
+_HEAT = {"cmap": "YlGnBu", "vmin": 0, "vmax": 100, "cbar": False, "linewidths": 0.3}
+_KEY: dict[str, Any] = {"fontsize": SMALL, "frameon": False, "borderpad": 0, "labelspacing": 0.3}
+_KEY |= {"handletextpad": 0.3, "columnspacing": 0.8}
 _MOST_INTERVALS = 12  # The intervals of more lines than this would hide the lines.
 
 
@@ -91,7 +94,8 @@ class Chart:
     ) -> None:
         table = named(table, labels, also=also)
         self.styles = _styles(table, check(dict[Any, Any], colors or {}, "colors"))
-        self.table = table.assign(color=[self.styles[name]["color"] for name in table["Model"]])
+        looks = pd.DataFrame(self.styles).T.loc[table["Model"]]
+        self.table = table.assign(color=list(looks["color"]), face=list(looks["markerfacecolor"]))
         self.keys: dict[str, Artist] = {}
         self.title, self.notes = "", [footnote(table)]
         width = check(Width | None, width, "width")
@@ -109,7 +113,7 @@ class Chart:
         self.ax = ax
         return ax
 
-    def rows(self, names: pd.Series, *, height: float = 0.22, extra: float = 0) -> np.ndarray:
+    def rows(self, names: pd.Series, *, height: float, extra: float = 0, first: float = 0) -> np.ndarray:
         """Make an axis with a row for each distinct name, and return the row of each."""
         places, distinct = pd.factorize(names)
         for width, digits, size in self._forms:  # noqa: B007
@@ -117,23 +121,22 @@ class Chart:
             least = 0.05 + size / 65 * max(text.count("\n") + 1 for text in texts)
             if least * len(texts) <= _PAGE - extra:
                 break
-        ax = self.axis(
-            extra + 0.1 + max(least * len(texts), min(height * len(texts), _PAGE - extra), 0.45), width
-        )
+        rows = max(least * len(texts), min(height * len(texts), _PAGE - extra), 0.45)
+        ax, ticks = self.axis(extra + 0.1 + rows, width), [first + row for row in range(len(texts))]
         for other in ax.get_shared_y_axes().get_siblings(ax):
-            shown = other.yaxis.get_major_formatter().format_ticks(other.get_yticks())
-            if other is not ax and other.has_data() and shown != texts:
+            shown = list(other.get_yticks()), other.yaxis.get_major_formatter().format_ticks(ticks)
+            if other is not ax and other.has_data() and shown != (ticks, texts):
                 raise InputError("this axis shares its y axis with one that has other rows; turn sharey off")
         self._margin = size / 115 * max(measured(line) for text in texts for line in text.split("\n"))
         ax.tick_params(axis="y", length=0, labelsize=size)
-        ax.set_yticks(range(len(texts)), texts, linespacing=0.95)
+        ax.set_yticks(ticks, texts, linespacing=0.95)
         ax.set_ylim(len(texts) - 0.5, -0.5)
         return places
 
     def dots(
         self, value: str, *, row: str = "Model", kind: str = "", kinds: Sequence[str] = (), below: float = 0
     ) -> pd.DataFrame:
-        """Draw and print each value with its interval, with a marker per `kind`. Adds its place as `y`."""
+        """Draw each value and its interval, with a marker per `kind`. Returns the table with each `y`."""
         table = self._with_ends(value)
         within = table.groupby(row)[row]
         crowd = within.size().max()
@@ -144,10 +147,9 @@ class Chart:
         for name, (marker, filled) in zip(kinds or [""], _KINDS, strict=False):
             if len(own := known[known[kind] == name] if kind else known):
                 style = {"marker": marker, "s": 18, "linewidth": 0.8, "zorder": 4, "clip_on": False}
-                faces = (
-                    own["color"] if kind else [self.styles[one]["markerfacecolor"] for one in own["Model"]]
-                )
-                colors = {"edgecolor": list(own["color"]), "facecolor": list(faces) if filled else "w"}
+                # Where markers do not tell kinds apart, a hollow one is a baseline.
+                faces = list(own["color" if kind else "face"]) if filled else "white"
+                colors = {"edgecolor": list(own["color"]), "facecolor": faces}
                 sns.scatterplot(x=own[value].to_numpy(), y=own["y"].to_numpy(), ax=self.ax, **style, **colors)
                 if kind:
                     self.key(name, marker=marker, markerfacecolor="0.2" if filled else "white")
@@ -158,13 +160,10 @@ class Chart:
 
     def print_values(self, places: Iterable[float], values: Iterable[float], decimals: int) -> None:
         """Print a value per row in the right margin, unless there are too many to read."""
-        texts = {
-            y: signed(value, decimals) for y, value in zip(places, values, strict=True) if pd.notna(value)
-        }
-        where: dict[str, Any] = {"xycoords": self.ax.get_yaxis_transform(), "textcoords": "offset points"}
-        for y, text in texts.items() if len(texts) <= _PAGE / _LINE else ():
-            margin = 3 + 4 * max(map(len, texts.values()))
-            self.ax.annotate(text, (1, y), (margin, 0), size=SMALL, ha="right", va="center", **where)
+        texts = [signed(value, decimals) if pd.notna(value) else "" for value in values]
+        beside = (3 + 4 * max(map(len, texts), default=0), 0), self.ax.get_yaxis_transform(), "offset points"
+        for y, text in zip(places, texts, strict=True) if len(texts) <= _PAGE / _LINE else ():
+            self.ax.annotate(text, (1, y), *beside, size=SMALL, ha="right", va="center")
 
     def keyed_axis(self, height: float, texts: Mapping[str, str] | None = None) -> Axes:
         """Make an axis under a key to the players. `texts` says more of each, after its name."""
@@ -194,26 +193,17 @@ class Chart:
     def heat(self, column: str, value: str, texts: Sequence[str], *, extra: float, **style: Any) -> list[str]:
         """Draw a heat map with a row per player, and return its columns. A cross marks no result."""
         table = self.table.assign(text=texts)
-        rows = self.rows(table["Model"], height=0.26, extra=extra)
+        rows = self.rows(table["Model"], height=0.26, extra=extra, first=0.5)
         columns, parts = pd.factorize(table[column])
-        values, cells = (
-            np.full((rows.max() + 1, len(parts)), np.nan),
-            np.full((rows.max() + 1, len(parts)), "", object),
-        )
+        values = np.full((rows.max() + 1, len(parts)), np.nan)
+        cells = np.full(values.shape, "", object)
         values[rows, columns], cells[rows, columns] = table[value], table["text"]
         room = 72 * (self.width - self._margin - 0.2) / len(parts)  # A cell's width, in points.
         if room < 22 or len(values) > 30:  # There is no room for a second line.
             cells[rows, columns] = table["text"].str.split("\n").str[0]
         names = [label.get_text() for label in self.ax.get_yticklabels()]
-        style = {
-            "cmap": "YlGnBu",
-            "vmin": 0,
-            "vmax": 100,
-            "cbar": False,
-            "linewidths": 0.3,
-            "fmt": "",
-        } | style
-        sns.heatmap(values, annot=cells, xticklabels=False, yticklabels=False, ax=self.ax, **style)
+        style = _HEAT | style
+        sns.heatmap(values, annot=cells, fmt="", xticklabels=False, yticklabels=False, ax=self.ax, **style)
         for text in self.ax.texts:
             longest = max(map(len, ["00", *text.get_text().split()]))
             text.set(size=min(SMALL, room / 0.7 / longest), linespacing=1, in_layout=False)
@@ -239,32 +229,15 @@ class Chart:
         if texts:
             columns = len(texts) if sum(measured(text) + 5 for text in texts) < digits - 4 else 1
             side = {"loc": "lower right", "bbox_to_anchor": (1, 1)} if self._margin else {"loc": (0, 1.02)}
-            tight: dict[str, Any] = {
-                "borderpad": 0,
-                "handletextpad": 0.3,
-                "columnspacing": 0.8,
-                "labelspacing": 0.3,
-            }
             # matplotlib hides a label that starts with an underscore, so the texts are set afterwards.
-            key = ax.legend(
-                self.keys.values(),
-                "-" * len(texts),
-                ncols=columns,
-                fontsize=SMALL,
-                frameon=False,
-                **side,
-                **tight,
-            )
+            key = ax.legend(self.keys.values(), "-" * len(texts), ncols=columns, **side, **_KEY)
             for shown, text in zip(key.get_texts(), texts, strict=True):
                 shown.set_text(text)
             key.set_title(plain(self.title, 0.8 * digits), {"size": FONT_SIZE})
             lines += bool(self.title) + sum(text.count("\n") + 1 for text in texts) // columns
         if note := "\n".join(plain(note, digits) for note in self.notes if note):
-            where: dict[str, Any] = {
-                "xycoords": ("axes fraction", ax.xaxis.label),
-                "textcoords": "offset points",
-            }
-            ax.annotate(note, (1, 0), (0, -3), size=SMALL, color="#A02000", ha="right", va="top", **where)
+            place = (1, 0), (0, -3), ("axes fraction", ax.xaxis.label), "offset points"
+            ax.annotate(note, *place, size=SMALL, color="#A02000", ha="right", va="top")
             lines += note.count("\n") + 1
         if not self._given:
             ax.figure.figure.set_figheight(ax.figure.figure.get_figheight() + _LINE * lines)

@@ -3,13 +3,14 @@
 import atexit
 import base64
 import contextlib
+import gc
 import json
 import re
 import string
 import tempfile
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -133,7 +134,7 @@ class Report:
             self._files[f"tables/{name}.tex"] = to_latex(paper, self.look["width"] or 5.5)
             html = paper._repr_html_()
         for file, plot in figures.items():
-            with contextlib.suppress(CannotDrawError):
+            with contextlib.suppress(CannotDrawError), _no_collection():
                 figure = plot(**self.look).figure.figure
                 saved = _render(figure)
                 self._files |= {
@@ -220,6 +221,18 @@ def _render(figure: Figure) -> dict[str, bytes]:
             figure.savefig(buffer := BytesIO(), format=suffix, dpi=300, **options)
             saved[suffix] = buffer.getvalue()
     return saved
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """A figure makes so many objects that the garbage collector would go through all of Python's midway."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @cache

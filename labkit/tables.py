@@ -55,7 +55,7 @@ def measured(text: str) -> float:
 def wrapped(text: str, width: float) -> list[str]:
     """Lines at most so many digits wide. Model names have no spaces, so they also break after / and -."""
     lines = [""]
-    for word in re.findall(r"[^ /\-_=]*.", text):
+    for word in re.findall(r"[^ /\-=]*.", text):
         for piece in [word] if measured(word.rstrip()) <= width else word:
             if lines[-1] and measured(lines[-1] + piece.rstrip()) > width:
                 lines.append("")
@@ -71,14 +71,13 @@ def player_names(table: pd.DataFrame, labels: Labels | None = None) -> dict[tupl
         (model, variant): json.loads(differences) if differences else {"": variant}
         for model, variant, differences in sorted(rows.fillna("").to_numpy().tolist())
     }
+    single = [player for player in facts if not player[0].startswith(MEAN_PREFIX)]
 
     def telling(model: str, variant: str) -> Iterator[str]:
         for key, value in facts[model, variant].items():
             # Every model has its own code and version, so those only tell its variants apart.
             alone = key in ("version", "player") or model.startswith(MEAN_PREFIX)
-            peers = [
-                peer for peer in facts if peer[0] == model or not (alone or peer[0].startswith(MEAN_PREFIX))
-            ]
+            peers = [peer for peer in facts if peer[0] == model] if alone else single
             values = list(dict.fromkeys(str(facts[peer].get(key)) for peer in peers))
             if len(values) > 1 and key != "endpoint" and value != "default":
                 hashed = isinstance(value, str) and _HASH.fullmatch(value)
@@ -114,11 +113,12 @@ def named(table: pd.DataFrame, labels: Labels | None = None, *, also: Sequence[s
     names = player_names(everyone, labels)
     varied = [name for name in also if name in table and everyone[name].nunique() > 1]
     for column, side in sides.items():
-        rows = side[["model", "variant", *varied]].to_numpy().tolist()
-        shown = [
-            ", ".join([names[row[0], row[1]], *(part.replace("_", " ") for part in row[2:])]) for row in rows
-        ]
-        table = table.assign(**{column: pd.Series(shown, dtype=object)})
+        shown = pd.Series(
+            [names[player] for player in side[["model", "variant"]].itertuples(False)], dtype=object
+        )
+        for name in varied:
+            shown += ", " + side[name].str.replace("_", " ")
+        table[column] = shown.astype(object)
     if len(sides) == 1:
         table["Model"] += np.where(table.groupby("Model")["incomplete"].transform("any"), FLAG, "")
     return table
@@ -161,16 +161,13 @@ class PaperTable:
         rows, numeric = self.grid(minus)
         sides = ["right" if number else "left" for number in numeric] if len(self.cells) else None
         rows = [list(map(escape, row)) for row in rows]
-        return tabulate(
-            rows, () if form == "plain" else "firstrow", form, colalign=sides, disable_numparse=True
-        )
+        headings = () if form == "plain" else "firstrow"
+        return tabulate(rows, headings, form, colalign=sides, disable_numparse=True)
 
     def _repr_html_(self) -> str:
-        table = self.laid_out("unsafehtml", html.escape, "−")
+        table = self.laid_out("unsafehtml", html.escape, "−") + f"<small>{html.escape(self.note)}</small>"
         # The classes keep Jupyter from setting the text between two dollar signs as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{table}<small>{html.escape(self.note)}</small></div>'
-        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
 
     def __repr__(self) -> str:
         return f"{self.laid_out('plain')}\n{self.note}".strip("\n")
@@ -193,11 +190,8 @@ def paper_table(
     ends = _intervals(table)
     if absent := [name for name in [*columns, *(across or ())] if name not in table]:
         raise InputError(f"the table has no column {absent[0]!r}; it has {', '.join(map(str, table)):.400}")
-    headings = (
-        {**headings, **{name: text for name, text in columns.items() if text}}
-        if isinstance(columns, Mapping)
-        else headings
-    )
+    if isinstance(columns, Mapping):
+        headings = {**headings, **{name: text for name, text in columns.items() if text}}
     chosen = dict.fromkeys([*table.filter(["Model"]), *columns, *(across or ())])
     texts = {name: _column(table, name, ends.get(name), decimals.get(name)) for name in chosen}
     cells = pd.DataFrame(texts, table.index, dtype=object)
@@ -221,18 +215,12 @@ def paper_table(
 
 
 def _intervals(table: pd.DataFrame) -> dict[str, tuple[str, str]]:
-    """The two ends of each column's interval. They follow it, and must hold it, or they are some other's."""
+    """The two ends of each column's interval. They follow it, and a bare `low` must not exceed it."""
     found = {}
     for value, low in zip(table.columns, map(str, table.columns[1:]), strict=False):
         if re.fullmatch(r"(\w+_)?low", low) and (high := low[:-3] + "high") in table:
-            numbers = table[[value, low, high]].apply(pd.to_numeric, errors="coerce")
-            if (
-                low == f"{value}_low"
-                or not (numbers[value].clip(numbers[low], numbers[high]) - numbers[value])
-                .abs()
-                .gt(1e-6)
-                .any()
-            ):
+            middle, least, most = (pd.to_numeric(table[name], errors="coerce") for name in (value, low, high))
+            if low != "low" or not ((middle < least - 1e-6) | (middle > most + 1e-6)).any():
                 found[value] = low, high
     return found
 
@@ -241,13 +229,10 @@ def _column(table: pd.DataFrame, name: str, ends: tuple[str, str] | None, places
     values = table[name]
     if _P_VALUE.fullmatch(str(name)):
         return ["" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}" for p in values]
-    if places is None:
-        places = 3
-        if pd.api.types.is_float_dtype(values) and not ends:  # Counts and settings are printed as they are.
-            known = values.dropna()
-            places = next(
-                (n for n in range(7) if known.round(n).eq(known).all()), 1 if known.max() > 100 else 3
-            )
+    if places is None and pd.api.types.is_float_dtype(values) and not ends:
+        known = values.dropna()  # Counts and settings are printed as they are.
+        places = next((n for n in range(7) if known.round(n).eq(known).all()), None)
+    places = 3 if places is None else places
     cells = [_cell(value, places, small=not ends) for value in values]
     for row, (low, high) in enumerate(table[list(ends)].to_numpy() if ends else ()):
         if cells[row] and pd.notna(low) and pd.notna(high):

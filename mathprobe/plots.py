@@ -419,6 +419,7 @@ def _dots(chart: Chart, value: str, kind: str = "", kinds: Sequence[str] = (), b
     """Draw a row per run and value of `by`, and return what the rows are."""
     rows = chart.table["Model"]
     if by:
+        needed(chart.table, [by, value], "")
         parts = (
             chart.table[by].astype(object).map(lambda part: f"no {by}" if pd.isna(part) else part_name(part))
         )
