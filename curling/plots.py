@@ -460,7 +460,10 @@ def confidence(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     if _is_results(results):
         throws = first_attempts(results).dropna(subset=["stated_chance", "value", "x"])
         throws = throws[[*PLAYER, "value", "stated_chance"]].merge(rows[[*PLAYER, "color"]])
-        faint = {"alpha": 0.5 if len(throws) < 1000 else 0.25, "rasterized": len(throws) > 2000}
+        faint: dict[str, Any] = {
+            "alpha": 0.5 if len(throws) < 1000 else 0.25,
+            "rasterized": len(throws) > 2000,
+        }
         for color, own in throws.groupby("color"):
             ax.plot(100 * own["value"], 100 * own["stated_chance"], "o", color=color, ms=2.2, mew=0, **faint)
     chart.table = rows.assign(**rows.filter(["low", "high"]).add(rows["true"], axis=0))
@@ -557,8 +560,8 @@ def case_paths(
     sheet.set_xlabel("z (m)" + f"\n{thrown}" * bool(outcome))
     for part in ax, sheet:
         part.tick_params(labelsize=SMALL, length=2)
-        part.xaxis.label.set_size(FONT_SIZE)
-        part.yaxis.label.set_size(FONT_SIZE)
+        part.xaxis.label.set_fontsize(FONT_SIZE)
+        part.yaxis.label.set_fontsize(FONT_SIZE)
     return with_fonts(ax)
 
 
@@ -657,7 +660,7 @@ def attempt_curves(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     for number, arm in enumerate(run):
         text, dashes = arms[arm]
         chart.table = rows.assign(place=rows["attempts"] + 0.04 * number)
-        hollow = {"markerfacecolor": "white"} if arm == "control" else {}
+        hollow: dict[str, Any] = {"markerfacecolor": "white"} if arm == "control" else {}
         chart.lines("place", arm, dodge=0.25, linestyle=dashes, **hollow)
         chart.key(text, linestyle=dashes, linewidth=1)
     ylabel = _rate(rows) + _interval(rows, f"{run[0]}_low")

@@ -215,7 +215,8 @@ class Chart:
 
     def key(self, text: str, **style: Any) -> None:
         """Add a line or a marker to the key."""
-        self.keys[text] = Line2D([], [], **{"color": "0.2", "linestyle": "", "markersize": 4} | style)
+        style = {"color": "0.2", "linestyle": "", "markersize": 4} | style
+        self.keys[text] = Line2D([], [], **style)
 
     def finish(self, xlabel: str, ylabel: str = "", **settings: Any) -> Axes:
         """Add the axes' labels, the key above and the notes below. A new figure grows to hold them."""
@@ -233,7 +234,7 @@ class Chart:
             key = ax.legend(self.keys.values(), "-" * len(texts), ncols=columns, **side, **_KEY)
             for shown, text in zip(key.get_texts(), texts, strict=True):
                 shown.set_text(text)
-            key.set_title(plain(self.title, 0.8 * digits), {"size": FONT_SIZE})
+            key.set_title(plain(self.title, 0.8 * digits), font_manager.FontProperties(size=FONT_SIZE))
             lines += bool(self.title) + sum(text.count("\n") + 1 for text in texts) // columns
         if note := "\n".join(plain(note, digits) for note in self.notes if note):
             place = (1, 0), (0, -3), ("axes fraction", ax.xaxis.label), "offset points"

@@ -268,8 +268,10 @@ def _tabulars(columns: list[list[str]], numeric: list[bool], note: str, room: fl
     if used > room and len(columns) > 2:  # Each half repeats the columns that name the rows.
         names = min(2, [*numeric, True].index(True) or 1, len(columns) - 2)
         middle = (names + len(columns)) // 2
-        halves = [(part[:middle], part[:names] + part[middle:]) for part in (columns, numeric)]
-        return [text for half in zip(*halves, strict=True) for text in _tabulars(*half, note, room)]
+        first = _tabulars(columns[:middle], numeric[:middle], note, room)
+        return first + _tabulars(
+            columns[:names] + columns[middle:], numeric[:names] + numeric[middle:], note, room
+        )
     headings, *rows = zip(*blocks, strict=True)
     foot = wrapped(note, max(used, room / 2) / _DIGIT[size])
     sides = "".join("r" if number else "l" for number in numeric)

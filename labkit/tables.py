@@ -241,12 +241,14 @@ def _column(table: pd.DataFrame, name: str, ends: tuple[str, str] | None, places
 
 
 def _cell(value: Any, places: int, *, small: bool) -> str:
-    if pd.isna(value) is True:
+    if pd.isna(value) is True:  # A list gives an array.
         return ""
     if isinstance(value, float | np.floating):
         text = f"{value:z.{places}f}"
         # A small cost or probability must not read as zero.
-        return f"{value:.2g}" if small and places > 2 and abs(value) > 1e-9 and not float(text) else text
+        return (
+            f"{value:.2g}" if small and places > 2 and abs(float(value)) > 1e-9 and not float(text) else text
+        )
     return printable(value)
 
 

@@ -103,12 +103,8 @@ def readings(pairs: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     chart, y = Chart(both, **look), np.arange(len(both)) + pd.factorize(both["item"])[0] * 1.2
     ax, color = chart.axis(0.3 + 0.125 * y[-1]), chart.table["color"][0]
     ax.hlines(y, both["p_choice"], both["p_noul"], color=color, linewidth=1)
-    for name, style in (
-        ("noul", {"marker": "s", "mfc": "white", "ms": 5}),
-        ("choice", {"marker": "o", "ms": 3.5}),
-    ):
-        ax.plot(both[f"p_{name}"], y, linestyle="", color=color, **style)
-        chart.key(name, color=color, **style)
+    for name, marker, face, size in ("noul", "s", "white", 5), ("choice", "o", color, 3.5):
+        [chart.keys[name]] = ax.plot(both[f"p_{name}"], y, marker, color=color, mfc=face, markersize=size)
     texts = [plain(text, 22).split("\n") for text in both["text"]]
     marks = both["role"].map({"right": "✓ "}).fillna("")
     ax.set_yticks(
@@ -134,10 +130,11 @@ def choice_against_noul(pairs: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     ax = chart.keyed_axis(2.8)
     for (name, right), rows in chart.table.groupby(["Model", chart.table["role"] == "right"]):
         # With many points a PDF is slow to open, so they become a picture.
-        style = chart.styles[name] | {"linestyle": "", "rasterized": len(chart.table) > 5000}
+        style: dict[str, Any] = chart.styles[name] | {"linestyle": "", "rasterized": len(chart.table) > 5000}
         faint = {"markersize": 2.5, "alpha": 0.35, "markeredgewidth": 0, "markerfacecolor": style["color"]}
         outlined = {"markersize": 3.5, "markeredgewidth": 0.3, "markeredgecolor": "black", "zorder": 3}
-        ax.plot(rows["p_choice"], rows["p_noul"], **style | (outlined if right else faint))
+        style |= outlined if right else faint
+        ax.plot(rows["p_choice"], rows["p_noul"], **style)
     return _finish_square(chart, "Choice (outlined: the right option)", "Noul")
 
 

@@ -109,7 +109,13 @@ def _answers(run: _Run) -> None:
     pairs = run.pairs
     run.add("usage", usage := agreement.usage(pairs), usage, {})
     run.section("accuracy", agreement.accuracy(pairs), {"accuracy": plots.accuracy})
-    table = agreement.model_differences(pairs)
+    table, flags = agreement.model_differences(pairs), usage.set_index(RUN)["incomplete"]
+    sides = (
+        table[[*names, "language", "form"]].itertuples(False, None) for names in (MODEL, agreement.OTHER)
+    )
+    table["incomplete"] = [
+        " and ".join(filter(None, [flags[a], flags[b]])) for a, b in zip(*sides, strict=True)
+    ]
     # Baselines push no comparison between models out of the paper table.
     models = table[~table[["model", "other"]].map(lambda name: name.startswith(BASELINE_PREFIX)).any(axis=1)]
     run.section("model-differences", table, shown=models if len(models) else table)
