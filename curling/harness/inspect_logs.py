@@ -55,6 +55,10 @@ def read_log(path: Path) -> dict[str, Json]:
     for name, epoch in dict.fromkeys([*planned, *samples]):
         if "case" not in cases[name]:
             raise InputError(f"{path}, sample {name}: it does not come from curling_task")
+        answer = _answer(sample := samples.get((name, epoch)), log.eval.model, secrets)
+        if sample and "max_tokens" not in str(differences) and (limit := _limit_met(path, sample)):
+            cause = f"it was cut off at Inspect's default limit of {limit:,} tokens; give --max-tokens"
+            answer |= {"status": "provider_error", "error": cause}
         inputs = cases[name].get("inputs", "both")  # It stands here if the `case` cell has no prompt.
         records[f"sample {name}, epoch {epoch}"] = {
             **{field: cases[name].get(field) for field in ("layout", "group", "case")},
@@ -62,9 +66,19 @@ def read_log(path: Path) -> dict[str, Json]:
             "model": log.eval.model,
             "differences": differences,
             "repeat": epoch,
-            **_answer(samples.get((name, epoch)), log.eval.model, secrets),
+            **answer,
         }
     return records
+
+
+def _limit_met(path: Path, sample: "EvalSample") -> int | None:
+    """The token limit that Inspect sent, if it sent one and the sample's last reply stopped there."""
+    if not sample.output.choices or sample.output.stop_reason != "max_tokens":
+        return None
+    from inspect_ai.log import read_eval_log_sample
+
+    events = read_eval_log_sample(str(path), sample.id, sample.epoch).events
+    return next((event.config.max_tokens for event in reversed(events) if event.event == "model"), None)
 
 
 def _settings(log: "EvalLog") -> tuple[Json, Secrets]:

@@ -157,3 +157,14 @@ def test_another_file_is_refused_by_name(tmp_path, name):
     (tmp_path / name).write_text('[{"id": "L01"}]')
     with pytest.raises(InputError, match=f"{name}: it is no Inspect log"):
         curling.load_results(tmp_path / name)
+
+
+@pytest.mark.parametrize(("given", "status"), [({}, "provider_error"), ({"max_tokens": 50}, "truncated")])
+def test_a_reply_is_a_loss_only_if_it_is_cut_at_the_users_own_limit(
+    given, status, server, evaluate, monkeypatch
+):
+    # Inspect has a default limit for some providers, such as Bedrock.
+    monkeypatch.setattr(inspect_ai.model.ModelAPI, "max_tokens", lambda self: 2048)
+    server.respond = lambda request: chat('{"x": 0, "vx"', finish_reason="length")
+    log = evaluate(curling_task(layouts=LAYOUTS[:1], groups="G0", inputs="text"), **given)
+    assert curling.load_results(log.location)["status"].tolist() == [status]

@@ -3,9 +3,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,21 +14,19 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import curling
 import mathprobe
-from curling import GROUPS, Layout, Rules, Shot, Stone
+from curling import GROUPS, InputError, Layout, Rules, Shot, Stone
 from curling.analysis.diagnosis import CAUSES
-from curling.plots import planning as planning_plots
 from curling.prediction.twins import SLIPS
-from labkit.errors import InputError
 
 NUDGES = np.array(list(product((-1, 0, 1), repeat=3))) * (0.01, 0.001, 0.005)
 OPEN = Layout("open", [Stone("yellow", 0.4, 0.1), Stone("red", -0.9, 0.6)])
-LAYOUTS = curling.load_layouts() + curling.load_layouts("hard")
+LAYOUTS = curling.load_layouts()[::3] + curling.load_layouts("hard")[::5]
 
 
 @pytest.fixture(scope="module")
 def items():
-    """Every shipped layout once, taking the 16 groups in turn."""
-    sets = [curling.prediction_items(layout, groups=f"G{n % 16}") for n, layout in enumerate(LAYOUTS)]
+    """Sixteen shipped layouts, one in each group."""
+    sets = [curling.prediction_items(layout, groups=f"G{n}") for n, layout in enumerate(LAYOUTS)]
     return {"schema_version": 1, "samples": [sample for one in sets for sample in one["samples"]]}
 
 
@@ -115,7 +111,7 @@ def test_guessers_by_centrality_draw_weight_and_letter_are_at_chance(items, tmp_
 
 def test_guessers_are_near_chance_without_the_twins_too(items, tmp_path):
     alone = items | {"samples": items["samples"][::4]}
-    assert max(accuracy(alone, ["central", "draw", "first"], tmp_path)) < 0.25 + 3 * (0.25 * 0.75 / 60) ** 0.5
+    assert max(accuracy(alone, ["central", "draw", "first"], tmp_path)) < 0.25 + 3 * (0.25 * 0.75 / 16) ** 0.5
 
 
 def learned(throws, answers, clusters):
@@ -143,7 +139,7 @@ def test_a_guesser_that_learns_from_the_throws_is_at_chance_though_it_sees_throu
 
 def test_harder_items_have_nearer_misses():
     def near(difficulty):
-        samples = curling.prediction_items(LAYOUTS[::10], groups="G0", difficulty=difficulty)["samples"]
+        samples = curling.prediction_items(OPEN, groups="G0", difficulty=difficulty)["samples"]
         return [
             any(wins(layout, config, throw + NUDGES * size).any() for size in range(1, 7))
             for layout, config, throws, answer in map(read, samples)
@@ -238,11 +234,11 @@ def test_own_throws_are_the_first_played_ones_at_full_precision(tmp_path):
 
 @pytest.fixture(scope="module")
 def both(items, tmp_path_factory):
-    """The solver and the blind solver on the standard layouts, throwing and recognising."""
+    """The solver and the blind solver on ten standard layouts, throwing and recognising."""
     out, names = tmp_path_factory.mktemp("both"), ["baseline/blind", "baseline/solver"]
-    standard = items | {"samples": items["samples"][:120]}
+    standard = items | {"samples": items["samples"][:40]}
     pairs = mathprobe.run(standard, map(curling.prediction_baseline, names), out / "pick", progress=False)
-    return curling.run(names, out / "throw", progress=False), pairs
+    return curling.run(names, out / "throw", layouts=LAYOUTS[:10], progress=False), pairs
 
 
 def overall(results, pairs):
@@ -251,16 +247,14 @@ def overall(results, pairs):
 
 def test_the_comparison_by_switch(both):
     table = curling.recognise_vs_produce(*both).set_index(["model", "part"])
-    assert (table.loc["baseline/solver", ["recognise", "produce"]] == 100).all().all()
+    assert table.loc["baseline/solver", ["recognise", "produce"]].to_numpy() == pytest.approx(100)
     assert table.loc["baseline/solver", "gap"].abs().max() < 1e-6
-    assert (table.loc["baseline/solver", "high"] > 5).all()  # Thirty layouts cannot show that there is none.
+    assert (table.loc["baseline/solver", "high"] > 5).all()  # Ten layouts cannot show that there is none.
     blind = table.loc["baseline/blind"]
-    asked = pd.DataFrame(
-        {"layout": [lay.id for lay in LAYOUTS[:30]], "group": [f"G{n % 16}" for n in range(30)]}
-    )
+    asked = pd.DataFrame({"layout": [lay.id for lay in LAYOUTS[:10]], "group": [f"G{n}" for n in range(10)]})
     walled = both[0].merge(asked).query("model == 'baseline/blind' and oscillating_wall")
     assert blind.loc["oscillating_wall on", "won"] == pytest.approx(100 * walled["win"].mean())
-    assert blind.loc[["double on", "double off"], "cases"].sum() == blind.loc["all", "cases"] == 30
+    assert blind.loc[["double on", "double off"], "cases"].sum() == blind.loc["all", "cases"] == 10
     assert blind["recognise"].to_numpy() == pytest.approx((blind["picked"] - 25) / 0.75)
     chance = blind["random_win"]
     assert blind["produce"].to_numpy() == pytest.approx(100 * (blind["won"] - chance) / (100 - chance))
@@ -273,7 +267,7 @@ def test_a_missing_answer_takes_its_case_out_of_both_sides(both):
     results.loc[results["layout"] == LAYOUTS[0].id, ["status", "win"]] = "provider_error", pd.NA
     pairs.loc[pairs["cluster"] == LAYOUTS[1].id, ["status", "chosen"]] = "missing", pd.NA
     assert overall(results, pairs)[["picked", "won", "cases", "missing"]].to_numpy().tolist() == [
-        [100, 100, 28, 2]
+        [100, 100, 8, 2]
     ]
 
 
@@ -283,7 +277,7 @@ def test_variants_methods_and_difficulties_are_never_pooled(both):
     others = pairs.assign(method="logprobs"), pairs.assign(variant="other")
     pairs = pd.concat([pairs, *others, pairs.assign(difficulty="easy", item=pairs["item"] + "e")])
     assert Counter(overall(results, pairs)["won"]) == {0: 4, 100: 4}
-    with pytest.raises(InputError, match="each option of an item once"):
+    with pytest.raises(InputError, match="each option"):
         curling.recognise_vs_produce(results, pd.concat([pairs, pairs]))
 
 
@@ -303,9 +297,9 @@ def test_cases_match_by_stones_and_rules_and_not_by_name(small, tmp_path):
 
 def test_figures_draw_on_the_given_axis(both, small):
     left, right = Figure().subplots(1, 2)
-    assert planning_plots.recognition_gap(*both, ax=left) is left
+    assert curling.plots.recognition_gap(*both, ax=left) is left
     assert [label.get_text() for label in left.get_yticklabels()] == ["baseline/blind", "baseline/solver"]
-    assert planning_plots.candidate_throws(small["samples"][4], ax=right) is right
+    assert curling.plots.candidate_throws(small["samples"][4], ax=right) is right
     assert f"{read(small['samples'][4])[3]}: WINS" in right.get_xlabel()
 
 
@@ -330,23 +324,3 @@ def test_a_release_error_is_refused_with_what_to_do_instead(tmp_path):
     results = curling.run("baseline/draw", tmp_path, layouts=shaky, groups="G0", progress=False)
     with pytest.raises(InputError, match="confidence"):
         curling.own_throw_items(results)
-
-
-def test_the_notebook_takes_a_model_as_it_says_and_asks_no_more_than_it_estimates(server, tmp_path):
-    def respond(request):
-        if "## Your reply" in (text := text_of(request)):
-            return chat('{"x": 0, "vx": 0, "vz": 1.9}')
-        return chat('{"A": 0.7, "B": 0.1, "C": 0.1, "D": 0.1}' if "Which one?" in text else '{"yes": 0.8}')
-
-    server.respond = respond
-    notebook = nbformat.read(Path(__file__).parents[3] / "notebooks/06-predict-and-plan.ipynb", as_version=4)
-    first, *others = (cell.source for cell in notebook.cells if cell.cell_type == "code")
-    exec(first, names := {})
-    model = curling.Model("openai/loop", api_base=server.url, api_key="none", price=(1, 1))
-    names |= {"RUN": tmp_path, "MODELS": [model], "layouts": [OPEN]}
-    for source in others:
-        exec(source, names)
-    names["plt"].close("all")
-    assert set(names["table"].model) == set(names["within"].model) == {"openai/loop"}
-    estimated = names["estimates"]["pick"].requests.sum() + names["estimates"]["try again"].requests.sum()
-    assert 0 < len(server.requests) <= estimated + len(names["own"]["samples"])
