@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import json
 import os
 import re
 import shutil
@@ -20,25 +21,12 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("curling", "mathprobe", "labkit")
 FOLDERS = {
     "curling": [
-        *("game", "work", "solver", "families", "baselines", "audit", "generator", "briefs", "hardening"),
-        *(
-            "routes",
-            "pressure",
-            "selection",
-            "drawing",
-            "harness",
-            "analysis",
-            "prediction",
-            "plots",
-            "widgets",
-            "adapters",
-        ),
-        *("report", "cli"),
+        *("game", "drawing", "solver", "families", "baselines", "audit", "hardening", "selection"),
+        *("harness", "analysis", "prediction", "plots", "report", "cli", "widgets", "adapters"),
     ],
     "mathprobe": ["problems", "harness", "jev", "analysis", "plots", "report", "cli"],
 }
-# A layout displays itself, a set has a contact sheet, and `load_results` opens an Inspect log.
-LOADED_ON_USE = {("game", "drawing"), ("selection", "drawing"), ("harness", "adapters")}
+LOADED_ON_USE = {("game", "drawing")}  # A layout and an outcome display themselves.
 RELEASED_PATHS = {
     "audit": "audit_layouts best_fixed_throws",
     "drawing": "contact_sheet draw_house",
@@ -75,6 +63,7 @@ compare_runs
 confidence
 diagnose
 estimate_cost
+findings
 flipped_cases
 generate_layouts
 generate_set
@@ -101,6 +90,7 @@ run
 sample_size
 save_layouts
 score_against
+shortfall
 simulate
 solve
 sweep
@@ -145,7 +135,9 @@ def test_a_folder_imports_only_those_before_it(package):
         for path in [*(ROOT / package / folder).rglob("*.py"), *(ROOT / package).glob(f"{folder}.py")]:
             for name, deferred in imports(path):
                 top, target, *_ = *name.split("."), ""
-                if top == package and target not in order[: place + 1] + [""] * (folder == "cli"):
+                if top == package and target not in order[: place + 1] + [""] * (
+                    folder in ("plots", "report", "cli")
+                ):
                     upward.add((folder, target, deferred))
     assert upward <= {(folder, target, True) for folder, target in LOADED_ON_USE}
 
@@ -182,7 +174,7 @@ def test_a_run_folder_of_format_1_opens_whole_and_is_not_asked_again(tmp_path):
         ["G0", "win", 2.11],
         ["G15", "provider_error", 0],
     ]
-    model = curling.Model("openai/loop", api_base=results.variant[0].partition("endpoint=")[2].split(",")[0])
+    model = curling.Model("openai/loop", api_base=json.loads(results.differences[0])["endpoint"])
     layout = curling.Layout("open", (curling.Stone("yellow", 1.5, 0.0),))
     assert curling.estimate_cost(model, folder, layouts=layout, groups="G0,G15").requests[0] == 1
 
