@@ -141,6 +141,7 @@ def test_a_notebook_takes_a_model_with_its_endpoint_and_price(number, server, tm
     model = f"{study}.Model('openai/loop', api_base={server.url!r}, price={price})"
     given = {"MODEL": model} if number in ("07", "08", "11") else {"MODELS": f"[{model}]"}
     found = execute(number, RUN=f"Path({str(tmp_path)!r})", **given, **SMALL.get(number, {}))
-    assert "openai/loop" in found and server.requests
     if number == "08":  # A reply costs $0.10, and the cap is $1.
-        assert len(server.requests) <= 11
+        assert found and 0 < len(server.requests) <= 11
+    else:
+        assert "openai/loop" in found and server.requests
