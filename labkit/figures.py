@@ -215,8 +215,8 @@ class Chart:
 
     def key(self, text: str, **style: Any) -> None:
         """Add a line or a marker to the key."""
-        style = {"color": "0.2", "linestyle": "", "markersize": 4} | style
-        self.keys[text] = Line2D([], [], **style)
+        self.keys[text] = Line2D([], [], color="0.2", linestyle="", markersize=4)
+        self.keys[text].update(style)
 
     def finish(self, xlabel: str, ylabel: str = "", **settings: Any) -> Axes:
         """Add the axes' labels, the key above and the notes below. A new figure grows to hold them."""

@@ -51,7 +51,7 @@ _COMMON = string.printable + "−–†→×…"
 _HEIGHT = 510  # In points: a page of the article class, less a caption.
 # A LaTeX table takes the first of these that fits: the type's size and the gap between columns, in points,
 # the most digits in a line of text, and whether intervals stand under their values.
-_FORMS = ((9, 10, 60, False), (8, 8, 30, False), (8, 6, 28, True), (7, 4, 24, True), (7, 4, 16, True))
+_FORMS = ((9, 10, 60, False), (8, 8, 30, False), (8, 6, 28, True), (7, 6, 24, True), (7, 6, 16, True))
 _DIGIT = {9: 4.63, 8: 4.25, 7: 3.99}  # A digit's width in points, by the size of Computer Modern.
 _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {'"': "''", "–": "--", "—": "---", "’": "'"}
 _ESCAPES |= {
@@ -265,8 +265,12 @@ def _tabulars(columns: list[list[str]], numeric: list[bool], note: str, room: fl
         digits = sum(max(measured(line) for cell in block for line in cell) for block in blocks)
         if (used := digits * _DIGIT[size] + gap * (len(columns) - 1)) <= room:
             break
-    if used > room and len(columns) > 2:  # Each half repeats the columns that name the rows.
-        names = min(2, [*numeric, True].index(True) or 1, len(columns) - 2)
+    names = [*numeric, True].index(True)
+    if used > room and names > 2:  # The columns that name the rows become two, for each half to repeat.
+        joined = [", ".join(row) for row in zip(*columns[1:names], strict=True)]
+        return _tabulars([columns[0], joined, *columns[names:]], numeric[names - 2 :], note, room)
+    if used > room and len(columns) > 2:
+        names = min(names or 1, len(columns) - 2)
         middle = (names + len(columns)) // 2
         first = _tabulars(columns[:middle], numeric[:middle], note, room)
         return first + _tabulars(
