@@ -766,11 +766,12 @@ def _arrows(chart: Chart, switch: str, start: str, before: str, after: str) -> A
     label: dict[str, Any] = {
         "textcoords": "offset points",
         "size": SMALL,
+        "in_layout": False,
         "bbox": {"color": "white", "pad": 0.5},
     }
     for row in rows.dropna(subset=start).to_dict("records"):
         first, last, y = row[start], row["effect"], row["y"]
-        ax.annotate("", (last, y), (first, y), arrowprops=arrow | {"color": row["color"]})
+        ax.annotate("", (last, y), (first, y), arrowprops=arrow | {"color": row["color"]}, in_layout=False)
         ax.plot(first, y, "x", color=row["color"], markersize=4.5)
         ax.annotate(
             f"{signed(first, 0)} → {signed(last, 0)}", ((first + last) / 2, y), (0, 5), ha="center", **label

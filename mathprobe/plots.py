@@ -25,7 +25,7 @@ from labkit.figures import GUIDE, SMALL, CannotDrawError, Chart, Look, needed, p
 from labkit.tables import Columns, Labels, PaperTable, counted, named, own_columns, paper_table, player_names
 from mathprobe.analysis import agreement, calibration
 from mathprobe.analysis.calibration import READINGS, check_reading
-from mathprobe.analysis.grouping import checked_pairs, shared_problems
+from mathprobe.analysis.grouping import checked_pairs, in_order, replied, shared_problems
 from mathprobe.harness.pairs import RUN
 
 __all__ = [
@@ -234,8 +234,9 @@ def levels(pairs: pd.DataFrame, *, measure: str = "accuracy", **look: Unpack[Loo
     check(Literal[agreement.LEVEL_MEASURES], measure, "measure")
     what = f"a level and a value for {measure}"
     chart = _chart(pairs, look, agreement.level_effects, ["level", "value"], what, {"measure": [measure]})
-    chart.table["place"], names = pd.factorize(chart.table["level"], sort=True)
+    chart.table["place"], names = pd.factorize(in_order(chart.table["level"]), sort=True)
     ax = chart.keyed_axis(2)
+    chart.table = chart.table.sort_values("place", kind="stable")
     chart.lines("place", "value", dodge=0.25)
     for row in chart.table.itertuples() if len(chart.styles) == 1 else ():
         ax.annotate(
@@ -379,12 +380,13 @@ def _chart(
     if _is_pairs(pairs):
         pairs = checked_pairs(pairs)
         look["labels"] = player_names(pairs, look.get("labels"))
-        # Calibration takes only the items that are readable throughout.
-        statuses = ["answered"] if analysis.__module__ == calibration.__name__ else ["answered", "unreadable"]
-        runs, shared = pairs.drop_duplicates(RUN)[[*RUN, "incomplete"]], shared_problems(pairs, statuses)
+        runs = pairs.drop_duplicates(RUN)[[*RUN, "incomplete"]]
+        # Calibration skips an unreadable reading, so several runs or readings share only the whole items.
+        whole = analysis.__module__ == calibration.__name__ and (len(runs) > 1 or "metrics" in options)
+        shared = shared_problems(pairs, ["answered"]) if whole else shared_problems(pairs)
         # The cut hides what a run lacks, so its flag comes from all its pairs.
         rows = analysis(shared, **options).drop(columns="incomplete", errors="ignore").merge(runs, on=RUN)
-        if len(runs) > 1 and (count := shared["base"].nunique()) < pairs["base"].nunique():
+        if (count := shared["base"].nunique()) < replied(pairs)["base"].nunique():
             notes.append(f"On the {counted(count, 'problem')} that all of these answered.")
         if dropped := len(runs) - len(shared.drop_duplicates(RUN)):
             notes.append(f"Left out for sharing none of them: {counted(dropped, 'run')}.")

@@ -116,3 +116,15 @@ def test_a_figure_says_when_the_run_lacks_what_it_shows():
 def test_a_table_can_have_a_column_per_measure():
     paper = plots.table(mathprobe.accuracy(simulated(0, problems=30)), ["value"], across=("measure", "value"))
     assert paper.cells.columns.tolist() == ["Model", "Choice", "Noul", "Agreement"] and len(paper.cells) == 1
+
+
+def test_an_unreadable_noul_leaves_the_choices_curve_whole_and_levels_are_in_order():
+    pairs = simulated(0, problems=20).assign(
+        level=lambda rows: rows.base.map(lambda base: f"L{2 + 8 * int(base[-2])}")
+    )
+    lost = pairs.base < "p00005"
+    pairs = pairs.assign(status=pairs.status.mask(lost, "unreadable"), p_noul=pairs.p_noul.mask(lost))
+    table = mathprobe.reliability(pairs).query("reading == 'choice'")
+    assert plots.reliability(pairs).lines[0].get_ydata().tolist() == table.observed.tolist()
+    assert any("15 problems" in text for text in texts(plots.auroc(pairs)))
+    assert [label.get_text() for label in plots.levels(pairs).get_xticklabels()] == ["L2", "L10"]
