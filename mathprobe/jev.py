@@ -20,7 +20,7 @@ from labkit.files import StrPath, read_jsonl, read_text, unique_keys, write_atom
 from labkit.models import Model, Request, digest
 from labkit.replies import Json, Reply, warn_of_mixed_versions
 from labkit.runlog import Job, PlannedJob, RunLog
-from labkit.runner import MAX_CONCURRENCY, estimate_jobs, run_jobs
+from labkit.runner import MAX_CONCURRENCY, Ask, estimate_jobs, run_jobs
 from mathprobe.harness import ask
 from mathprobe.harness.pairs import MAX_BYTES, MODEL, REPLIED, Outcome, Result, listed, pairs_table, spending
 from mathprobe.problems.items import Sample, Source, load_items
@@ -82,12 +82,14 @@ class ResultFile:
         """Who wrote the answers that are neither in the log nor under this model's name, dated or not."""
         logs = (self.log.replies(job.id) for job in self.log.jobs() if job.model == model)
         known = {also} | {reply.served_by for replies in logs for reply in replies.values()}
-        history, authors, own = self.history(), _authors(lines), f"/{model['name']}".lower()
-        for name in set(authors.values()) - known:
-            if own.endswith((f"/{name}".lower(), f"/{_DATE.sub('', name)}".lower())):
-                known.add(name)
-        others = [id for id, name in authors.items() if name not in known]
-        return listed(authors[id] for id in others if not self.is_logged(lines[id], history[id]))
+
+        def is_ours(name: str) -> bool:
+            endings = f"/{name}".lower(), f"/{_DATE.sub('', name)}".lower()
+            return name in known or f"/{model['name']}".lower().endswith(endings)
+
+        history = self.history()
+        others = {id: name for id, name in _authors(lines).items() if not is_ours(name)}
+        return listed(name for id, name in others.items() if not self.is_logged(lines[id], history[id]))
 
     def pairs(self, dataset: Source | None) -> pd.DataFrame:
         """The log's last run or, with a data set, the file's own lines checked against the log."""
@@ -104,8 +106,8 @@ class ResultFile:
             raise InputError(f"{self.path}: it has no lines whose id is in the data set")
         outcomes = {id: _line_outcome(samples[id], line) for id, line in lines.items() if id in samples}
         history, edited = self.history(), []
-        for job in (job for job in last if job.case["id"] in outcomes):
-            ours = self.is_logged(lines[id := job.case["id"]], [job])
+        for id, job in {job.case["id"]: job for job in last if job.case["id"] in outcomes}.items():
+            ours = self.is_logged(lines[id], [job])
             # An old file put back, by git for one, holds answers from before the edit that the log has seen.
             put_back = not ours and len(history[id]) > 1
             if put_back or digest(job.case["input"]) != digest(samples[id]["input"]):
@@ -167,12 +169,15 @@ def _result_line(job: PlannedJob, log: RunLog) -> Json | None:
         response: Any = {"model": served_by, "method": method, "answers": answers, "usage": usage}
     else:  # The original's reader refuses NaN, which an invalid answer may hold.
         response = json.loads(json.dumps(replies[ask.WHOLE].body), parse_constant=lambda _: None)
-    for name in (name for name in answers if status == "answered" and answers[name]["type"] == "choice"):
-        shares = response["answers"][name]["probabilities"]
-        response["answers"][name].setdefault("choice", max(shares, key=shares.__getitem__))
-    lost = re.search("timeout|connection", message or "", re.IGNORECASE)
-    error = {"type": "invalid_json" if status != "provider_error" else "network" if lost else "http"}
-    return {"id": job.case["id"], "response": response, "error": message and error | {"message": message}}
+    for name, answer in answers.items():
+        if status == "answered" and answer["type"] == "choice":
+            shares = answer["probabilities"]
+            response["answers"][name].setdefault("choice", max(shares, key=shares.__getitem__))
+    kind = "invalid_json"
+    if status == "provider_error":
+        kind = "network" if re.search("timeout|connection", message or "", re.IGNORECASE) else "http"
+    error = {"type": kind, "message": message} if message else None
+    return {"id": job.case["id"], "response": response, "error": error}
 
 
 # Configs
@@ -226,24 +231,33 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
         >>> pairs = mathprobe.run_config("university-math/config.yaml", max_cost=1)
     """
     config, tasks = read_config(Path(path))
-    stopped = False
-    for task in [] if _hold_anothers(tasks) else tasks:
-        with (log := task.file.log).writing():
-            _take_over(task)
-            try:
-                _export(task)  # Now too, so that even a kill leaves no answer to an edited question.
-                if not stopped:
-                    run = functools.partial(run_jobs, concurrency=config.concurrency, progress=progress)
-                    spent = run(task.jobs, functools.partial(ask.play, log), log, max_cost=max_cost)
-                    max_cost = max_cost and max(0.0, max_cost - spent)
-            finally:
-                _export(task)
-        # A bad key or a spent cap would stop the next file as well, with the same message.
-        statuses = {ask.outcome(job.planned, log).status for job in task.jobs}
-        stopped |= "missing" in statuses or statuses == {"provider_error"}
+    if not _hold_anothers(tasks):
+        _fill(tasks, config.concurrency, max_cost, progress)
     pairs = pairs_table(ask.results_of([(job.planned, task.file.log) for task in tasks for job in task.jobs]))
     warn_of_mixed_versions(pairs, MODEL)
     return pairs
+
+
+def _fill(tasks: list[_Task], concurrency: int, max_cost: float | None, progress: bool) -> None:
+    stopped = False
+    for task in tasks:
+        log = task.file.log
+        with log.writing():
+            _take_over(task)
+            _export(task)  # Now too, so that even a kill leaves no answer to an edited question.
+            if stopped:
+                continue
+            try:
+                play = functools.partial(ask.play, log)
+                spent = run_jobs(
+                    task.jobs, play, log, concurrency=concurrency, max_cost=max_cost, progress=progress
+                )
+            finally:
+                _export(task)
+        max_cost = None if max_cost is None else max(0.0, max_cost - spent)
+        # A bad key or a spent cap would stop the next file as well, with the same message.
+        statuses = {ask.outcome(job.planned, log).status for job in task.jobs}
+        stopped = "missing" in statuses or statuses == {"provider_error"}
 
 
 def estimate_config(path: StrPath) -> pd.DataFrame:
@@ -253,10 +267,12 @@ def estimate_config(path: StrPath) -> pd.DataFrame:
 
     def estimate(task: _Task) -> pd.DataFrame:
         log, held = task.file.log, {job.id for job, _, _ in _adoptable(task)}
-        table = estimate_jobs(
-            task.jobs, lambda job, send: None if job.id in held else ask.play(log, job, send), log
-        )
-        return table.assign(output=task.file.path.name)
+
+        def play(job: Job, send: Ask) -> None:
+            if job.id not in held:
+                ask.play(log, job, send)
+
+        return estimate_jobs(task.jobs, play, log).assign(output=task.file.path.name)
 
     return pd.concat(map(estimate, tasks), ignore_index=True)
 
@@ -337,24 +353,31 @@ def _hold_anothers(tasks: list[_Task]) -> bool:
 
 def _adoptable(task: _Task) -> Iterator[tuple[Job, Request, Reply]]:
     """The replies that the log lacks, and that the twin's log, the result file or the twin has."""
-    model, files, written = task.jobs[0].model.identity, [one for one in (task.twin, task.file) if one], {}
-    planned = [job for file in files for job in file.log.jobs()]
-    # A line does not say what was asked, so none is taken once its id has stood for anything else.
-    ours = {job.id for job in task.jobs}
-    changed = {job.case["id"] for job in planned if job.id not in ours}
-    for file in files:
-        lines = file.lines()
-        for job in [] if file.strangers(lines, model, task.served_by) else task.jobs:
-            if job.case["method"] == "decision" and (id := job.case["id"]) in lines and id not in changed:
-                line = _line_outcome(ask.sample_of(job.planned), lines[id])
-                if line.status == "answered" and lines[id]["response"].get("method") not in ask.CHAT_METHODS:
-                    written[id] = line.replies[ask.WHOLE]
-    log = task.file.log
-    for job in (job for job in task.jobs if ask.outcome(job.planned, log).status not in REPLIED):
+    log, written = task.file.log, _written(task)
+    for job in task.jobs:
+        if ask.outcome(job.planned, log).status in REPLIED:
+            continue
         for request in ask.requests(job.planned):
             reply = (task.twin and task.twin.log.find(job.planned, request)) or written.get(job.case["id"])
             if reply and not log.own(job.planned, request):
                 yield job, request, reply
+
+
+def _written(task: _Task) -> dict[str, Reply]:
+    """A decision model's own valid lines in the result file and its twin, by id."""
+    files, ours, found = [file for file in (task.twin, task.file) if file], {job.id for job in task.jobs}, {}
+    # A line does not say what was asked, so none is taken once its id has stood for anything else.
+    changed = {job.case["id"] for file in files for job in file.log.jobs() if job.id not in ours}
+    decisions = {job.case["id"]: job for job in task.jobs if job.case["method"] == "decision"}
+    for file in files:
+        lines = file.lines()
+        if file.strangers(lines, task.jobs[0].model.identity, task.served_by):
+            continue
+        for id in (lines.keys() & decisions.keys()) - changed:
+            line = _line_outcome(ask.sample_of(decisions[id].planned), lines[id])
+            if line.status == "answered" and lines[id]["response"].get("method") not in ask.CHAT_METHODS:
+                found[id] = line.replies[ask.WHOLE]
+    return found
 
 
 def _take_over(task: _Task) -> None:

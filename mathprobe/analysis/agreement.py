@@ -21,7 +21,6 @@ from mathprobe.analysis.grouping import (
     as_list,
     checked_pairs,
     has_noul,
-    in_full_set,
     in_order,
     joined,
     main_form,
@@ -32,6 +31,7 @@ from mathprobe.analysis.grouping import (
     summarise,
     support,
     tally,
+    throughout,
 )
 from mathprobe.harness.pairs import MODEL, REPLIED, RUN, STATUSES, names_in
 
@@ -68,10 +68,9 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
 def _problems(pairs: pd.DataFrame) -> pd.DataFrame:
     """The rows of `per_problem`, and those of the problems with no reply."""
     pairs = pairs.dropna(subset="question")
-    problem, full_set = problem_numbers(pairs), in_full_set(has_noul(pairs), pairs)
-    correct = pairs["correct"].astype(float)
+    problem, correct = problem_numbers(pairs), pairs["correct"].astype(float)
     # Without a noul for every option there is neither a largest nor a sum.
-    noul = pairs["p_noul"].where(pairs["p_noul"].notna().groupby(problem).transform("all"))
+    noul = pairs["p_noul"].where(throughout(pairs["p_noul"].notna(), problem))
     top = noul >= noul.groupby(problem).transform("max") - TIE
     chosen = (pairs["chosen"].astype(float) > 0) & pairs["p_choice"].notna()
     # An unreadable reading picks nothing.
@@ -80,10 +79,9 @@ def _problems(pairs: pd.DataFrame) -> pd.DataFrame:
     def total(values: pd.Series) -> pd.Series:
         return values.groupby(problem).sum(min_count=1).round(12)
 
-    has_answer, has_nouls = total(correct) > 0, total(full_set) > 0
-    picked = pairs["origin"][chosen].sort_values().astype(object) + ", "
+    has_answer, has_nouls = total(correct) > 0, has_noul(pairs).groupby(problem).all()
     measures = {
-        "choice": picked.groupby(problem).sum().astype(str).str[:-2],
+        "choice": pairs["origin"][chosen].sort_values().groupby(problem).agg(", ".join),
         "choice_accuracy": total(by_choice * correct).where(has_answer),
         "noul_accuracy": total(by_noul * correct).where(has_answer & has_nouls),
         "agreement": total(by_choice * by_noul).where(has_nouls),
@@ -109,7 +107,8 @@ def _stacked(parts: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 def _marks(pairs: pd.DataFrame) -> pd.DataFrame:
     """A row per problem and `measure` of `accuracy`, with its credit in `value`."""
     problems, asked = _problems(pairs), has_noul(pairs)
-    lone = pairs[asked & ~in_full_set(asked, pairs) & pairs["correct"].notna()]
+    in_full_set = throughout(asked & pairs["question"].notna(), problem_numbers(pairs))
+    lone = pairs[asked & ~in_full_set & pairs["correct"].notna()]
     says_yes = np.heaviside((lone["p_noul"] - 0.5).round(9), 0.5)
     right = (1 - (says_yes - lone["correct"].astype(float)).abs()).fillna(0)
     columns = {"choice": "choice_accuracy", "noul": "noul_accuracy", "agreement": "agreement"}
@@ -399,9 +398,8 @@ def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     columns = ["reading", "metric", "value", "other_value", "difference", "low", "high", "p", "p_holm"]
     columns += ["problems", "clusters", "note", "unmatched"]
     found = summarise(table, keys, _comparisons, [*MODEL, *OTHER, *columns])
-    scripted = {name for name in table["model"].unique() if name.startswith(BASELINE_PREFIX)}
-    apart = set() if len(scripted) == table["model"].nunique() else scripted
-    family = found.assign(p=found["p"].mask(found["model"].isin(apart) | found["other"].isin(apart)))
+    is_baseline = found[["model", "other"]].map(lambda name: name.startswith(BASELINE_PREFIX)).any(axis=1)
+    family = found if table["model"].str.startswith(BASELINE_PREFIX).all() else found[~is_baseline]
     found["p_holm"] = family.groupby([*keys, "reading", "metric"], dropna=False)["p"].transform(holm)
     return found[[*MODEL, *OTHER, *found.columns.drop([*MODEL, *OTHER])]]
 

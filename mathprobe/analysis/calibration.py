@@ -21,13 +21,13 @@ from mathprobe.analysis.grouping import (
     as_list,
     checked_pairs,
     has_noul,
-    in_full_set,
     joined,
     left_out,
     named,
     problem_numbers,
     summarise,
     support,
+    throughout,
 )
 from mathprobe.harness.pairs import REPLIED, RUN, STATUSES
 
@@ -63,9 +63,11 @@ def readings(run: pd.DataFrame) -> Iterator[Reading]:
     """Each reading that one run's replies allow. Rows with no reference are in none."""
     run = run[run["status"].isin(REPLIED)].sort_values(["item", "repeat", "question", "position"])
     problem, known = problem_numbers(run), run["correct"].notna()
-    has_choice, has_nouls = (in_full_set(known & run[name].notna(), run) for name in ("p_choice", "p_noul"))
+    is_option = known & run["question"].notna()
+    has_choice = throughout(is_option & run["p_choice"].notna(), problem)
+    has_nouls = throughout(is_option & run["p_noul"].notna(), problem)
     # These were asked both ways, though either reading may be unreadable.
-    paired = in_full_set(known & has_noul(run), run) & (has_choice | (run["status"] == "unreadable"))
+    paired = throughout(is_option & has_noul(run), problem) & (has_choice | (run["status"] == "unreadable"))
 
     def of(name: str, rows: pd.DataFrame, column: str, alone: bool = False) -> Reading:
         numbers = np.arange(len(rows)) if alone else pd.factorize(problem[rows.index])[0]
@@ -280,12 +282,10 @@ def _binned_error(reading: Reading, top: bool, bins: int, seed: int) -> Row:
     p, y = table["p"].to_numpy(), table["y"].to_numpy()
     bin_of = _binned(p, bins)
     error = _calibration_error(p, y, bin_of)
-    floor = _noise_floor(
-        [_calibration_error(p, drawn, bin_of) for drawn in _perfect_outcomes(reading, top, rng)]
-    )
+    perfect = [_calibration_error(p, drawn, bin_of) for drawn in _perfect_outcomes(reading, top, rng)]
     margin = _error_margin(y - p, bin_of, pd.factorize(table["cluster"])[0], rng)
     low, high = np.clip([error - margin, error + margin], 0, 1)
-    return {"value": error, "low": low, "high": high, **floor}
+    return {"value": error, "low": low, "high": high, **_noise_floor(perfect)}
 
 
 def _error_margin(
@@ -294,8 +294,7 @@ def _error_margin(
     """The 95th percentile of how far the bins' gaps move in total when templates are resampled."""
     # Percentiles of the resampled error itself would never reach 0, and so would convict a perfect model.
     count = cluster.max() + 1
-    sums = np.zeros((count, bin_of.max() + 1))
-    np.add.at(sums, (cluster, bin_of), gaps)
+    sums = pd.Series(gaps).groupby([cluster, bin_of]).sum().unstack(fill_value=0).to_numpy()
     sizes, observed = np.bincount(cluster), sums.sum(axis=0) / len(gaps)
     resamples = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(DRAWS))
     move = np.quantile([np.abs(w @ sums / (w @ sizes) - observed).sum() for w in resamples], 0.95)

@@ -33,22 +33,26 @@ def checked_pairs(pairs: pd.DataFrame, whole_by: By = ()) -> pd.DataFrame:
             f"{twice['model'].iloc[0]} answers {twice['item'].iloc[0]!r} twice. "
             "Give the tables that were joined a different `repeat` or `variant` each."
         )
-    problems = pairs.dropna(subset="question").groupby(PROBLEM, dropna=False)
     for name in as_list(whole_by):
+        problems = pairs.dropna(subset="question").groupby(PROBLEM, dropna=False)
         if name in pairs and (problems[name].nunique(dropna=False) > 1).any():
             raise InputError(
                 f"cannot split this table by {name!r}, which differs between the options of one problem. "
                 "lift can be split that way."
             )
-    run, first = pairs.groupby(RUN).ngroup(), ~pairs.duplicated([*RUN, "repeat", "item"])
-    counts = pairs["status"][first].isin(REPLIED).groupby(run).agg(["sum", "size"])
-    notes = {n: f"{got:,} of {asked:,} items" if got < asked else "" for n, got, asked in counts.itertuples()}
-    return pairs.assign(incomplete=run.map(notes))
+    got = pairs["status"].isin(REPLIED)
+    if got.all():
+        return pairs.assign(incomplete="")
+    run, is_item = pairs.groupby(RUN).ngroup(), ~pairs.duplicated([*RUN, "repeat", "item"])
+    got, asked = (got & is_item).groupby(run).sum(), is_item.groupby(run).sum()
+    notes = got.map("{:,} of ".format) + asked.map("{:,} items".format)
+    return pairs.assign(incomplete=run.map(notes.where(got < asked, "")))
 
 
 def replied(pairs: pd.DataFrame) -> pd.DataFrame:
     """The rows of the items to which the model replied in full, readably or not."""
-    return checked_pairs(pairs).query("status in @REPLIED").reset_index(drop=True)
+    pairs = checked_pairs(pairs)
+    return pairs[pairs["status"].isin(REPLIED)].reset_index(drop=True)
 
 
 def problem_numbers(pairs: pd.DataFrame) -> pd.Series:
@@ -56,9 +60,9 @@ def problem_numbers(pairs: pd.DataFrame) -> pd.Series:
     return pairs.groupby([*PROBLEM, "status"], dropna=False, sort=False).ngroup()
 
 
-def in_full_set(flags: pd.Series, pairs: pd.DataFrame) -> pd.Series:
-    """For each pair, whether it is an option of a choice and all that choice's options have the flag."""
-    return flags.groupby(problem_numbers(pairs)).transform("all") & pairs["question"].notna()
+def throughout(flags: pd.Series, problem: pd.Series) -> pd.Series:
+    """For each pair, whether all the pairs of its problem have the flag."""
+    return flags.groupby(problem).transform("all")
 
 
 def has_noul(pairs: pd.DataFrame) -> pd.Series:
@@ -106,13 +110,17 @@ def summarise(
             usable = ", ".join(name for name in table.columns if name not in columns)
             raise InputError(f"cannot split this table by {key!r}; the columns are {usable}")
     table = table.assign(**{key: in_order(table[key]) for key in keys if key not in RUN})
-    found, carried = [], [name for name in OF_RUN if name in table and name not in keys and "model" in keys]
+    carried = [name for name in OF_RUN if name in table and name not in keys] if "model" in keys else []
+    found = []
     for values, asked in table.groupby(keys, dropna=False, observed=True):
         used = asked[asked["status"].isin(statuses)].dropna(subset=list(needs))
+        if used.empty:
+            continue
         share, lost = left_out(asked, used)
-        common = dict(zip(keys, values, strict=True)) | {"left_out": share, **asked.iloc[0].filter(carried)}
-        for row in rows(used) if len(used) else ():
-            found.append(common | row | {"note": joined(row.get("note"), lost)})
+        common = dict(zip(keys, values, strict=True)) | {name: asked[name].iloc[0] for name in carried}
+        found += [
+            {**common, "left_out": share, **row, "note": joined(row.get("note"), lost)} for row in rows(used)
+        ]
     return pd.DataFrame(found, columns=[*keys, *columns, *carried])
 
 

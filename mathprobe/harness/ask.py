@@ -22,8 +22,8 @@ from labkit.models import BASELINE_PREFIX, Model, Request, differences, load_lit
 from labkit.replies import Json, Reply
 from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import Ask
-from mathprobe.harness.pairs import Outcome, Probability, Result, as_text, language_of
-from mathprobe.problems.items import Sample
+from mathprobe.harness.pairs import Outcome, Probability, Result
+from mathprobe.problems.items import Sample, as_text, language_of
 
 STUDY = "mathprobe"
 Repeats = Annotated[Count, Field(le=1000)]
@@ -153,8 +153,10 @@ def prompt(state: Any, question: Json, method: str, language: str) -> str:
     if question["type"] == "choice":
         labels, lines = _labels(question, method), []
         for label, key in labels.items():
-            parts = (part for part in (None if label == key else key, criteria[key]) if part is not None)
-            lines.append(f"{label}. {': '.join(map(as_text, parts))}")
+            parts = [] if label == key else [key]
+            if criteria[key] is not None:
+                parts.append(as_text(criteria[key]))
+            lines.append(f"{label}. {': '.join(parts)}")
         names = list(labels)
     else:
         sides = {"Yes": criteria.get("true"), "No": criteria.get("false")}
@@ -195,7 +197,9 @@ def outcome(job: PlannedJob, log: RunLog) -> Outcome:
         return whole_outcome(job.case, reply) if reply else Outcome("missing")
     if any(name not in own or own[name].error for name in questions):  # Another job may have asked the same.
         own |= {request.part: reply for request in requests(job) if (reply := log.find(job, request))}
-    replies, answers, errors = {name: own[name] for name in questions if name in own}, dict[str, Json](), []
+    replies = {name: own[name] for name in questions if name in own}
+    answers: dict[str, Json] = {}
+    errors = []
     for name, question in questions.items():
         if name not in replies:
             return Outcome("missing", answers, replies)

@@ -17,7 +17,7 @@ from labkit.errors import InputError, check
 from labkit.models import variant_label, variant_labels
 from labkit.replies import Json, Reply, storable
 from mathprobe.problems import items
-from mathprobe.problems.items import Option, Sample, noul_name, options, reference_of
+from mathprobe.problems.items import Option, Sample, as_text, language_of, noul_name, options, reference_of
 
 # From the worst to the best. An item that takes several requests has the worst of their statuses.
 STATUSES = ("provider_error", "invalid", "missing", "unreadable", "answered")
@@ -52,9 +52,10 @@ Probability = Annotated[float, pydantic.Field(strict=True, ge=0, le=1)]
 _SLOT = [*RUN, "item", "repeat"]
 _ANSWER = ["p_choice", "p_noul", "stated_score"]
 _NEVER_BLANK = [*_SLOT, "option", "status", "position", "cluster"]
-# What a cell of a CSV may hold, by its column's name or else its type.
-_CELLS: dict[str, Any] = {"p_choice": Probability, "p_noul": Probability, "status": Literal[STATUSES]}
-_CELLS |= {"boolean": bool, "int64": Annotated[int, pydantic.Field(ge=0, lt=10**9)], "float64": float}
+# What a cell of a CSV may hold, by its column. The other columns hold text.
+_TYPES = {"boolean": bool, "int64": Annotated[int, pydantic.Field(ge=0, lt=10**9)], "float64": float}
+_CELLS: dict[str, Any] = {name: _TYPES[kind] for name, kind in COLUMNS.items() if kind != "text"}
+_CELLS |= {"p_choice": Probability, "p_noul": Probability, "status": Literal[STATUSES]}
 
 
 class Outcome(NamedTuple):
@@ -72,18 +73,6 @@ class Result(NamedTuple):
     who: Json
     sample: Sample
     outcome: Outcome
-
-
-def language_of(sample: Sample) -> str:
-    """The language in the metadata, or else "zh" if the questions have Chinese in them, or else "en"."""
-    if isinstance(language := (sample.get("metadata") or {}).get("language"), str):
-        return language
-    return "zh" if items.CHINESE.search(as_text(sample["input"]["questions"])) else "en"
-
-
-def as_text(value: Any) -> str:
-    """A string as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def listed(names: Iterable[str | None]) -> str:
@@ -110,7 +99,8 @@ def spending(replies: Collection[Reply]) -> Json:
 
 def pairs_table(results: Iterable[Result]) -> pd.DataFrame:
     """The table, with a column for each setting that a model was given."""
-    table = typed(pd.DataFrame([one.who | row for one in _linked(results) for row in _rows(*one[1:])]))
+    rows = [who | row for who, sample, outcome in _linked(results) for row in _rows(sample, outcome)]
+    table = typed(pd.DataFrame(rows))
     players = {text: json.loads(text) for text in table["differences"].dropna().unique()}
     for name in sorted({name for player in players.values() for name in player} - {"endpoint"}):
         values = {text: player.get(name) for text, player in players.items()}
@@ -171,7 +161,7 @@ def _described(sample: Sample) -> Json:
         "cluster": next(str(name) for name in names if name not in (None, "")),
         "language": language_of(sample),
         "form": "plain",
-        "wording": "standard" if items.has_standard_wording(sample) else "own",
+        "wording": "standard" if items.standard_language(sample) == language_of(sample) else "own",
         **given,
     }
 
@@ -214,15 +204,18 @@ def _score_row(sample: Sample, name: str, answer: Json) -> Json:
 
 def _linked(results: Iterable[Result]) -> Iterable[Result]:
     """The results, with each sample of nouls joined to the one choice that has the same `pair_id`."""
-    kept, groups = dict(enumerate(results)), defaultdict[tuple, dict[int, list[str]]](dict)
+    kept, groups = dict(enumerate(results)), defaultdict(list)
     for place, (who, sample, _) in kept.items():
         if (pair_id := (sample.get("metadata") or {}).get("pair_id")) not in (None, ""):
-            kinds = [question["type"] for question in sample["input"]["questions"].values()]
-            groups[*who.values(), language_of(sample), str(pair_id)][place] = kinds
-    for group in groups.values():
-        choices = [place for place, kinds in group.items() for kind in kinds if kind == "choice"]
-        for place in (place for place, kinds in group.items() if set(kinds) == {"noul"}):
-            if len(choices) == 1 and (joined := _joined(kept[choices[0]], kept[place])):
+            groups[str(who), language_of(sample), str(pair_id)].append(place)
+    for places in groups.values():
+        kinds = {
+            place: [q["type"] for q in kept[place].sample["input"]["questions"].values()] for place in places
+        }
+        choices = [place for place in places for kind in kinds[place] if kind == "choice"]
+        for place in places:
+            only_nouls = set(kinds[place]) == {"noul"}
+            if len(choices) == 1 and only_nouls and (joined := _joined(kept[choices[0]], kept[place])):
                 kept[choices[0]] = joined
                 del kept[place]
     return kept.values()
@@ -295,11 +288,12 @@ def read_pairs(path: Path) -> pd.DataFrame:
 
 
 def _cell(name: str, cell: str, where: str) -> Any:
-    if (text := files.unguard(cell)) and name == "differences":
-        check(pydantic.Json[Json], text, where)
+    text, kind = files.unguard(cell), _CELLS.get(name)
     if not text and name in _NEVER_BLANK:
         raise InputError(f"{where}: the cell is blank")
-    if not text or (kind := _CELLS.get(name) or _CELLS.get(COLUMNS.get(name, ""))) is None:
+    if text and name == "differences":
+        check(pydantic.Json[Json], text, where)
+    if not text or kind is None:
         return text or None
     if name == "status" or kind is bool:
         return check(kind, text.lower().removesuffix(".0"), where)

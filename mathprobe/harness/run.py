@@ -26,13 +26,12 @@ from mathprobe.harness.pairs import (
     PUBLISHED,
     Outcome,
     Result,
-    language_of,
     merged,
     pairs_table,
     read_pairs,
 )
 from mathprobe.jev import ResultFile
-from mathprobe.problems.items import CHOICE, Source, load_items, make_sample, noul_name
+from mathprobe.problems.items import CHOICE, Source, language_of, load_items, make_sample, noul_name
 
 Models = ModelLike | Iterable[ModelLike]
 Methods = str | Mapping[str, str] | None

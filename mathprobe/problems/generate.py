@@ -21,6 +21,7 @@ from mathprobe.problems.items import (
     load_items,
     make_sample,
     options,
+    standard_language,
 )
 
 if TYPE_CHECKING:
@@ -70,9 +71,8 @@ def generate_items(
     from mathprobe.problems.templates import LEVELS, TOPICS  # This loads sympy, which nothing else needs.
 
     levels = check(Levels, level if isinstance(level, Iterable) else [level], "level")
-    wanted = (
-        TOPICS if topics is None else check(Topics, [topics] if isinstance(topics, str) else topics, "topics")
-    )
+    topics = [topics] if isinstance(topics, str) else topics
+    wanted = TOPICS if topics is None else check(Topics, topics, "topics")
     groups = [
         [_samples(template, topic, one, seed) for template in LEVELS[one][topic]]
         for topic, one in itertools.product(TOPICS, LEVELS)
@@ -231,14 +231,10 @@ def _taken_apart(sample: Sample) -> tuple[dict[str, str], str | None, dict[str, 
     answer = next((option.key for option in found if option.correct), None)
     metadata = {"base": sample["id"], "form": "plain", **(sample.get("metadata") or {})}
     if metadata["form"] != "plain":
+        raise InputError(f"{sample['id']}: only a plain problem can be varied, not {metadata['form']!r}")
+    if not (language := standard_language(sample)):
         raise InputError(
-            f"{sample['id']}: only a plain problem can be varied, and this is {metadata['form']!r}"
+            f"{sample['id']}: its questions have their own wording, so a variant would differ from it in "
+            "more than one thing. Load the problems from a table to give them the standard wording."
         )
-    for language in WORDINGS:
-        rebuilt = make_sample("", sample["input"]["state"], texts, answer, {"language": language})
-        if rebuilt["input"] == sample["input"]:
-            return texts, answer, metadata | {"language": language}
-    raise InputError(
-        f"{sample['id']}: its questions have their own wording, so a variant would differ from it in more "
-        "than one thing. Load the problems from a CSV or a DataFrame to give them the standard wording."
-    )
+    return texts, answer, metadata | {"language": language}

@@ -19,7 +19,7 @@ from mathprobe.problems.tables import Columns, Row
 
 SHIPPED = ("five", "five-zh", "bank", "bank-zh", "bank-hard", "bank-hard-zh")
 CHOICE = "answer"
-CHINESE = re.compile("[\u4e00-\u9fff]")
+_CHINESE = re.compile("[\u4e00-\u9fff]")
 _ENGLISH = re.compile(r"(?<![\\\w])[A-Za-z]{2,} [A-Za-z]{2,}")
 _LANGUAGE_CODES = {"english": "en", "chinese": "zh", "中文": "zh"}
 
@@ -46,11 +46,12 @@ class _Score(BaseModel):
     criteria: list[Any] | dict[str, Any] = Field(min_length=1, max_length=10)
 
 
+_Question = Annotated[_Choice | _Noul | _Score, Field(discriminator="type")]
+
+
 class _Input(BaseModel):
     state: Any
-    questions: dict[str, Annotated[_Choice | _Noul | _Score, Field(discriminator="type")]] = Field(
-        min_length=1
-    )
+    questions: dict[str, _Question] = Field(min_length=1)
 
 
 class _Sample(BaseModel):
@@ -169,10 +170,8 @@ def load_items(
             rows = [Row(_place(number, sample), sample) for number, sample in enumerate(samples)]
     samples = [row.cells for row in tables.each(rows, _check_sample, set())]
     skipped = _skipped(rows, where, skip_bad)
-    named_right = [
-        one["reference"].keys() & one["input"]["questions"] for one in samples if one.get("reference")
-    ]
-    if named_right and not any(named_right):
+    answered = [sample for sample in samples if sample.get("reference")]
+    if answered and not any(one["reference"].keys() & one["input"]["questions"] for one in answered):
         warnings.warn(f"{where}: no reference bears the name of a question, so none is used.", stacklevel=3)
     return items | {"samples": samples} | ({"skipped": skipped} if skipped else {})
 
@@ -219,8 +218,9 @@ def _place(number: int, sample: Any) -> str:
 
 def _put_in_words(rows: list[Row], language: str | None) -> None:
     """Make a sample of each problem of a table. A bare formula has no say in the table's language."""
-    votes = [1 if CHINESE.search(row.text) else -bool(_ENGLISH.search(row.text)) for row in rows]
-    usual = "zh" if sum(votes) > 0 else "en"
+    others = [row.text for row in rows if not _CHINESE.search(row.text)]
+    chinese, english = len(rows) - len(others), sum(bool(_ENGLISH.search(text)) for text in others)
+    usual = "zh" if chinese > english else "en"
     for number, row in enumerate(rows, 1):  # Bad rows count, so that mending one changes no other id.
         row.notes.setdefault("id", f"problem-{number}")
 
@@ -304,9 +304,8 @@ def options(sample: Sample) -> list[Option]:
             if correct not in (None, key == by_choice):
                 raise InputError(f"the reference of {noul!r} contradicts that of {choice!r}")
             correct = key == by_choice
-        text = text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)
         slip, origin = _note(metadata, "slips", key), _note(metadata, "origins", key) or key
-        return Option(key, text, choice, noul, correct, slip, origin, negated and noul is not None)
+        return Option(key, as_text(text), choice, noul, correct, slip, origin, negated and noul is not None)
 
     found = []
     for name in sorted(questions, key=lambda name: name != CHOICE):
@@ -333,6 +332,18 @@ def _note(metadata: dict[str, Any], field: str, key: str) -> str | None:
     # Metadata is free-form, so someone else's field of the same name may have any shape.
     notes = metadata.get(field)
     return notes[key] if isinstance(notes, dict) and isinstance(notes.get(key), str) else None
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def language_of(sample: Sample) -> str:
+    """The language in the metadata, or else "zh" if the questions have Chinese in them, or else "en"."""
+    if isinstance(language := (sample.get("metadata") or {}).get("language"), str):
+        return language
+    return "zh" if _CHINESE.search(as_text(sample["input"]["questions"])) else "en"
 
 
 def noul_name(key: str) -> str:
@@ -374,11 +385,13 @@ def _noul(key: str, texts: Mapping[str, str], wording: Wording, form: str) -> di
     }
 
 
-def has_standard_wording(sample: Sample) -> bool:
-    """Whether a sample's questions are those that `make_sample` writes."""
+def standard_language(sample: Sample) -> str | None:
+    """The language in which `make_sample` writes this sample's questions, or None if they are its own."""
     questions, metadata = sample["input"]["questions"], sample.get("metadata") or {}
     texts = questions.get(CHOICE, {}).get("criteria")
-    if not isinstance(texts, dict) or not all(isinstance(text, str) for text in texts.values()):
-        return False
-    known = metadata.get("language", "en") in list(WORDINGS)
-    return known and make_sample("", None, texts, None, metadata)["input"]["questions"] == questions
+    if isinstance(texts, dict) and all(isinstance(text, str) for text in texts.values()):
+        for language in WORDINGS:
+            rebuilt = make_sample("", None, texts, None, metadata | {"language": language})
+            if rebuilt["input"]["questions"] == questions:
+                return language
+    return None

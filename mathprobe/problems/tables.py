@@ -12,10 +12,10 @@ import io
 import json
 import random
 import re
+import statistics
 import string
 import warnings
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -174,8 +174,8 @@ def table_rows(table: Any, where: object) -> list[Row]:
         return [Row(f"row {number}", record) for number, record in enumerate(table)]
     frame = table if isinstance(table, pd.DataFrame) else table.to_pandas()
     frame = frame.head(MAX_ROWS + 1).copy()  # One row too many is enough to refuse it.
-    features = getattr(table, "features", None)
-    for name, feature in features.items() if isinstance(features, dict) else ():
+    features = {} if isinstance(table, pd.DataFrame) else getattr(table, "features", {})
+    for name, feature in features.items():
         # A Dataset stores a class label as its number, and knows which letter each number stands for.
         if (labels := getattr(feature, "names", None)) and not any(map(str.isdigit, labels)):
             frame[name] = frame[name].map(dict(enumerate(labels)))
@@ -210,7 +210,7 @@ def _grid_rows(path: Path, problem_names: list[str]) -> list[Row]:
             "Name the columns with columns=, or number them from 0 if the file has no header."
         )
     rows = [Row(f"{unit} {line}", dict(enumerate(_trimmed(grid[line])))) for line in grid if line >= start]
-    [(width, _)] = Counter(len(row.cells) for row in rows).most_common(1)
+    width = statistics.mode(len(row.cells) for row in rows)
     for row in rows:
         if len(row.cells) != width:
             row.fault = f"{len(row.cells)} cells, where most rows have {width}"
@@ -321,12 +321,8 @@ def _shape(rows: list[Row], named: Shape) -> Shape:
     wrong = [] if options else list(filter(_WRONG.fullmatch, free))
     usual = ["correct_answer", *USUAL["answer"]] if wrong or "wrong" in named else USUAL["answer"]
     answers = named.get("answer", [name for name in usual if name in free and name in filled])
-    shape |= {
-        "options": options,
-        "keys": list(keyed),
-        "wrong": wrong,
-        "answer": answers[:1] or shape["answer"],
-    }
+    shape |= {"options": options, "keys": list(keyed), "wrong": wrong}
+    shape["answer"] = answers[:1] or shape["answer"]
     for preset in map(as_shape, PRESETS.values()):
         fits = preset.get("options", options) == options and preset["answer"][0] in answers
         if fits and set(_columns(preset)) <= set(names):
@@ -351,10 +347,14 @@ def _columns(shape: Shape) -> list[str]:
 
 def _option_columns(names: list[str]) -> dict[str, str]:
     """The columns that hold one option each, by key: option_A…, or else A, B…, or else choice_A…"""
-    found = [re.fullmatch(r"option(?:_(.+)|([a-z]|\d+))|choice_?([a-r]|\d+)", name) for name in names]
-    options = [((match[1] or match[2]).upper(), match[0]) for match in found if match and not match[3]]
-    choices = [(match[3].upper(), match[0]) for match in found if match and match[3]]
-    letters = sorted((name.upper(), name) for name in names if re.fullmatch("[a-z]", name))
+
+    def keyed(pattern: str) -> list[tuple[str, str]]:
+        return [
+            (match[1].lstrip("_").upper(), name) for name in names if (match := re.fullmatch(pattern, name))
+        ]
+
+    options, choices = keyed(r"option(_.+|[a-z]|\d+)"), keyed(r"choice_?([a-r]|\d+)")
+    letters = sorted(keyed("([a-z])"))
     in_order = len(letters) > 1 and list(dict(letters)) == _keys(len(letters))
     return files.unique_keys(options or (letters if in_order else choices))
 
@@ -396,7 +396,7 @@ def _separators(row: Row, column: str = "") -> int:
 
 
 def _is_nan(value: Any) -> bool:
-    return isinstance(value, float) and value != value
+    return isinstance(value, float) and bool(np.isnan(value))
 
 
 # Cells
@@ -422,7 +422,8 @@ def _text(value: Any) -> str:
     """A cell as trimmed text, which is empty for a missing value."""
     if isinstance(value, str):
         return value.strip()
-    if not len(value) if isinstance(value, (dict, *_LISTS)) else pd.isna(value) is True:
+    missing = not len(value) if isinstance(value, (dict, *_LISTS)) else pd.isna(value) is True
+    if missing:
         return ""
     # pandas turns a column of whole numbers into floats as soon as one cell is empty.
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value).strip()
@@ -593,8 +594,9 @@ def _read_answers(rows: list[Row], shape: Shape, named: Shape, prefixed: bool) -
     elif column:
         [reading] = named.get("reading") or [_reading(rows, column, _expected(rows, shape, prefixed))]
         each(rows, _read_key, column, reading)
-    for other in others if column and "answer" not in named else ():
-        if other in USUAL["answer"] or _MAYBE_ANSWER.fullmatch(other):
+    for other in others:
+        is_second = other in USUAL["answer"] or _MAYBE_ANSWER.fullmatch(other)
+        if column and is_second and "answer" not in named:
             _check_second_answers([row for row in rows if other in row.notes], column, other, shape)
     usable = [row for row in rows if not row.fault]
     if not usable or any(row.key for row in usable) or named.get("answer") == []:
