@@ -7,6 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from threading import Event, Lock, Semaphore
@@ -94,8 +95,10 @@ def check(request: Request, reply: Reply) -> None:
 class Caller:
     """Asks one model for all the worker threads. `slots` bounds the requests in flight, over all models."""
 
-    def __init__(self, model: Model, budget: Budget, slots: Semaphore, concurrency: int, halted: Event):
-        self.model, self.budget, self.slots, self.halted = model, budget, slots, halted
+    def __init__(
+        self, model: Model, name: str, budget: Budget, slots: Semaphore, concurrency: int, halted: Event
+    ) -> None:
+        self.model, self.name, self.budget, self.slots, self.halted = model, name, budget, slots, halted
         self.stopped = self._said_limited = self._asks_own_limit = False
         self.answered = self._failures_in_a_row = 0
         self.failures: list[str] = []
@@ -120,7 +123,7 @@ class Caller:
             self._stop(f"it has reached the spending cap ({self.budget}). A rerun resumes.")
         except CallError as error:
             with self._lock:
-                self.failures.append(f"{self.model.name}: {error}")
+                self.failures.append(f"{self.name}: {error}")
                 self._failures_in_a_row += 1
             if isinstance(error, FatalError):
                 self._stop(str(error))
@@ -134,7 +137,8 @@ class Caller:
     def send(self, request: Request, record: Callable[[Reply], None]) -> Reply:
         """Ask the model, with retries. `record` is given each try that may be billed, and the last."""
         payload = dict(request.render() if request.render and not self.model.function else request.content)
-        if (logprobs := payload.pop("top_logprobs", 0)) and "top_logprobs" not in self.model.settings:
+        logprobs = payload.pop("top_logprobs", 0)
+        if logprobs and "top_logprobs" not in self.model.settings:
             payload["top_logprobs"] = min(logprobs, self._most_logprobs)
         failed: Counter[type] = Counter()
         while True:
@@ -175,28 +179,34 @@ class Caller:
 
     def _try(self, request: Request, payload: Json, record: Callable[[Reply], None]) -> Reply:
         size, failure = size_of(self.model, request), None
-        with self.slots, self.budget.reserve(self._account, size):
+        # A function sends nothing through the runner, so the cap does not concern it.
+        room = nullcontext() if self.model.function else self.budget.reserve(self._account, size)
+        with self.slots, room:
             # A provider's wait speaks for the whole account, so every worker keeps it.
             while (pause := self._resume_at - time.monotonic()) > 0 and not self.halted.wait(pause):
                 pass
             self._check_going()
-            self._starts.append(start := time.monotonic())
+            start = time.monotonic()
+            self._starts.append(start)
             try:
                 reply = self._call_function(request) if self.model.function else self._ask(request, payload)
                 check(request, reply)
             except CallError as error:
-                self._learn_from(failure := error)  # At once, before this request's slot goes to another.
+                failure = error
+                self._learn_from(error)  # At once, before this request's slot goes to another.
                 if error.reply is None:
                     raise
                 reply = replace(error.reply, error=str(error))
             finally:
                 self._starts.remove(start)
             reply = replace(reply, seconds=round(time.monotonic() - start, 3))
-            record(reply := self.budget.charge(self._account, size, reply))
-            if self.budget.cap is not None and self._account.worst(size) == math.inf:
+            if not self.model.function:
+                reply = self.budget.charge(self._account, size, reply)
+            record(reply)
+            if self.budget.cap is not None and not (self.model.function or self._account.is_priced):
                 self.stopped = True
                 raise InputError(
-                    f"{self.model.name} has no known price and reported no cost, so a spending cap cannot be "
+                    f"{self.name} has no known price and reported no cost, so a spending cap cannot be "
                     "kept. Give its price (dollars per million tokens, in and out), or run without a cap."
                 )
         if failure:
@@ -212,7 +222,7 @@ class Caller:
                 self._limited_since = min(self._limited_since, time.monotonic())
                 if self._resume_at - self._limited_since > 5 and not self._said_limited:
                     self._said_limited = True
-                    say(f"{self.model.name} has met a rate limit; waiting it out.")
+                    say(f"{self.name} has met a rate limit; waiting it out.")
 
     def _call_function(self, request: Request) -> Reply:
         assert self.model.function
@@ -255,7 +265,7 @@ class Caller:
         with self._lock:
             if not self.stopped:
                 self.stopped = True
-                say(f"Stopped {self.model.name}: {reason}")
+                say(f"Stopped {self.name}: {reason}")
 
 
 def _options(model: Model, request: Request, payload: Json) -> Json:
@@ -359,8 +369,8 @@ def _classified(status: int, text: str, retry_after: str, message: str) -> CallE
     if status in (403, 429) and re.search("moderation|flagged|request too large", text):
         return CallError(message)  # This request is barred, not the key.
     passing = status in (402, 429) and ((wait and status == 429) or re.search(_PASSING, text))
-    for cause, statuses, words in [] if passing else _HOPELESS:
-        if status in statuses or re.search(words, text):
+    for cause, statuses, words in _HOPELESS:
+        if not passing and (status in statuses or re.search(words, text)):
             return FatalError(f"{cause}. {message}")
     if status in (402, 429):
         return _RateLimitedError(message, wait=wait)

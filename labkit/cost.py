@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from labkit.console import say
 from labkit.models import Model, Request, load_litellm
@@ -71,8 +71,8 @@ def expected_tokens(model: Model, request: Request) -> tuple[int, int]:
 
 
 def size_of(model: Model, request: Request) -> Size:
-    """A request's size, in which neither a function nor a decision model writes at length."""
-    brief = 10 * request.output_tokens if model.function or request.kind == "decision" else None
+    """A request's size, in which a decision model does not write at length."""
+    brief = 10 * request.output_tokens if request.kind == "decision" else None
     return expected_tokens(model, request)[0], _limit_of(model, request) or brief
 
 
@@ -111,11 +111,16 @@ class Account:
         self._mark_up = 1.0 if self._rates == self.price else 0.0
         known = listed.get("litellm_provider", model.name).startswith(_BOUNDS_THINKING)
         bounds_thinking = known and not _THINKS_FREELY.search(f"{model.name} {model.api_base}")
-        self._bounded = bounds_thinking or model.function or (listed and not listed.get("supports_reasoning"))
+        self._bounded = bounds_thinking or (listed and not listed.get("supports_reasoning"))
+
+    @property
+    def is_priced(self) -> bool:
+        """Whether there is a price or a bill to go by."""
+        return self.price is not None or self._cheapest is not None
 
     def worst(self, size: Size) -> float:
         """The most that a request can cost, which is infinite until there is a price or a bill."""
-        if self.price is None and self._cheapest is None:
+        if not self.is_priced:
             return math.inf
         tokens_in, limit = size
         if not (limit and self._bounded):
@@ -142,6 +147,29 @@ class Account:
         return (self._rates[0] * tokens_in + self._rates[1] * tokens_out) / 1e6
 
 
+@dataclass
+class Spending:
+    """What some tries have cost: those of one run, or those of a whole folder."""
+
+    paid: float = 0.0
+    unpriced: int = 0  # The tries whose cost is unknown.
+    presumed: float = 0.0  # The most that those can have cost, where there is a price.
+
+    def add(self, reply: Reply) -> None:
+        """Count a try."""
+        self.paid += reply.cost or 0.0
+        self.unpriced += reply.cost is None
+        self.presumed += reply.presumed or 0.0
+
+    def __str__(self) -> str:
+        if not self.unpriced:
+            return f"${self.paid:.4f}"
+        unknown = f"an unknown amount for {self.unpriced} {'try' if self.unpriced == 1 else 'tries'}"
+        if self.presumed:
+            unknown += f" (counted as ${self.presumed:.4f})"
+        return f"${self.paid:.4f} and {unknown}" if self.paid else unknown
+
+
 class CapReachedError(Exception):
     """The cap has no room left for even the cheapest reply of a model."""
 
@@ -155,8 +183,7 @@ class Budget:
 
     def __init__(self, cap: float | None) -> None:
         self.cap = cap
-        self.paid = self.presumed = 0.0
-        self._unpriced = 0
+        self.spending = Spending()
         self._said_slowed = False
         self._in_flight: list[tuple[Account, Size]] = []
         self._changed = threading.Condition()
@@ -164,7 +191,7 @@ class Budget:
     @property
     def spent(self) -> float:
         """Dollars counted against the cap, whether billed for certain or presumed."""
-        return self.paid + self.presumed
+        return self.spending.paid + self.spending.presumed
 
     @contextmanager
     def reserve(self, account: Account, size: Size) -> Iterator[None]:
@@ -200,18 +227,10 @@ class Budget:
         with self._changed:
             if reply.cost is not None or not reply.error:
                 account.note(size, reply)
-            if reply.cost is not None:
-                self.paid += reply.cost
-                return reply
-            self._unpriced += 1
-            if (worst := account.worst(size)) == math.inf:
-                return reply
-            self.presumed += worst
-            return replace(reply, presumed=worst)
+            if reply.cost is None and account.is_priced:
+                reply = replace(reply, presumed=account.worst(size))
+            self.spending.add(reply)
+            return reply
 
     def __str__(self) -> str:
-        if self._unpriced and not self.spent:
-            return "cost unknown"
-        text = f"${self.paid:.4f} spent" + ("" if self.cap is None else f" of ${self.cap:g}")
-        presumed = f", counted as ${self.presumed:.4f}" if self.presumed else ""
-        return text + (f"; {self._unpriced} more of unknown cost{presumed}" if self._unpriced else "")
+        return f"{self.spending} spent" + ("" if self.cap is None else f" of ${self.cap:g}")

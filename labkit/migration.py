@@ -4,18 +4,22 @@ Format 1 knew a function or an agent by a digest of its code, kept every rule an
 each case, and logged curling's requests in pieces.
 """
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from labkit.errors import InputError
-from labkit.models import Model, Request, canonical, digest
-from labkit.replies import Json
+from labkit.models import Model, Request, canonical, digest, load_litellm
+from labkit.replies import Json, Reply
 from labkit.secrets import public_url
 
-_DEFAULT_TEMPLATE = (
-    "6b13c872708a7a775daf7bf5"  # The digest of the text that stood for curling's default template.
+_DEFAULT_TEMPLATE = "6b13c872708a7a775daf7bf5"  # The digest of what stood for curling's default template.
+# The finishes after which format 1 asked again. It took any other reply as the answer.
+_ASKED_AGAIN = re.compile(
+    "error|abort|cancel|fail|interrupt|overload|unavailable|timed?_?out|insufficient|malformed_response", re.I
 )
 _CODE_DIGEST = re.compile("[0-9a-f]{8}")
 
@@ -32,9 +36,11 @@ class Format1:
         self, is_answered: Callable[[str, str | None], bool], replies: Callable[[str], Json]
     ) -> None:
         self._is_answered, self._replies = is_answered, replies
-        self.endpoints: dict[str, str] = {}  # Stored endpoints in whose path a run has since found its key.
+        self.renamed: dict[str, Json] = {}  # Endpoints and settings in which a run has since found a key.
         self.unplanned: set[tuple[str, str]] = set()  # Each model and request whose reply has lost its plan.
-        self._stored: set[str | None] = set()
+        self._stored: set[str] = set()
+        self._namesakes: dict[str, list[Json]] = defaultdict(list)  # The old models that are now one.
+        self._overcharged: dict[tuple[str, str], float] = defaultdict(float)  # By job and an agent's turn.
         self._forebears: dict[str, dict[str, str]] = defaultdict(dict)  # An agent's old jobs and digests.
 
     def plan(self, plan: Json, tidy: Callable[[Json], Json]) -> Json:
@@ -44,26 +50,44 @@ class Format1:
             shared[name] = tidy(_case(shared[name]))
         for name in dict.fromkeys(row[1] for row in plan["jobs"]):
             old = shared[name]
-            self._stored.add(endpoint := public_url(old["endpoint"]))
-            shared[name] = old | {
-                "name": saved_model(old["name"]),
-                "endpoint": self.endpoints.get(endpoint or "", endpoint),
-                "settings": canonical(old["settings"]),
-            }
+            shared[name] = self._model(old)
             if "player" in old and _CODE_DIGEST.fullmatch(str(old["version"])):
-                namesakes.append(heir := shared[name] | {"version": None})
-                heirs[name] = heir | ({"number": namesakes.count(heir)} if namesakes.count(heir) > 1 else {})
+                heir = shared[name] | {"version": None}
+                namesakes.append(heir)
+                heirs[name] = _numbered(heir, namesakes.count(heir))
         for _, name, case, repeat, _ in (row for row in plan["jobs"] if row[1] in heirs):
             new_id, old_id = (digest([model, shared[case], repeat]) for model in (heirs[name], shared[name]))
             self._forebears[new_id][old_id] = shared[name]["version"]
         return shared
 
+    def _model(self, old: Json) -> Json:
+        """A model without its secrets. Those that differed only in a key stay apart, by their number."""
+        public = _public(old["endpoint"], old["settings"])
+        self._stored.add(digest(public))
+        new = old | {"name": saved_model(old["name"])} | self.renamed.get(digest(public), public)
+        namesakes = self._namesakes[digest(new)]
+        if old not in namesakes:
+            namesakes.append(old)
+        return _numbered(new, namesakes.index(old) + 1)
+
     def recognise(self, model: Model) -> bool:
-        """Learn whether a part of a stored endpoint was this model's key, and say if that is news."""
-        stored, known = public_url(model.endpoint), model.identity["endpoint"]
-        if news := bool(stored and stored != known and stored in self._stored - self.endpoints.keys()):
-            self.endpoints[str(stored)] = known
-        return news
+        """Learn whether a part of a stored model was this one's key, and say if that is news."""
+        stored = _public(model.endpoint, model.settings)
+        known = {name: model.identity[name] for name in stored}
+        is_news = stored != known and digest(stored) in self._stored - self.renamed.keys()
+        if is_news:
+            self.renamed[digest(stored)] = known
+        return is_news
+
+    def reply(self, record: Json) -> Reply:
+        """A line's reply at its true cost, which for an agent's answer is the sum of those before it."""
+        reply, (step, _, own) = Reply(**record["reply"]), record["part"].partition("/")
+        excess = _overcharge(record["model"], reply)
+        if own:
+            self._overcharged[record["job"], step] += excess
+        elif reply.cost and not reply.error:
+            excess += self._overcharged.pop((record["job"], step), 0.0)
+        return replace(reply, cost=reply.cost - excess) if reply.cost and excess else reply
 
     def forebear(self, job_id: str) -> str | None:
         """The same agent's job under a digest of its code: the latest that has finished, or else begun."""
@@ -94,6 +118,40 @@ class Format1:
             )
 
 
+def _numbered(model: Json, number: int) -> Json:
+    return model | {"number": number} if number > 1 else model
+
+
+def _public(endpoint: str | None, settings: Mapping[str, Any]) -> Json:
+    return {"endpoint": public_url(endpoint), "settings": canonical(settings)}
+
+
+def _overcharge(model: str, reply: Reply) -> float:
+    """Format 1 added up a Gemini stream's tokens by kind over its chunks, and litellm priced those sums."""
+    usage = (reply.body or {}).get("usage") if model.startswith(("gemini", "vertex")) else None
+    if not (usage and reply.cost and usage.get("prompt_tokens_details")):
+        return 0.0
+    kinds = usage["prompt_tokens_details"]
+    if sum(kinds.get(kind) or 0 for kind in ("text_tokens", "image_tokens")) <= usage["prompt_tokens"]:
+        return 0.0
+    litellm = load_litellm()
+    totals = {name: usage[name] for name in ("prompt_tokens", "completion_tokens", "total_tokens")}
+    totals["prompt_tokens_details"] = {"cached_tokens": kinds.get("cached_tokens")}
+    try:
+        wrong, right = (
+            sum(litellm.cost_per_token(model, usage_object=litellm.Usage(**counts)))
+            for counts in (usage, totals)
+        )
+    except Exception:  # litellm has no class for a model that it does not list.
+        return 0.0
+    return wrong - right if math.isclose(wrong, reply.cost) else 0.0  # Else the price was the user's own.
+
+
+def was_answer(record: Json, reply: Reply) -> bool:
+    """Whether format 1 took this as an answer. Even if it is now a fault, it is not bought again."""
+    return not (record["reply"].get("error") or _ASKED_AGAIN.search(reply.error or ""))
+
+
 def _case(old: Json) -> Json:
     """A case without the digests of what it sent, and without the default template."""
     new = {name: value for name, value in old.items() if name not in ("prompts", "also_sees")}
@@ -120,5 +178,7 @@ def request_of(record: Json) -> Request:
     first = {"role": "user", "content": [*pictures, {"type": "text", "text": text}] if pictures else text}
     system = [{"role": "system", "content": content["system"]}] if "system" in content else []
     arm, _, attempt = part.partition(" ")
-    after = None if not attempt else "throw" if attempt == "2" else f"{arm} {int(attempt) - 1}"
+    after = None
+    if attempt:
+        after = "throw" if attempt == "2" else f"{arm} {int(attempt) - 1}"
     return Request(part, {"messages": [*system, first, *content["dialogue"]]}, after=after)

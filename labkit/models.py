@@ -19,7 +19,7 @@ from pydantic import Field
 
 from labkit.errors import InputError, Number, Whole, check, checked
 from labkit.replies import Json, Reply, storable
-from labkit.secrets import Secrets, public_settings, public_url
+from labkit.secrets import Secrets, public_settings, public_url, without_keys
 
 BASELINE_PREFIX = "baseline/"
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
@@ -115,9 +115,8 @@ class Model:
         object.__setattr__(self, "settings", MappingProxyType(copy.deepcopy(dict(self.settings))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        given: Json = {one.name: getattr(self, one.name) for one in fields(self)} | {
-            "settings": dict(self.settings)
-        }
+        given = {one.name: getattr(self, one.name) for one in fields(self)}
+        given["settings"] = dict(self.settings)
         return functools.partial(Model, **given), ()  # A read-only mapping cannot be pickled or copied.
 
     def _check_settings(self) -> None:
@@ -144,13 +143,18 @@ class Model:
         identity = {
             "name": self.name,
             "endpoint": public_url(self.endpoint, self.secrets.keys),
-            "settings": canonical(self.settings),
+            "settings": canonical(without_keys(self.settings, self.secrets.keys)),
             "version": self.version or None,
         }
         if self.player:
             agent = self.player.func if isinstance(self.player, functools.partial) else self.player
             identity["player"] = _name_of(agent)
         return identity | ({"number": self.number} if self.number > 1 else {})
+
+    @functools.cached_property
+    def id(self) -> str:
+        """A name for the identity."""
+        return digest(self.identity)
 
     @property
     def plays_again(self) -> bool:
@@ -173,7 +177,7 @@ def as_models(models: ModelLike | Iterable[ModelLike], *, api_base: str | None =
         elif model.function is None and model.api_base is None:
             model = replace(model, api_base=api_base or _endpoint_from_environment(model.name))
         while True:
-            first = found.setdefault(digest(model.identity), model)
+            first = found.setdefault(model.id, model)
             if (first.function, first.player) == (model.function, model.player):
                 break
             if model.version:

@@ -23,9 +23,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from labkit.console import say
+from labkit.cost import Spending
 from labkit.errors import InputError
 from labkit.files import StrPath, write_atomic
-from labkit.migration import Format1, request_of
+from labkit.migration import Format1, request_of, was_answer
 from labkit.models import Model, Request, canonical, digest
 from labkit.replies import Json, Reply
 
@@ -92,6 +93,7 @@ class _Line:
     after: str | None
     fields: str
     reply: Reply
+    settled: bool  # It is an answer, or one of format 1 that is now a fault.
 
 
 def package_versions() -> dict[str, str]:
@@ -129,29 +131,30 @@ class RunLog:
     def own(self, job: PlannedJob, request: Request) -> Reply | None:
         """A job's own answer. One that followed an earlier reply stands for as long as that reply does."""
         line = self._lines.get(job.id, {}).get(request.part)
-        stands = line and line.asked and not line.reply.error and (line.asked == request.asked or line.after)
-        return line.reply if line and stands else None
+        if line and line.asked and line.settled and (line.asked == request.asked or line.after):
+            return line.reply
+        return None
 
     def find(self, job: PlannedJob, request: Request) -> Reply | None:
         """A job's own answer to a request, or else another job's to the same one, which costs it nothing."""
         forebear = self.old.forebear(job.id)
-        inherited = self.own(self._jobs[forebear], request) if forebear else None
-        if not inherited and (own := self.own(job, request)):
+        if forebear and (inherited := self.own(self._jobs[forebear], request)):
+            return _reused(inherited)
+        if own := self.own(job, request):
             return own
-        others = (
-            line.reply
-            for line in self._bought.get(request.key(job.model, job.repeat), [])
-            if line.job != job.id or line.step == request.step  # Asking twice calls for two replies.
-            if self.shown(self._jobs[line.job], request) == self.shown(job, request)
-        )
-        reply = inherited or next(others, None)
-        return dataclasses.replace(reply, cost=0.0, presumed=None, reused=True) if reply else None
+        for line in self._bought.get(request.key(job.model, job.repeat), []):
+            asks_again = line.job == job.id and line.step != request.step  # That calls for a new reply.
+            if not asks_again and self.shown(self._jobs[line.job], request) == self.shown(job, request):
+                return _reused(line.reply)
+        return None
 
     def shown(self, job: PlannedJob, request: Request) -> str | None:
         """What stands for the pixels of a request's pictures."""
-        if request.pictures and id(job.case) not in self._pictures:  # Jobs share a case, which is kept here.
+        if not request.pictures:
+            return None
+        if id(job.case) not in self._pictures:  # Jobs share a case, which is kept here.
             self._pictures[id(job.case)] = digest(self._pictured(job.case)), job.case
-        return self._pictures[id(job.case)][0] if request.pictures else None
+        return self._pictures[id(job.case)][0]
 
     def answers_like(self, model: Model, request: Request) -> list[Reply]:
         """A model's answers, in any run, to a study's requests with the same fields as this one."""
@@ -162,7 +165,7 @@ class RunLog:
     def is_answered(self, job_id: str, part: str | None = None) -> bool:
         """Whether a job has an answer to this part, or to any that its study asks."""
         lines = self._lines.get(job_id, {}).copy().items()
-        return any(not line.reply.error for name, line in lines if name == (part or line.step))
+        return any(line.settled for name, line in lines if name == (part or line.step))
 
     # The plans.
 
@@ -205,7 +208,7 @@ class RunLog:
         rows = [[job.id, share(job.model), share(job.case), job.repeat, share(job.notes)] for job in planned]
         if rows != self._last_rows:
             plan = {"format": FORMAT, "study": self.study, "versions": package_versions()}
-            plan |= {"endpoints": self.old.endpoints, "jobs": rows, "shared": shared}
+            plan |= {"renamed": self.old.renamed, "jobs": rows, "shared": shared}
             # The time and then random digits, so that folders can be merged and still keep their order.
             latest = max((_number(path) // 10**10 for path in self._files()[0]), default=0)
             stamp = max(int(f"{datetime.now(UTC):%Y%m%d%H%M%S}"), latest + 1)
@@ -259,8 +262,8 @@ class RunLog:
         """Put a reply on the disk itself, unless it is free and the job's last line says the same."""
         record = _record(job, request, stands)
         last = self._lines.get(job.id, {}).get(request.part)
-        free = last and not (_is_bought(reply) or reply.error or last.reply.error)
-        if last and free and (last.asked, last.reply.body) == (record["asked"], reply.body):
+        is_same = last and last.settled and (last.asked, last.reply.body) == (record["asked"], reply.body)
+        if is_same and not (_is_bought(reply) or reply.error):
             return
         kept = {one.name: getattr(reply, one.name) for one in dataclasses.fields(reply) if one.init}
         text = json.dumps(record | {"reply": kept}, ensure_ascii=False)
@@ -273,29 +276,27 @@ class RunLog:
             file.write(line)
             file.flush()
             os.fsync(file.fileno())
-            self._remember(record, reply)
+            self._remember(record, reply, settled=not reply.error)
 
-    def _remember(self, record: Json, reply: Reply) -> None:
+    def _remember(self, record: Json, reply: Reply, *, settled: bool) -> None:
         job = self._jobs[record["job"]].id if record["job"] in self._jobs else record["job"]
-        part, asked, fields = record["part"], record["asked"], ",".join(record["request"])
-        line = _Line(job, part.partition("/")[0], record["model"], asked, record.get("after"), fields, reply)
+        part, asked, after = record["part"], record["asked"], record.get("after")
+        step, fields = part.partition("/")[0], ",".join(record["request"])
+        line = _Line(job, step, record["model"], asked, after, fields, reply, settled)
         parts = self._lines.setdefault(job, {})
         last = parts.get(part)
-        repeated = bool(last and asked and asked == last.asked and not last.reply.error)
-        if last and repeated and (reply.error or reply.body == last.reply.body):
+        is_same = last and last.reply.body == reply.body
+        repeated = last and asked and asked == last.asked and not last.reply.error
+        if repeated and (reply.error or is_same):
             return  # A copy, as when folders are merged.
         if repeated and "value" not in (reply.body or {}):
             self._answered_twice.add(job)
         else:
-            stale = [] if last and last.reply.body == reply.body else [part]
-            for name in stale:  # What followed an earlier reply does not follow this one.
-                stale += [other for other, later in parts.items() if later.after == name]
-                parts.pop(name, None)
+            if not is_same:
+                _forget(parts, part)
             parts[part] = line
-        if _is_bought(reply):
-            self.paid += reply.cost or 0.0
-            self.presumed += reply.presumed or 0.0
-            self.unpriced += reply.cost is None and bool(reply.body or reply.presumed)
+        if _is_bought(reply) and (reply.body or reply.presumed):
+            self.spending.add(reply)
             if not reply.error and job in self._jobs:
                 self._bought[record["key"]].append(line)
 
@@ -308,7 +309,7 @@ class RunLog:
 
     def _read(self) -> None:
         """Read the whole folder afresh."""
-        self.paid, self.presumed, self.unpriced = 0.0, 0.0, 0  # Dollars, dollars at most, and requests.
+        self.spending = Spending()
         self._plans: list[list[PlannedJob]] = []
         self._versions: dict[str, Json] = {}
         self._jobs: dict[str, PlannedJob] = {}  # By their ids, both as stored and as they are today.
@@ -340,7 +341,7 @@ class RunLog:
         plans = [plan for path in paths for plan in _plans_in(path)]
         for plan in plans:
             _check_format(plan["format"], self.folder)
-            self.old.endpoints |= plan.get("endpoints", {})
+            self.old.renamed |= plan.get("renamed", {})
             if plan["study"] != self.study:
                 raise InputError(f"{self.folder}: holds a {plan['study']} run, not a {self.study} run")
         for plan in plans:
@@ -360,20 +361,31 @@ class RunLog:
         try:
             record = json.loads(line.rstrip().removesuffix(_TORN))
             _check_format(record["format"], where)
-            reply = Reply(**record["reply"])
-            if record["format"] != FORMAT and record["job"] in self._jobs:
-                record = _record(self._jobs[record["job"]], request_of(record), stands=True)
-            elif record["format"] != FORMAT and not reply.error:
-                self.old.unplanned.add((record["model"], request_of(record).asked))
-            self._remember(record, reply)
+            if record["format"] == FORMAT:
+                reply = Reply(**record["reply"])
+                self._remember(record, reply, settled=not reply.error)
+            else:
+                self._remember_old(record)
         except InputError:
             raise
         except _DAMAGED:
             # Joining two logs glues the second's first line to the end of a torn one.
             pieces = [piece for piece in _RECORD_START.split(line) if piece]
-            glued = len(pieces) > 1 and line.startswith(b"{")
-            return glued and [self._read_line(piece, where) for piece in pieces][-1]
+            if len(pieces) < 2 or not line.startswith(b"{"):
+                return False
+            for piece in pieces[:-1]:
+                self._read_line(piece, where)
+            return self._read_line(pieces[-1], where)
         return True
+
+    def _remember_old(self, record: Json) -> None:
+        reply, request = self.old.reply(record), request_of(record)
+        settled = was_answer(record, reply)
+        if record["job"] in self._jobs:
+            record = _record(self._jobs[record["job"]], request, stands=True)
+        elif settled:
+            self.old.unplanned.add((record["model"], request.asked))
+        self._remember(record, reply, settled=settled)
 
     def _may_be_missed(self, line: bytes) -> bool:
         """Whether a damaged line may have held a reply that has not been asked for again since."""
@@ -393,6 +405,17 @@ def _record(job: PlannedJob, request: Request, stands: bool) -> Json:
         "after": request.after,
         "request": request.content | canonical(request.settings),
     }
+
+
+def _forget(parts: dict[str, _Line], part: str) -> None:
+    """Drop a part and all that followed from it, since that does not follow from a new reply."""
+    parts.pop(part, None)
+    for later in [name for name, line in parts.items() if line.after == part]:
+        _forget(parts, later)
+
+
+def _reused(reply: Reply) -> Reply:
+    return dataclasses.replace(reply, cost=0.0, presumed=None, reused=True)
 
 
 def _is_bought(reply: Reply) -> bool:

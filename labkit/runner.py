@@ -57,27 +57,23 @@ def run_jobs(
     check(_Cap, max_cost, "max_cost")
     with log.writing():
         unfinished = [left for left in _remainders(jobs, play, log, replay=False) if left.jobs]
-        for left in unfinished if progress else []:
-            say(str(left))
-        if progress and max_cost is not None and sum(left.estimate()[3] for left in unfinished) > max_cost:
-            say(f"That is more than the cap of ${max_cost:g}, so the run may stop early. A rerun resumes it.")
+        if progress:
+            _announce(unfinished, max_cost)
         ids = set().union(*(left.jobs for left in unfinished))
         pending = {job.id: job for job in jobs if job.id in ids}.values()
         # Jobs that failed before go last, so that they cannot stop a model short of the rest.
         queue = sorted(pending, key=lambda job: any(reply.error for reply in log.replies(job.id).values()))
-        run, ended = _Run(queue, play, log, concurrency, max_cost), False
+        run = _Run(queue, unfinished, play, log, concurrency, max_cost)
         try:
             log.add_plan(jobs)
             if queue:
                 log.check_room()
                 run.finish(progress, meanwhile)
-            ended = True
         except OSError as error:
             message = f"cannot write to {log.folder} ({error.strerror}); logged replies are safe"
             raise OSError(error.errno, message) from error
         finally:
-            if progress or run.budget.spent or not ended:
-                say(run.spending())
+            run.say_spending(even_if_free=progress or not all(job.model.function for job in jobs))
         run.warn_if_mixed()
         return run.budget.spent
 
@@ -85,10 +81,18 @@ def run_jobs(
 def estimate_jobs(jobs: Sequence[Job], play: Play, log: RunLog | None = None) -> pd.DataFrame:
     """What a run would still have to ask: a row for each model, with its requests, tokens and cost."""
     lefts = _remainders(jobs, play, log or RunLog(None, ""), replay=True)
-    labels = variant_labels([(left.model.name, differences(left.model.identity)) for left in lefts])
-    rows = [(left.model.name, label, *left.estimate()) for left, label in zip(lefts, labels, strict=True)]
+    rows = [(left.model.name, left.variant, *left.estimate()) for left in lefts]
     columns = ["model", "variant", "requests", "input_tokens", "output_tokens", "cost"]
     return pd.DataFrame(rows, columns=columns).astype({"cost": float})
+
+
+def _announce(unfinished: list["_Remainder"], cap: float | None) -> None:
+    """Say what each language model still has to be asked, and what that may cost."""
+    asked = [left for left in unfinished if not left.model.function]
+    for left in asked:
+        say(str(left))
+    if cap is not None and np.nansum([left.estimate()[-1] for left in asked]) > cap:
+        say(f"That is more than the cap of ${cap:g}, so the run may stop early. A rerun resumes it.")
 
 
 @dataclass
@@ -96,6 +100,7 @@ class _Remainder:
     """One model's share of a run: what the log does not answer, and the replies to go by."""
 
     model: Model
+    variant: str
     log: RunLog
     replay: bool  # Whether to call an agent, to count what it would ask beyond its logged replies.
     counted: set[object]  # The requests that this or another model's share has counted already.
@@ -106,29 +111,38 @@ class _Remainder:
     answered: list[Reply] = field(default_factory=list)
     example: tuple[Job, Request] | None = None
 
+    @property
+    def name(self) -> str:
+        return self.model.name if self.variant == "default" else f"{self.model.name} ({self.variant})"
+
     def ask(self, job: Job, sent: Counter[str], request: Request) -> Reply:
         """The logged reply, or else a blank one, so that a job that may stop early counts at its longest."""
-        model, log, tokens = self.model, self.log, prices.expected_tokens(self.model, request)
+        model, log = self.model, self.log
         last = log.replies(job.id)[request.part] if log.is_answered(job.id, request.part) else None
-        self.answered += [last] if last else []
+        if last:
+            self.answered.append(last)
         if last and not model.plays_again and log.own(job.planned, request):
             return last
         self.jobs.add(job.id)
         self.example = self.example or (job, request)
         if model.function:
-            self.missing += (1, *tokens)
+            self.missing += self.size(request)
         elif not model.player:
             return self.look_up(job, request) or Reply({})
         elif log.old.forebear(job.id) or (self.replay and log.replies(job.id)):
             return self.try_agent(job, request, sent)
         elif not last:
-            self.turns += (1, *tokens)
+            self.turns += self.size(request)
         return last or Reply({})
 
+    def size(self, request: Request) -> tuple[int, int, int]:
+        return 1, *prices.expected_tokens(self.model, request)
+
     def look_up(self, job: Job, request: Request) -> Reply | None:
-        if not (reply := _find(job, request, self.log)) and _name(job, request, self.log) not in self.counted:
-            self.counted.add(_name(job, request, self.log))
-            self.missing += (1, *prices.expected_tokens(self.model, request))
+        reply, name = _find(job, request, self.log), _name(job, request, self.log)
+        if not reply and name not in self.counted:
+            self.counted.add(name)
+            self.missing += self.size(request)
         return reply
 
     def try_agent(self, job: Job, request: Request, sent: Counter[str]) -> Reply:
@@ -165,12 +179,14 @@ class _Remainder:
 
     def __str__(self) -> str:
         requests, _, _, cost = self.estimate()
-        price = "price unknown" if math.isnan(cost) else f"about ${cost:.2f}" if cost else "free"
+        price = f"about ${cost:.2f}" if cost else "free"
+        if math.isnan(cost):
+            price = "price unknown"
         if self.model.player:
             price += ", and more if the agent sends more"
         elif cost > 0 and not self.answered and prices.listing(self.model).get("supports_reasoning"):
             price += " (reasoning can cost many times more)"
-        return f"{self.model.name}: {requests} requests to make, {price}"
+        return f"{self.name}: {requests} requests to make, {price}"
 
     def warn_if_moved(self) -> None:
         """Warn if the folder has replies of the same model only at another endpoint."""
@@ -178,7 +194,8 @@ class _Remainder:
         ignored = {"endpoint": here["endpoint"]} | ({"version": None} if self.model.plays_again else {})
         alike = (job for job in self.log.jobs() if job.model | ignored == here)
         answered = Counter(job.model["endpoint"] for job in alike if self.log.is_answered(job.id))
-        for old, count in [] if here["endpoint"] in answered else answered.most_common(1):
+        if answered and here["endpoint"] not in answered:
+            [(old, count)] = answered.most_common(1)
             warnings.warn(
                 f"{self.log.folder} has replies to {count} cases from {self.model.name} at the endpoint "
                 f"{old or 'default'}. At {here['endpoint'] or 'its default endpoint'} it counts as another "
@@ -191,19 +208,21 @@ class _Remainder:
 def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, replay: bool) -> list[_Remainder]:
     """Play the jobs against the log alone."""
     counted: set[object] = set()
-    models = {digest(job.model.identity): job.model for job in jobs}
-    for model in models.values():
+    models = {job.model.id: job.model for job in jobs}.values()
+    variants = variant_labels([(model.name, differences(model.identity)) for model in models])
+    lefts = {}
+    for model, variant in zip(models, variants, strict=True):
         log.recognise(model)
-    lefts = {key: _Remainder(model, log, replay, counted) for key, model in models.items()}
+        lefts[model.id] = _Remainder(model, variant, log, replay, counted)
     for job in {job.id: job for job in jobs}.values():
-        play(job, functools.partial(lefts[digest(job.model.identity)].ask, job, Counter()))
+        play(job, functools.partial(lefts[job.model.id].ask, job, Counter()))
     for left in lefts.values():
         if left.example:
             left.warn_if_moved()
             # A pilot on other cases is the next best guide, and after that a trial of the agent on one case.
             left.answered = left.answered or log.answers_like(left.model, left.example[1])
         if left.example and replay and left.turns[0] and not left.answered:
-            trial = _Remainder(left.model, log, replay, set())
+            trial = _Remainder(left.model, left.variant, log, replay, set())
             trial.try_agent(*left.example, Counter())
             left.turns = trial.missing * left.turns[0] if trial.missing[0] else left.turns
     return list(lefts.values())
@@ -223,7 +242,13 @@ class _Run:
     """The worker threads of one run, and the main thread's watch over them."""
 
     def __init__(
-        self, jobs: Sequence[Job], play: Play, log: RunLog, concurrency: int, cap: float | None
+        self,
+        jobs: list[Job],
+        lefts: list[_Remainder],
+        play: Play,
+        log: RunLog,
+        concurrency: int,
+        cap: float | None,
     ) -> None:
         self.queue, self.play, self.log = deque(jobs), play, log
         self.done: list[Job] = []
@@ -233,13 +258,13 @@ class _Run:
         self.asking: dict[object, threading.Lock] = defaultdict(threading.Lock)
         self.changed: dict[str, Job] = {}
         self.played: set[str] = set()
-        models = {digest(job.model.identity): job.model for job in jobs}
         slots = threading.Semaphore(concurrency)
         self.callers = {
-            key: Caller(model, self.budget, slots, concurrency, self.halted) for key, model in models.items()
+            left.model.id: Caller(left.model, left.name, self.budget, slots, concurrency, self.halted)
+            for left in lefts
         }
         # Spare workers draw the next pictures while all the slots are waiting for the provider.
-        spare = 0 if any(model.player for model in models.values()) else concurrency // 4
+        spare = 0 if any(left.model.player for left in lefts) else concurrency // 4
         # They are daemons, so that a request that was given up cannot keep the process alive.
         count = min(concurrency + spare, len(jobs))
         self.workers = [threading.Thread(target=self.work, daemon=True) for _ in range(count)]
@@ -260,7 +285,7 @@ class _Run:
 
     def ask(self, job: Job, sent: Counter[str], request: Request) -> Reply:
         """The answer to a study's request. Raises `UnansweredError`."""
-        model, caller = job.model, self.callers[digest(job.model.identity)]
+        model, caller = job.model, self.callers[job.model.id]
         if not (model.function or model.player):
             return self.fetch(job, request, lambda *ask: caller.guarded(lambda: caller.send(*ask)))
         if not model.plays_again and (reply := self.log.own(job.planned, request)):
@@ -305,7 +330,7 @@ class _Run:
         self.log.append(job.planned, request, reply, stands=not job.model.plays_again)
 
     def warn_if_mixed(self) -> None:
-        players = Counter(digest(job.model.identity) for job in self.changed.values())
+        players = Counter(job.model.id for job in self.changed.values())
         others = (job for job in self.log.jobs() if players and job.id not in self.played)
         stale = [job for job in others if digest(job.model) in players and self.log.is_answered(job.id)]
         for (name, player), count in Counter((job.model["name"], digest(job.model)) for job in stale).items():
@@ -316,12 +341,13 @@ class _Run:
                 stacklevel=4,
             )
 
-    def spending(self) -> str:
-        log, answered = self.log, sum(caller.answered for caller in self.callers.values())
-        worst = f", at most ${log.presumed:.4f} where there is a price" if log.presumed else ""
-        unknown = f"; {log.unpriced} more of unknown cost{worst}" if log.unpriced else ""
-        whole = f"The whole folder has cost ${log.paid:.4f}, failed tries included{unknown}."
-        return f"{answered} new replies, {self.budget}. {whole}"
+    def say_spending(self, *, even_if_free: bool) -> None:
+        replies = f"{sum(caller.answered for caller in self.callers.values())} new replies"
+        if self.budget.spending != prices.Spending() or self.log.spending != prices.Spending():
+            whole = f"The whole folder has cost {self.log.spending}, failed tries included."
+            say(f"{replies}, {self.budget}. {whole}")
+        elif even_if_free:
+            say(f"{replies}, with nothing spent.")
 
     def finish(self, progress: bool, meanwhile: Callable[[], object] | None) -> None:
         with _noting_signals() as signals, progress_bar(len(self.queue), "case", show=progress) as bar:
@@ -382,10 +408,11 @@ class _Run:
 def _noting_signals() -> Iterator[list[int]]:
     """Note each signal to stop in a list. One that is ignored, as SIGHUP is under `nohup`, stays so."""
     noted: list[int] = []
-    in_main = threading.current_thread() is threading.main_thread()  # No other thread can handle signals.
-    usual = {
-        n: how for n in _SIGNALS if in_main and (how := signal.getsignal(n)) not in (signal.SIG_IGN, None)
-    }
+    usual = {}
+    if threading.current_thread() is threading.main_thread():  # No other thread can handle signals.
+        usual = {
+            n: signal.getsignal(n) for n in _SIGNALS if signal.getsignal(n) not in (signal.SIG_IGN, None)
+        }
     for number in usual:
         signal.signal(number, lambda number, _: noted.append(number))
     try:

@@ -1,4 +1,4 @@
-"""The one rule for what may be written down: text is hidden unless it is plainly no secret.
+"""The one rule for what may be written down: a value is hidden unless it is plainly no secret.
 
 A credential only lets a request in, so it is left out, and a new key is the same model. Other hidden text
 may shape the reply, so its digest stands in for it, and two values stay two variants.
@@ -16,10 +16,20 @@ BLANK = "[redacted]"
 _KINDS = r"api|access|secret|private|subscription|auth|session|security|identity|bearer|refresh|(\b|_)(ad|hf)"
 _ACCESS = "key_id|secret|password|credentials|auth|authorization|cookie"
 _CREDENTIAL = re.compile(
-    rf"(^keys?|^token|({_KINDS})[-_]?(key|token)s?|({_ACCESS}|passwd|passphrase|credential)s?)$", re.I
+    rf"(^keys?|^token|({_KINDS})[-_]?(key|token)s?|({_ACCESS}|passwd|passphrase|credential|\bpin)s?)$", re.I
 )
 _NEVER_SHOWN = re.compile(rf"(key|token|headers|{_ACCESS})$", re.I)  # Such as eos_token.
 _ALWAYS_SHOWN = re.compile(r"(^|_)(version|models?|region_name|location|stop|order|type)$")
+# Only under these names are words and long numbers shown. Anywhere else they could be a password.
+_READABLE_NAMES = """
+    budget category choice collection content ctx description device dtype effort enum format ignore include
+    inputs instructions label length level limit message method modalities mode name only path predict prompt
+    provider quantizations reasoning required role seed seqs sequences size sort summary system template text
+    think thinking threshold tier title tokens verbosity
+"""
+_READABLE = re.compile(rf"(^|_|(?<=[a-z])(?=[A-Z]))(?i:{'|'.join(_READABLE_NAMES.split())})$")
+_SHORTEST_PASSWORD = 6
+_DIGEST = re.compile("~?[0-9a-f]{8}")
 _KEY_SHAPED = re.compile(r"\bBearer [!-~]{8,}|\bsk-[\w-]{8,}")
 _SHORTEST = 8  # Shorter keys are placeholders such as "none", which ordinary text holds too.
 _PIECE = re.compile(rf"[!-~]{{{_SHORTEST},}}")
@@ -33,24 +43,46 @@ def public_settings(value: Any, name: str = "") -> Any:
     if _NEVER_SHOWN.search(name):
         if isinstance(value, Mapping):
             value = sorted(pair for pair in value.items() if not _NEVER_SHOWN.search(pair[0]))
-        return {} if value == [] else value if re.fullmatch("[0-9a-f]{8}", str(value)) else _digest(value)
+        if value == []:
+            return {}
+        return value if _DIGEST.fullmatch(str(value)) else _digest(value)
     if isinstance(value, Mapping):
         kept = {n: public_settings(v, str(n)) for n, v in value.items() if not _CREDENTIAL.search(str(n))}
         return {name: inner for name, inner in kept.items() if inner != {}}
     if isinstance(value, list | tuple):
         return [public_settings(item, name) for item in value]
-    if not isinstance(value, str):
-        return value
-    text = _KEY_SHAPED.sub(BLANK, value)
+    if isinstance(value, str):
+        return _public_text(_KEY_SHAPED.sub(BLANK, value), name)
+    is_long = isinstance(value, int | float) and abs(value) >= 10 ** (_SHORTEST_PASSWORD - 1)
+    if is_long and value % 1 == 0 and not _READABLE.search(name):
+        return f"~{_digest(int(value))}"
+    return value
+
+
+def _public_text(text: str, name: str) -> str:
     if _ALWAYS_SHOWN.search(name) and "://" not in text:
         return text
-    return _PIECE.sub(lambda piece: piece[0] if _PLAIN.fullmatch(piece[0]) else f"~{_digest(piece[0])}", text)
+    if _READABLE.search(name):
+        return _PIECE.sub(lambda run: run[0] if _PLAIN.fullmatch(run[0]) else f"~{_digest(run[0])}", text)
+    is_hidden = text == BLANK or (text.startswith("~") and _DIGEST.fullmatch(text))
+    return text if is_hidden or len(text) < _SHORTEST_PASSWORD else f"~{_digest(text)}"
+
+
+def without_keys(settings: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """Settings without those whose value is surely a key, whatever they are called."""
+    kept = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            kept[name] = without_keys(value, keys)
+        elif not (isinstance(value, str) and (value in keys or _KEY_SHAPED.fullmatch(value))):
+            kept[name] = value
+    return kept
 
 
 def public_url(url: str | None, keys: Sequence[str] = ()) -> str | None:
     """An endpoint without its user, its query (but for a version) or a secret in its path, such as `keys`."""
     parts = urlsplit(url or "")
-    path = "/".join(public_settings(_replaced(parts.path, keys).rstrip("/").split("/")))
+    path = "/".join(public_settings(_replaced(parts.path, keys).rstrip("/").split("/"), "path"))
     query = urlencode([pair for pair in parse_qsl(parts.query) if "version" in pair[0]])
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query=query).geturl() or None
 
@@ -63,14 +95,17 @@ class Secrets:
         keys = [api_key, url.password, unquote(url.password or "")]
         keys += [value for name, value in parse_qsl(url.query) if "version" not in name]
         keys += [v for name, v in os.environ.items() if _CREDENTIAL.search(name) or _NEVER_SHOWN.search(name)]
-        pieces = url.path.split("/")
-        for names, text in _texts(settings):
+        hidden, pieces = [], url.path.split("/")
+        for names, value in _leaves(settings):
+            text = str(value)
             if any(map(_CREDENTIAL.search, names)):
                 keys += [text, *text.split()[1:2]]  # Also without a scheme such as "Bearer".
-            elif public_settings(text, names[-1]) != text:
+            elif public_settings(value, names[-1]) != value:
+                hidden.append(text)
                 pieces += _PIECE.findall(text) + re.findall(r"[\w-]{16,}", text)  # Also within a URL.
-        self.keys = _longest_first(keys)
-        self._all = _longest_first(keys + [piece for piece in pieces if not _PLAIN.fullmatch(piece)])
+        hidden += [piece for piece in pieces if not _PLAIN.fullmatch(piece)]
+        self.keys = _longest_first(keys, _SHORTEST)
+        self._all = _longest_first(self.keys + hidden, _SHORTEST_PASSWORD)
 
     def blank(self, text: str) -> str:
         """A message without any secret."""
@@ -96,21 +131,21 @@ class Secrets:
         return blanked(body) | served
 
 
-def _texts(value: Any, names: tuple[str, ...] = ("",)) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each text in nested settings, with the names that it lies under."""
+def _leaves(value: Any, names: tuple[str, ...] = ("",)) -> Iterator[tuple[tuple[str, ...], str | int]]:
+    """Each text and whole number in nested settings, with the names that it lies under."""
     if isinstance(value, Mapping):
         for name, inner in value.items():
-            yield from _texts(inner, (*names, str(name)))
+            yield from _leaves(inner, (*names, str(name)))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _texts(item, names)
-    elif isinstance(value, str):
+            yield from _leaves(item, names)
+    elif isinstance(value, str | int):
         yield names, value
 
 
-def _longest_first(secrets: list[Any]) -> list[str]:
+def _longest_first(secrets: list[Any], shortest: int) -> list[str]:
     stripped = {secret.strip() for secret in secrets if secret}
-    return sorted((secret for secret in stripped if len(secret) >= _SHORTEST), key=len, reverse=True)
+    return sorted((secret for secret in stripped if len(secret) >= shortest), key=len, reverse=True)
 
 
 def _replaced(text: str, secrets: Sequence[str]) -> str:

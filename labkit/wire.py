@@ -54,15 +54,26 @@ class _Tap(httpx.Client):
         if exchange is None or not exchange.takes(request):
             return self.inner.send(request, **options)
         options["stream"] = True
-        return exchange.carry(request, lambda worded: self.inner.send(worded, **options))
+        client = self.inner if self.inner is exchange.users_client else _own_client(exchange.ssl_verify)
+        return exchange.carry(request, lambda worded: client.send(worded, **options))
+
+
+def _own_client(ssl_verify: Any) -> httpx.Client:
+    """A client for this thread alone, since one that litellm shares allows only 100 connections."""
+    handlers = vars(_this_thread).setdefault("handlers", {})
+    if ssl_verify not in handlers:
+        handlers[ssl_verify] = load_litellm().HTTPHandler(ssl_verify=ssl_verify)
+    return handlers[ssl_verify].client
 
 
 @contextlib.contextmanager
 def _tapped(owner: Any, name: str, default: Any = None) -> Iterator[_Tap]:
     """Tap one of litellm's settable clients, and put it back when no call needs it."""
     with _lending:
-        if not isinstance(tap := getattr(owner, name), _Tap):
-            setattr(owner, name, tap := _Tap(tap or default, replaces=tap))
+        tap = getattr(owner, name)
+        if not isinstance(tap, _Tap):
+            tap = _Tap(tap or default, replaces=tap)
+            setattr(owner, name, tap)
         tap.borrowers += 1
     try:
         yield tap
@@ -85,16 +96,19 @@ class Exchange:
     response: httpx.Response | None = None
     received: Json = field(default_factory=dict)  # The body of a success, as far as it came.
     failure: Exception | None = None  # litellm would report it as something else.
+    ssl_verify: Any = None
+    users_client: httpx.Client | None = None  # Their `litellm.client_session`, if they have set one.
 
     def ask(self, options: Json, *, decision: bool) -> Any:
         """litellm's response. Its routes use `client=`, a handler that they share, or `client_session`."""
         litellm = load_litellm()
         shared = litellm.llms.custom_httpx.http_handler.get_httpx_client
-        handler = shared(None if decision else {"ssl_verify": options.get("ssl_verify")})
+        self.ssl_verify = options.get("ssl_verify")
+        handler = shared(None if decision else {"ssl_verify": self.ssl_verify})
         if not decision and _TAKES_HANDLER.match(options.get("custom_llm_provider") or options["model"]):
             options = options | {"client": handler}
-        with _tapped(handler, "client") as tap, _tapped(litellm, "client_session", tap.inner):
-            _this_thread.exchange = self
+        with _tapped(handler, "client"), _tapped(litellm, "client_session", shared().client) as session:
+            self.users_client, _this_thread.exchange = session.replaces, self
             try:
                 return (litellm.systemone if decision else litellm.completion)(**options)
             finally:

@@ -270,8 +270,12 @@ def _rows(jobs: list[PlannedJob], log: RunLog) -> list[Json]:
     rows = [row("first", 1)]
     for arm, depth in depths.items():
         last = rows[0]
-        while last["win"] is False and last["attempt"] < depth:
-            rows.append(last := row(arm, last["attempt"] + 1))
+        for attempt in range(2, depth + 1):
+            # A reply that is only now seen to be a fault may have been followed by others.
+            if last["win"] or (last["win"] is None and part_name(arm, attempt) not in replies):
+                break
+            last = row(arm, attempt)
+            rows.append(last)
     return rows
 
 

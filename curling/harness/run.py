@@ -180,7 +180,10 @@ class _Plan:
         first_reply = ask(_request(first, text, "first"))
         for arm in job.notes["arms"]:
             turn, reply = first, first_reply
-            while len(turn.history) + 1 < job.notes["attempts"] and (lost := lost_of(turn, arm, reply)):
+            for _ in range(job.notes["attempts"] - 1):
+                lost = None if reply.error else lost_of(turn, arm, reply)
+                if not lost:
+                    break
                 turn = replace(turn, history=(*turn.history, lost))
                 reply = ask(_request(turn, text, arm))
 

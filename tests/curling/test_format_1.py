@@ -103,3 +103,53 @@ def test_replies_whose_plan_is_lost_are_not_bought_again(opened, server):
     with pytest.raises(curling.InputError, match="plan is lost"):
         format_1.repeats(server.url, folder)
     assert not server.requests
+
+
+def edit_log(folder, edit):
+    records = [json.loads(line) for line in (folder / "replies.jsonl").read_text().splitlines()]
+    for record in records:
+        edit(record)
+    (folder / "replies.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
+@pytest.mark.parametrize("program", [format_1.attempts, format_1.agents])
+def test_a_reply_that_is_now_a_fault_keeps_its_row_and_is_not_bought_again(program, opened, server):
+    def spoil(record):
+        if record["part"].partition("/")[0] == "throw":
+            record["reply"]["body"]["choices"][0]["native_finish_reason"] = "MALFORMED_FUNCTION_CALL"
+            record["reply"]["body"]["choices"][0]["finish_reason"] = "stop"
+
+    then = curling.load_results(folder := opened(program.__name__))
+    edit_log(folder, spoil if program is format_1.attempts else lambda r: "/" in r["part"] and spoil(r))
+    program(server.url, folder)
+    now = curling.load_results(folder)
+    assert not server.requests and now.reply.head(len(then)).equals(then.reply)
+    assert (now.status == "provider_error").sum() >= 2
+
+
+def test_variants_that_differed_only_in_a_key_keep_their_own_rows(opened, server):
+    then = curling.load_results(folder := opened("settings"))
+    [path] = folder.glob("plans/*.json")
+    plan, log = path.read_text().replace(KEY, "another-made-up-key"), (folder / "replies.jsonl").read_text()
+    for job, *_ in json.loads(plan)["jobs"]:
+        plan, log = plan.replace(job, job[::-1]), log.replace(job, job[::-1])
+    path.with_stem(path.stem + "0").write_text(plan)
+    (folder / "replies (2).jsonl").write_text(log)
+    format_1.settings(server.url, folder)
+    now = curling.load_results(folder)
+    assert not server.requests and now.variant.str.contains("number=2").sum() == 4
+    assert len(now) == len(then) + 8
+
+
+@pytest.mark.parametrize(("stored", "cost"), [(0.015, 0.00525), (0.002, 0.002)])
+def test_a_gemini_stream_that_was_costed_by_its_chunks_is_costed_once(opened, stored, cost):
+    def as_gemini(record):
+        """As format 1 logged four chunks. The lower cost is by a user's own price, which was right."""
+        usage = {"completion_tokens": 400, "prompt_tokens": 1000, "total_tokens": 1400}
+        usage |= {"completion_tokens_details": {"text_tokens": 1000}}
+        usage |= {"prompt_tokens_details": {"text_tokens": 4000}}
+        record["model"], record["reply"]["cost"] = "gemini/gemini-2.5-pro", stored
+        record["reply"]["body"]["usage"] = usage
+
+    edit_log(folder := opened("repeats"), as_gemini)
+    assert curling.load_results(folder).cost.tolist() == pytest.approx([cost] * 12)

@@ -164,7 +164,7 @@ def test_an_edited_agent_pays_only_for_its_new_messages_and_the_estimate_knows(s
         replies = run(jobs, tmp_path, concurrency=1)
         assert len(server.requests) - before == new
     assert [each["only"].text for each in replies] == ["2", "4", "6"]
-    assert RunLog(tmp_path, "test").paid == pytest.approx(9 * 0.02)
+    assert RunLog(tmp_path, "test").spending.paid == pytest.approx(9 * 0.02)
 
 
 def test_an_edited_agent_that_cannot_finish_is_missing_and_not_its_old_self(playing, tmp_path):

@@ -144,7 +144,7 @@ def test_a_request_whose_cost_is_unknown_counts_at_its_worst(server, tmp_path, f
     )
     counted = run_jobs(jobs_for(model, 5), once, RunLog(tmp_path, "test"), max_cost=1, progress=False)
     assert counted == pytest.approx(1.2) and len(server.requests) == 2
-    assert RunLog(tmp_path, "test").presumed == pytest.approx(1.2)
+    assert RunLog(tmp_path, "test").spending.presumed == pytest.approx(1.2)
 
 
 @pytest.mark.parametrize("refusal", [error(500), Response(pieces=events({"error": {"code": 429}}))])

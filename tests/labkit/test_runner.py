@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from loopback import Response, chat, error, text_of
+from loopback import Response, chat, chunks, error, text_of
 from plain_jobs import jobs_for, once, run, twice
 
 from labkit.errors import InputError
@@ -123,6 +123,36 @@ def test_a_run_ends_by_saying_what_it_and_the_folder_have_spent(server, tmp_path
     with pytest.raises(KeyboardInterrupt):
         run(jobs_for(model, 2), tmp_path, interrupted)
     assert re.findall(r"\$[0-9.]+", capsys.readouterr().err) == ["$0.0200", "$0.0600"]
+    run(jobs_for(model, 2), tmp_path)
+    assert re.findall(r"\$[0-9.]+", capsys.readouterr().err) == ["$0.0000", "$0.0600"]
+
+
+def test_a_run_names_each_variant_and_says_little_of_what_is_free(server, tmp_path, capsys):
+    models = [Model("openai/loop", api_base=server.url, settings={"seed": seed}) for seed in (1, 2)]
+    run(jobs_for(models[0], 1) + jobs_for(models[1], 1), tmp_path / "paid", progress=True)
+    assert re.findall(r"seed=(.)", capsys.readouterr().err) == ["1", "2"]
+    run(jobs_for(Model("mine", function=len)), tmp_path / "free")
+    assert not capsys.readouterr().err
+    run(jobs_for(Model("mine", function=len)), tmp_path / "free", progress=True)
+    assert not re.search(r"\$|unknown", capsys.readouterr().err)
+
+
+def test_a_function_plays_beside_a_model_under_a_cap(server, tmp_path):
+    models = Model("mine", function=len), Model("openai/loop", api_base=server.url, price=(10, 100))
+    replies = run(jobs_for(models[0]) + jobs_for(models[1]), tmp_path, max_cost=0.03)
+    assert [bool(each) for each in replies].count(True) == 4 and len(server.requests) == 1
+
+
+def test_more_than_a_hundred_requests_can_be_in_flight(server, tmp_path):
+    together = threading.Barrier(104, timeout=60)
+
+    def after_the_others():
+        together.wait()
+        yield from chunks(chat())
+
+    server.respond = lambda _: Response(pieces=after_the_others())
+    jobs = jobs_for(Model("openai/loop", api_base=server.url, retries=0), 104)
+    assert not any(each["only"].error for each in run(jobs, tmp_path, concurrency=104))
 
 
 def test_a_model_is_what_it_was_when_it_was_made():

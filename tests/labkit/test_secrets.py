@@ -13,6 +13,7 @@ CREDENTIALS = {
     "list": lambda key: {"extra_body": {"tools": [{"headers": {"Authorization": f"Bearer {key}"}}]}},
     "plural": lambda key: {"extra_body": {"api_keys": {"openai": key}}},
     "header": lambda key: {"extra_headers": {"X-Auth": f"Bearer {key}"}},
+    "bearer": lambda key: {"extra_headers": {"X-Gate": f"Bearer {key}", "beta": "on"}},
     "shape": lambda key: {"extra_body": {"helicone": f"sk-{key}"}},
     **{name: lambda key, name=name: {name: key} for name in ("aws_session_token", "azure_ad_token", "token")},
 }
@@ -57,6 +58,26 @@ def test_a_new_key_in_the_path_is_the_same_model_and_another_deployment_is_not()
     assert endpoint("gpt-4o-first", KEY) != endpoint("gpt-4o-second", KEY)
 
 
+@pytest.mark.parametrize("password", ["swordfish", "hunter2", 48151623, "4815162342", "open sesame please"])
+def test_a_password_of_plain_words_or_digits_is_hidden_under_any_name(server, tmp_path, capsys, password):
+    model = Model("openai/loop", api_base=server.url, settings={"extra_body": {"zugang": [password]}})
+    server.respond = lambda _: error(401, f"{password} is wrong")
+    run(jobs_for(model, 1), tmp_path, progress=True)
+    seen = capsys.readouterr().err + "".join(path.read_text() for path in tmp_path.rglob("*.json*"))
+    assert "[redacted] is wrong" in seen and str(password) not in seen
+    assert (
+        Model("a/b", settings=model.identity["settings"]).identity["settings"] == model.identity["settings"]
+    )
+
+
+def test_a_new_key_from_the_environment_is_the_same_model_under_any_name(monkeypatch):
+    def identity(key):
+        monkeypatch.setenv("GATEWAY_KEY", key)
+        return Model("a/b", settings={"extra_headers": {"X-Tenant": key}}).identity
+
+    assert identity(KEY) == identity(OTHER)
+
+
 def test_ordinary_settings_stay_readable():
     settings = {
         "temperature": 0.5,
@@ -65,7 +86,10 @@ def test_ordinary_settings_stay_readable():
         "api_version": "2025-04-01-preview",
         "stop": ["</answer>"],
         "response_format": {"type": "json_object"},
-        "extra_body": {"provider": {"order": ["deepinfra/fp8"]}, "style": "Be brief, and aim carefully."},
+        "extra_body": {"provider": {"order": ["deepinfra/fp8"]}, "system": "Be brief, and aim carefully."},
+        "thinking": {"type": "enabled", "budget_tokens": 100_000},
+        "generationConfig": {"thinkingLevel": "medium", "top_k": 40, "knob": "high", "weight": 0.123456789},
+        "seed": 20250101,
     }
     assert Model("a/b", settings=settings).identity["settings"] == settings
 

@@ -429,6 +429,25 @@ def test_a_users_callbacks_and_client_are_left_alone(server, tmp_path, monkeypat
     assert litellm.client_session is own and len(seen) == (1 if name == CLAUDE else 2)
 
 
+@pytest.mark.parametrize("name", ["openai/mine", "openrouter/mine"])
+def test_a_users_own_call_during_a_run_and_after_it_is_left_alone(server, tmp_path, name):
+    litellm, texts = load_litellm(), []
+
+    def own_call():
+        messages = [{"role": "user", "content": "mine"}]
+        response = litellm.completion(name, messages, api_base=server.url, api_key="k")
+        texts.append(response.choices[0].message.content)
+
+    def after_own_call():
+        own_call()
+        yield from chunks(chat("ours"))
+
+    server.respond = lambda r: Response(pieces=after_own_call()) if r.get("stream") else chat("theirs")
+    assert reply_of(route(server, "openai/loop"), tmp_path).text == "ours"
+    own_call()
+    assert texts == ["theirs", "theirs"] and litellm.client_session is None
+
+
 def test_a_reload_breaks_nothing(server, tmp_path):
     send, model = httpx.Client.send, route(server, "openai/loop")
     reply_of(model, tmp_path / "before")
