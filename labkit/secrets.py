@@ -34,8 +34,8 @@ _KEY_SHAPED = re.compile(r"\bBearer [!-~]{8,}|\bsk-[\w-]{8,}")
 _SHORTEST = 8  # Shorter keys are placeholders such as "none", which ordinary text holds too.
 _PIECE = re.compile(rf"[!-~]{{{_SHORTEST},}}")
 _PLAIN = re.compile(r"\W*([A-Za-z][a-z]{,12}|[\w.'-]{,7}|(?<=~)[0-9a-f]{8})\W*")  # A word, or a digest.
-# What an answer is made of: numbers, names of fields, punctuation and the tags around thinking.
-_IN_ANSWERS = re.compile(r"""[\d.eE+%-]+|[A-Za-z_]{,20}|.*[\s"':,{}\[\]<>].*""", re.DOTALL)
+# What an answer is made of: numbers, names of fields, punctuation, prose and the tags around thinking.
+_IN_ANSWERS = re.compile(r"""[\d.eE+%-]+|[A-Za-z_]{,20}|.*[\s"':,{}\[\]<>\x80-\U0010ffff].*""", re.DOTALL)
 
 
 def public_settings(value: Any, name: str = "") -> Any:

@@ -11,8 +11,7 @@ import pandas as pd
 from curling.adapters.training import case_table
 from curling.game.layouts import Layouts
 from curling.game.rules import DEFAULT_RULES, GROUP_WEIGHTS, Rules
-from curling.harness.imports import read_case
-from curling.harness.inspect_logs import reply_of
+from curling.harness.imports import read_case, reply_of
 from curling.harness.prompts import Inputs, Prompt
 from curling.harness.replies import read_reply
 from curling.harness.results import position_json, rules_json, score_reading

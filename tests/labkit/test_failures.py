@@ -61,7 +61,7 @@ def test_a_hopeless_model_stops_at_once_and_others_go_on(server, model, tmp_path
     replies = run(jobs_for(model, 10) + good, tmp_path, concurrency=2)
     assert sum(request["model"] == "loop" for request in server.requests) <= 2
     assert all(not r["only"].error for r in replies[10:])
-    [message] = capsys.readouterr().err.splitlines()
+    message, _spending = capsys.readouterr().err.splitlines()
     assert "openai/loop" in message and cause in message
 
 
@@ -71,7 +71,7 @@ def test_spent_credit_in_any_words_stops_the_model(server, model, tmp_path, caps
     server.respond = lambda _: error(status, "余额不足或无可用资源包,请充值。")
     run(jobs_for(model, 50), tmp_path, concurrency=2)
     assert len(set(map(text_of, server.requests))) <= (2 if status == 429 else 14)
-    [message] = capsys.readouterr().err.splitlines()
+    message, _spending = capsys.readouterr().err.splitlines()
     assert "Stopped openai/loop" in message and "余额不足" in message
 
 
