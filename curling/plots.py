@@ -320,11 +320,11 @@ def score_against(results: pd.DataFrame, x: str = "cost", **look: Unpack[Look]) 
         rows.assign(place=rows[x] if numeric else places).sort_values("place", kind="stable"), look
     )
     ax, least, most = chart.keyed_axis(2.1), chart.table["place"].min(), chart.table["place"].max()
+    chart.lines("place", "score", dodge=0 if numeric else 0.1)
     if numeric and most > 20 * least > 0:
         ax.set_xscale("log")
     else:
         ax.locator_params(axis="x", nbins=5)
-    chart.lines("place", "score", dodge=0 if numeric else 0.1)
     if numeric:
         ax.xaxis.set_major_formatter("{x:,g}")
     else:

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
+from labkit.report import Report
+
 LONG = "openrouter/some-laboratory/a-long-model-name-{}-$2026_$-preview"
 
 
@@ -47,6 +49,13 @@ def unsaved(monkeypatch):
     """A report's figures are made but not laid out or saved, which is most of its time."""
     monkeypatch.setattr(Figure, "savefig", lambda *arguments, **options: None)
     monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda *arguments: None)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """A report has its tables and methods, but no figures."""
+    add = Report.add
+    monkeypatch.setattr(Report, "add", lambda *given, **more: add(*given[:4], {}, **more))
 
 
 def texts(ax):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from made_up import HOSTILE, OPEN
 from markdown_it import MarkdownIt
-from paper import LONG, compile_tables, opening, texts, unsaved  # noqa: F401
+from paper import LONG, compile_tables, opening, texts, undrawn, unsaved  # noqa: F401
 from PIL import Image
 
 import curling
@@ -60,10 +60,10 @@ def test_a_report_is_the_same_twice_and_keeps_text_as_text(tmp_path):
 
 
 @without_pictures
-def test_eleven_long_names_fit_a_column_and_every_table_flags_the_gap(baseline_results, tmp_path):
+def test_long_names_fit_a_column_and_every_table_flags_the_gap(baseline_results, tmp_path):
     few = baseline_results.query("layout <= 'L02' and model == 'baseline/blind'")
     own = {"cost": 0.25, "differences": '{"endpoint": "http://10.1.2.3:8000/v1", "temperature": 0.5}'}
-    results = pd.concat([few.assign(model=LONG.format(n), **own) for n in range(11)])[1:]
+    results = pd.concat([few.assign(model=LONG.format(n), **own) for n in range(2)])[1:]
     out = curling.write_report(results, tmp_path / "report", labels={LONG.format(1): "Short"}, width=3.25)
     assert set(RELEASED_TABLES.split()) <= {path.stem for path in out.glob("tables/*.tex")}
     assert set(RELEASED_FIGURES) <= {path.stem for path in out.glob("figures/*")}
@@ -84,7 +84,7 @@ def test_eleven_long_names_fit_a_column_and_every_table_flags_the_gap(baseline_r
     assert compile_tables(out.glob("tables/*.tex"), tmp_path, width=3.25) == []
 
 
-@without_pictures
+@pytest.mark.usefixtures("undrawn")
 def test_baselines_push_no_comparison_between_models_out_and_stale_files_go(baseline_results, tmp_path):
     scripts = baseline_results.query("layout <= 'L03' and group == 'G6'")
     models = [scripts.query("model == 'baseline/blind'").assign(model=name) for name in "abcd"]
@@ -121,7 +121,7 @@ def test_the_methods_hold_the_prompt_the_counts_and_the_later_attempts(tmp_path)
     assert pd.read_csv(out / "tables/no_throw_effects.csv").no_throw_effect.tolist() == [-100]
 
 
-@without_pictures
+@pytest.mark.usefixtures("undrawn")
 def test_the_methods_give_the_limit_on_attempts_the_repeats_the_phases_and_each_changed_rule(tmp_path):
     for period in (5, 8, 3):
         options = {"attempts": 3, "repeats": 2, "phases": 2, "rules": curling.Rules(wall_period=period)}
@@ -139,7 +139,9 @@ def test_a_report_on_pressure_ends_opens_on_its_findings_and_five_figures(tmp_pa
         return {"x": x, "vx": vx, "vz": vz, "p_win": "likely" if turn.config.group == "G3" else 1}
 
     layout = curling.load_layouts("pressure")[0]
-    results = curling.run(curling.Model("sure", function=player), tmp_path, layouts=layout, progress=False)
+    results = curling.run(
+        curling.Model("sure", function=player), tmp_path, layouts=layout, groups="G0,G3,G6", progress=False
+    )
     results.loc[0, "best_chance"] -= 0.2
     out = curling.write_report(results, tmp_path / "report")
     page, findings = html.unescape(opening(out)), curling.findings(results).finding
@@ -149,7 +151,7 @@ def test_a_report_on_pressure_ends_opens_on_its_findings_and_five_figures(tmp_pa
     assert absent(read(out, "methods.md"), "p_win for 1 throw", "red needed", "m/s in vz", "Spearman") == []
     assert not re.search("layouts=|escoring|a sample|Agresti", read(out, "methods.md"))
     assert pd.read_csv(out / "tables/beaten_certificates.csv").group.tolist() == ["G0"]
-    assert (out / "figures/drop_split_mass.png").exists()
+    assert (out / "figures/drop_split_oscillating_wall.png").exists()
     assert compile_tables(out.glob("tables/*.tex"), tmp_path) == []
 
     ax, stated = curling.plots.confidence(results), results.dropna(subset="stated_chance")

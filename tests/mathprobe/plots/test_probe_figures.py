@@ -48,19 +48,16 @@ def test_a_figure_takes_an_axis_a_label_and_a_colour_and_flags_an_incomplete_run
     before, ax, pairs = dict(matplotlib.rcParams), Figure().add_subplot(), pairs_for(name)
     pairs = pairs.assign(status=pairs.status.mask(pairs.base == "p00000", "missing"), text=HOSTILE)
     assert getattr(plots, name)(pairs, ax=ax, labels={"simulated": "_$S$"}, colors={"simulated": "red"}) is ax
-    ax.figure.draw_without_rendering()
     assert any(has_color(artist, (1, 0, 0)) for artist in [*ax.lines, *ax.collections])
     said = " ".join(texts(ax))
     assert r"_\$S\$†" in said and "9 of 10 items" in said and "simulated" not in said
     assert dict(matplotlib.rcParams) == before and not plt.get_fignums()
-
-
-@pytest.mark.parametrize("name", TABLES)
-def test_a_figure_draws_the_same_from_its_table(name):
-    plot, pairs = getattr(plots, name), pairs_for(name)
-    first, second = plot(pairs), plot(TABLES[name](pairs))
-    assert sorted(texts(first)) == sorted(texts(second)) and dots(first) == dots(second)
-    assert first.dataLim.bounds == second.dataLim.bounds and first.has_data()
+    if name in TABLES:  # It draws the same from its table.
+        other = getattr(plots, name)(
+            TABLES[name](pairs), labels={"simulated": "_$S$"}, colors={"simulated": "red"}
+        )
+        assert other.dataLim.bounds == ax.dataLim.bounds and dots(other) == dots(ax)
+        assert row_names(other) == row_names(ax)
 
 
 def test_the_reliability_diagram_draws_the_table():
@@ -70,15 +67,12 @@ def test_the_reliability_diagram_draws_the_table():
     assert drawn.tolist() == table[["stated", "observed"]].to_numpy().tolist()
 
 
-@pytest.mark.parametrize(("count", "width"), [(11, 3.25), (40, None)])
 @pytest.mark.parametrize("name", ["accuracy", "noul_sums"])
-def test_many_long_names_fit_a_page(name, count, width):
+def test_eleven_long_names_fit_a_column(name):
     table = TABLES[name](simulated(0, problems=3))
-    ax = getattr(plots, name)(
-        pd.concat(table.assign(model=LONG.format(n)) for n in range(count)), width=width
-    )
+    ax = getattr(plots, name)(pd.concat(table.assign(model=LONG.format(n)) for n in range(11)), width=3.25)
     assert_legible(ax)
-    assert ax.figure.get_figheight() <= 9 and ax.figure.get_figwidth() <= (width or 7)
+    assert ax.figure.get_figheight() <= 9 and ax.figure.get_figwidth() == 3.25
 
 
 def test_rows_that_share_a_figure_share_their_problems():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import HOSTILE
-from paper import LONG, compile_tables, opening, unsaved  # noqa: F401
+from paper import LONG, compile_tables, opening, undrawn, unsaved  # noqa: F401
 from probe_models import simulated
 
 import mathprobe
@@ -19,18 +19,26 @@ def few_draws(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:No installed font")
-def test_a_handful_of_problems_opens_on_the_three_tables_and_is_the_same_twice(tmp_path):
+def test_a_handful_of_problems_opens_on_the_three_tables(tmp_path):
     pairs = mathprobe.published_results().assign(model=HOSTILE, text="=1+1")
-    folders = [mathprobe.write_report(pairs, tmp_path / name) for name in ("a", "b")]
-    files = [{p.relative_to(f).as_posix(): p.read_bytes() for p in f.rglob("*.*")} for f in folders]
-    assert files[0] == files[1] and "figures/accuracy.pdf" in files[0] and "tables/levels.csv" not in files[0]
-    page = opening(folders[0])
+    out = mathprobe.write_report(pairs, tmp_path)
+    files = {path.relative_to(out).as_posix(): path.read_bytes() for path in out.rglob("*.*")}
+    assert "figures/accuracy.pdf" in files and "tables/levels.csv" not in files
+    page = opening(out)
     assert re.findall(r"tables/(.*).csv", page) == ["verdicts", "option-readings", "usage"]
     assert re.findall(r"figures/([\w-]+)", page) == ["readings"] and "16 of 20" in page
-    assert b"'=1+1" in files[0]["pairs.csv"] and b"\n'=<" in files[0]["tables/accuracy.csv"]
+    assert b"'=1+1" in files["pairs.csv"] and b"\n'=<" in files["tables/accuracy.csv"]
     for name in ("tables/accuracy.md", "tables/accuracy.tex", "methods.md", "report.html"):
-        assert b"<script" not in files[0][name].replace(b"\\<", b"")
-    assert files[0]["report.html"].count(b'src="data:image/png') == sum(n.endswith(".png") for n in files[0])
+        assert b"<script" not in files[name].replace(b"\\<", b"")
+    assert files["report.html"].count(b'src="data:image/png') == sum(n.endswith(".png") for n in files)
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_report_is_the_same_twice(tmp_path):
+    pairs = simulated(0, problems=13).assign(p_noul=np.nan)
+    first, second = (mathprobe.write_report(pairs, tmp_path / name) for name in "ab")
+    names = [path.relative_to(first) for path in first.rglob("*.*")]
+    assert len(names) > 20 and all((first / n).read_bytes() == (second / n).read_bytes() for n in names)
 
 
 def test_a_run_with_no_answers_still_has_a_report(tmp_path):
@@ -72,6 +80,7 @@ def test_long_names_fit_a_column_and_other_languages_are_only_compared_in_pairs(
         ("score", "as a score question", "choice|noul|Brier|calibration|AUROC|lift"),
     ],
 )
+@pytest.mark.usefixtures("undrawn")
 def test_the_methods_say_only_what_the_run_did(tmp_path, kind, said, unsaid):
     criteria, reference, answer = {
         "choice": ({"A": "1", "B": "2"}, "A", {"A": 0.8, "B": 0.2}),
@@ -87,6 +96,7 @@ def test_the_methods_say_only_what_the_run_did(tmp_path, kind, said, unsaid):
     assert "3 problems kept the data set's own instructions" in methods and "standard wording" not in methods
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_methods_give_the_wording_and_the_shuffle_of_a_users_table(tmp_path):
     table = [{"question": "求 1 + 1 的值", "correct_answer": "2", "incorrect_answers": ["3"]}]
     items = mathprobe.vary(mathprobe.load_items(table, seed=7), "plain", "options_shown")
