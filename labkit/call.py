@@ -6,8 +6,8 @@ import random
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from threading import Event, Lock, Semaphore
@@ -114,11 +114,12 @@ class Caller:
     def in_flight(self) -> int:
         return len(self._starts)
 
-    def guarded(self, answer: Callable[[], Reply]) -> Reply:
-        """Get one case's answer, and stop the model if its failure says so. Raises `UnansweredError`."""
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """Around one case's answer: stops the model if a failure says so. Raises `UnansweredError`."""
         self._check_going()
         try:
-            reply = answer()
+            yield
         except CapReachedError:
             self._stop(f"it has reached the spending cap ({self.budget}). A rerun resumes.")
         except CallError as error:
@@ -131,8 +132,13 @@ class Caller:
                 self._stop(f"{self._failures_in_a_row} requests in a row failed. The last: {error}")
         else:
             self._failures_in_a_row = 0
-            return reply
+            return
         raise UnansweredError
+
+    def answer(self, request: Request, record: Callable[[Reply], None]) -> Reply:
+        """Send a request that is a case's whole answer."""
+        with self.answering():
+            return self.send(request, record)
 
     def send(self, request: Request, record: Callable[[Reply], None]) -> Reply:
         """Ask the model, with retries. `record` is given each try that may be billed, and the last."""
@@ -386,7 +392,8 @@ def _seconds(retry_after: str, text: str) -> float:
             return float(retry_after)
         if retry_after:
             return parsedate_to_datetime(retry_after).timestamp() - time.time()
-        parts = re.findall(r"([0-9.]+) ?([a-z]+)", said[1].lower()) if (said := _DELAY.search(text)) else []
+        said = _DELAY.search(text)
+        parts = re.findall(r"([0-9.]+) ?([a-z]+)", said[1].lower()) if said else []
         return sum(float(number) * _SECONDS[unit] for number, unit in parts)
     except ValueError:
         return 0.0

@@ -158,9 +158,14 @@ class RunLog:
 
     def answers_like(self, model: Model, request: Request) -> list[Reply]:
         """A model's answers, in any run, to a study's requests with the same fields as this one."""
-        parts = (self._lines.get(job.id, {}) for job in self.jobs() if job.model == model.identity)
-        lines = (line for each in parts for part, line in each.items() if part == line.step)
-        return [x.reply for x in lines if x.fields == ",".join(request.content) and not x.reply.error]
+        fields = ",".join(request.content)
+        return [
+            line.reply
+            for job in self.jobs()
+            if job.model == model.identity
+            for part, line in self._lines.get(job.id, {}).items()
+            if part == line.step and line.fields == fields and not line.reply.error
+        ]
 
     def is_answered(self, job_id: str, part: str | None = None) -> bool:
         """Whether a job has an answer to this part, or to any that its study asks."""

@@ -256,7 +256,7 @@ class _Run:
         self.halted = threading.Event()
         self.crash: BaseException | None = None
         self.asking: dict[object, threading.Lock] = defaultdict(threading.Lock)
-        self.changed: dict[str, Job] = {}
+        self.changed: dict[str, str] = {}  # The jobs whose answer has changed, with their model's id.
         self.played: set[str] = set()
         slots = threading.Semaphore(concurrency)
         self.callers = {
@@ -287,34 +287,37 @@ class _Run:
         """The answer to a study's request. Raises `UnansweredError`."""
         model, caller = job.model, self.callers[job.model.id]
         if not (model.function or model.player):
-            return self.fetch(job, request, lambda *ask: caller.guarded(lambda: caller.send(*ask)))
+            return self.fetch(job, request, caller.answer)
         if not model.plays_again and (reply := self.log.own(job.planned, request)):
             return reply
-        record = functools.partial(self.keep_answer, job, request)
         if model.function:
-            return caller.guarded(lambda: caller.send(request, record))
+            return caller.answer(request, functools.partial(self.keep_answer, job, request))
+        with caller.answering():
+            return self.ask_agent(job, request, caller, sent)
 
-        def run_agent() -> Reply:
-            try:
-                reply = play_agent(model, request, lambda own: self.fetch(job, own, caller.send), sent)
-                check_reply(request, reply)
-            except Exception as error:
-                # Its old answer must not stand in for it. A failed ask is logged already, with its cost.
-                failed = error.reply if isinstance(error, CallError) else None
-                if isinstance(error, CallError) or self.log.is_answered(job.id, request.part):
-                    summed = failed if failed and "asks" in (failed.body or {}) else Reply(None)
-                    record(replace(summed, error=str(error) or "the run stopped before the agent finished"))
-                raise
-            record(reply)
-            return reply
-
-        return caller.guarded(run_agent)
+    def ask_agent(self, job: Job, request: Request, caller: Caller, sent: Counter[str]) -> Reply:
+        try:
+            reply = play_agent(job.model, request, lambda own: self.fetch(job, own, caller.send), sent)
+            check_reply(request, reply)
+        except CallError as error:
+            # Only the agent's own sum is kept here. A failed ask is logged already, with its cost.
+            failed = error.reply if error.reply and "asks" in (error.reply.body or {}) else Reply(None)
+            self.keep_answer(job, request, replace(failed, error=str(error)))
+            raise
+        except Exception as error:
+            if self.log.is_answered(job.id, request.part):  # Its old answer must not stand in for it.
+                cause = str(error) or "the run stopped before the agent finished"
+                self.keep_answer(job, request, Reply(None, error=cause))
+            raise
+        self.keep_answer(job, request, reply)
+        return reply
 
     def fetch(self, job: Job, request: Request, send: Callable[..., Reply]) -> Reply:
         """The logged reply, or else a new one. Of identical requests, one is sent and the others wait."""
         record = functools.partial(self.log.append, job.planned, request)
         with self.asking[_name(job, request, self.log)]:
-            if not (reply := _find(job, request, self.log)):
+            reply = _find(job, request, self.log)
+            if not reply:
                 return send(request, record)
         if request.step == request.part and not self.log.own(job.planned, request):
             record(reply)
@@ -325,13 +328,13 @@ class _Run:
         last = self.log.replies(job.id).get(request.part)
         answer = reply.text, reply.tool_calls, reply.error
         if last and not last.error and answer != (last.text, last.tool_calls, None):
-            self.changed[job.id] = job
+            self.changed[job.id] = job.model.id
         self.played.add(job.id)
         self.log.append(job.planned, request, reply, stands=not job.model.plays_again)
 
     def warn_if_mixed(self) -> None:
-        players = Counter(job.model.id for job in self.changed.values())
-        others = (job for job in self.log.jobs() if players and job.id not in self.played)
+        players = Counter(self.changed.values())
+        others = [job for job in self.log.jobs() if job.id not in self.played] if players else []
         stale = [job for job in others if digest(job.model) in players and self.log.is_answered(job.id)]
         for (name, player), count in Counter((job.model["name"], digest(job.model)) for job in stale).items():
             warnings.warn(
@@ -374,9 +377,11 @@ class _Run:
 
     def busy(self) -> bool:
         """Wait a moment for the workers, and say whether any is still at work."""
-        if worker := next((worker for worker in self.workers if worker.is_alive()), None):
-            worker.join(_TICK)
-        return worker is not None
+        for worker in self.workers:
+            if worker.is_alive():
+                worker.join(_TICK)
+                return True
+        return False
 
     def in_flight(self) -> str:
         return f"{sum(caller.in_flight for caller in self.callers.values())} replies in flight"
