@@ -228,7 +228,7 @@ def whole_outcome(case: Json, reply: Reply) -> Outcome:
         given = response["answers"] if isinstance(response.get("answers"), dict) else {}
         if case["method"] == "function":  # It passes on a provider's response, which has the usage.
             reply = replace(reply, body=response)
-    if not given and not own_code:
+    if not given and case["method"] == "decision":
         return Outcome("invalid", {}, {WHOLE: reply}, reply.error or "the response holds no answers")
     answers, errors = {}, []
     for name, question in questions.items():

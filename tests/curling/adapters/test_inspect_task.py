@@ -36,6 +36,8 @@ KEY = "sk-loopback-0123456789"
 def evaluate(server, tmp_path, monkeypatch):
     monkeypatch.setenv("LOOP_API_KEY", KEY)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    # Or Inspect lists every installed file in each run, only to note our version in its log.
+    monkeypatch.setattr("inspect_ai._util.package.packages_distributions", dict, raising=False)
 
     def run(task, **options):
         options |= {"model": "openai-api/loop/m", "model_base_url": server.url, "max_retries": 0}

@@ -63,9 +63,9 @@ def test_nothing_is_fitted_to_five_problems():
     assert list(mathprobe.recalibration(mathprobe.published_results()).temperature.isna()) == [True] * 3
 
 
-@pytest.mark.parametrize("table", [*TABLES, *OTHER_TABLES])
-def test_a_run_with_no_answer_gives_empty_tables(table):
-    assert table(mathprobe.published_results().assign(status="missing")).empty
+def test_a_run_with_no_answer_gives_empty_tables():
+    pairs = mathprobe.published_results().assign(status="missing")
+    assert [table.__name__ for table in [*TABLES, *OTHER_TABLES] if len(table(pairs))] == []
 
 
 def test_accuracy_takes_the_stated_choice_and_shares_a_tie():

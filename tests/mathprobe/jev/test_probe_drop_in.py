@@ -362,12 +362,13 @@ def test_a_chat_models_tie_is_still_a_tie_in_a_file_without_its_log(experiment, 
     assert mathprobe.accuracy(mathprobe.load_results(copy, dataset="five")).value[0] == 0.25
 
 
-def test_an_unreadable_reading_is_still_wrong_in_a_file_without_its_log(experiment, server):
-    server.respond = lambda request: loopback.chat('{"yes": 0.4}')
+@pytest.mark.parametrize(("said", "noul"), [('{"yes": 0.4}', 0.25), ("Hard to say.", 0)])
+def test_an_unreadable_reading_is_still_wrong_in_a_file_without_its_log(experiment, server, said, noul):
+    server.respond = lambda request: loopback.chat(said)
     pairs = experiment.fill(method="stated")
     copy = experiment.output.rename(experiment.output.with_name("elsewhere.jsonl"))
     for table in (pairs, mathprobe.load_results(copy, dataset="five")):
-        assert list(mathprobe.accuracy(table).value) == [0, 0.25, 0]
+        assert list(mathprobe.accuracy(table).value) == [0, noul, 0]
 
 
 def test_answers_that_cannot_be_adopted_are_not_replaced_in_silence(experiment, server, capsys):

@@ -1,5 +1,6 @@
 """A guesser who sees only the options stays at chance. Run with `-s` for the figures."""
 
+import functools
 import itertools
 import random
 
@@ -23,6 +24,7 @@ def report(label, results):
     print(f"\n{label}: {len(rules)} rules {min(rules):.1%} to {max(rules):.1%};", "; ".join(learned))
 
 
+@functools.cache
 def problems(name):
     kind, _, number = name.partition(" ")
     if kind == "seed":
