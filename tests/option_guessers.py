@@ -64,7 +64,7 @@ def guess(texts, right, templates):
     ]:
         index = np.arange(right.size).reshape(right.shape)
         splits = [(index[train].ravel(), index[test].ravel()) for train, test in folds]
-        forest = ExtraTreesClassifier(40, min_samples_leaf=3, random_state=0)
+        forest = ExtraTreesClassifier(40 if len(texts) >= 300 else 12, min_samples_leaf=3, random_state=0)
         scores = cross_val_predict(forest, rows, right.ravel(), cv=splits, method="predict_proba")
         results[name] = accuracy(scores[:, 1].reshape(right.shape))
     return results

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -246,29 +248,30 @@ def test_order_and_language_effects_of_models_that_have_them(tmp_path):
     assert list(positions.low > 0) == [False, True]
 
 
-MIXED = ["pick", "is_red", "again", "urgent", "level"]
-
-
-@pytest.mark.parametrize(
-    ("names", "referenced"), [(["pick"], True), (["urgent"], True), (MIXED, True), (MIXED, False)]
-)
-def test_data_sets_of_other_shapes_go_through_every_table(tmp_path, names, referenced):
+@pytest.mark.parametrize("referenced", [True, False])
+def test_data_sets_of_other_shapes_go_through_every_table(tmp_path, referenced):
     choice = {"type": "choice", "instructions": "Which?", "criteria": {"red": None, "blue": "Blue"}}
     noul = {"type": "noul", "instructions": "Is it?"}
     score = {"type": "score", "instructions": "How much?", "criteria": ["little", "much"]}
     questions = {"pick": choice, "is_red": noul, "again": choice, "urgent": noul, "level": score}
     answers = {"choice": {"red": 0.8, "blue": 0.2}, "noul": 0.6, "score": 0.5}
     reference = {"pick": {"choice": "red"}, "urgent": {"noul": 1}} if referenced else None
-    given = {"state": "x", "questions": {name: questions[name] for name in names}}
-    samples = [{"id": id, "input": given, "reference": reference} for id in "abc"]
-    model = mathprobe.Model("fixed", function=lambda _: {n: answers[questions[n]["type"]] for n in names})
+    shapes = {"a choice": ["pick"], "a noul": ["urgent"], "mixed": list(questions)}
+    samples = []
+    for (shape, names), id in itertools.product(shapes.items(), "abc"):
+        given = {"state": "x", "questions": {name: questions[name] for name in names}}
+        # Each form is analysed apart, as a data set of its own.
+        samples.append(
+            {"id": shape + id, "input": given, "reference": reference, "metadata": {"form": shape}}
+        )
+    model = mathprobe.Model("fixed", function=lambda _: {n: answers[q["type"]] for n, q in questions.items()})
     pairs = mathprobe.run({"schema_version": 1, "samples": samples}, model, tmp_path, progress=False)
-    assert set(pairs.status) == {"answered"} and mathprobe.findings(pairs).summary.notna().all()
+    assert set(pairs.status) == {"answered"} and mathprobe.findings(pairs).summary.count() == 3
     tables = {table.__name__: table(pairs) for table in [*TABLES, *OTHER_TABLES]}
     assert tables["noul_sums"].empty and tables["calibration_scores"].empty != referenced
     if referenced:
-        brier = tables["calibration_scores"].value[0]
-        assert brier == pytest.approx(0.2**2 if "pick" in names else 0.4**2)
+        brier = tables["calibration_scores"].groupby("form").value.first()
+        assert list(brier) == pytest.approx([0.2**2, 0.4**2, 0.2**2])
 
 
 def test_a_tie_is_the_same_choice_after_rotation():

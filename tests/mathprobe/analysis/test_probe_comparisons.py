@@ -120,7 +120,8 @@ def test_a_finding_claims_no_more_than_its_interval_allows():
     assert found["good", "accuracy"].endswith("above chance.") and "above 0" in found["good", "lift"]
     assert "not clearly" in found["guess", "accuracy"] and "not clearly" in found["good", "calibration"]
     assert "no interval" in found["guess", "lift"]
-    twins = mathprobe.headlines(pd.concat([good, good.assign(model="twin")])).query("about == 'leader'")
+    first = good[:160].assign(p_noul=np.nan)
+    twins = mathprobe.headlines(pd.concat([first, first.assign(model="twin")])).query("about == 'leader'")
     assert list(twins.finding.str.contains("not clearly")) == [True]
     few = mathprobe.headlines(mathprobe.published_results()).finding
     assert list(few.str.contains("too few")) == [True] + [False] * 4 and not few.str.contains("above").any()
