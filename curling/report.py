@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,13 +69,21 @@ def write_report(
     """
     results = results if isinstance(results, pd.DataFrame) else curling.load_results(results)
     run = _Run(results, Look(labels=labels, colors=colors, width=width), published)
-    for sections in _scores, _comparisons, _switches, _pressure, _variants, _losses:
-        sections(run)
+    with ThreadPoolExecutor(1) as pool:
+        # These two have a core of their own while this one draws. A pressure end already has its error.
+        diagnosing = pool.submit(curling.diagnose, results)
+        shaking = None if run.first["uncertain"].all() else pool.submit(curling.rescore_with_noise, run.first)
+        for sections in _scores, _comparisons, _switches, _pressure, _variants:
+            sections(run)
+    if shaking:
+        _noise(run, shaking.result())
+    diagnosed = diagnosing.result()
+    _losses(run, first_attempts(_tidy(diagnosed)))
     scripts = "Every baseline/ player is a script, not a language model." * bool(run.board["baseline"].any())
     warning = f"{footnote(named(run.board))} {scripts}".strip()
     findings = list(curling.findings(run.first, labels=run.look["labels"])["finding"])
     run.write(out, _LEAD.split(), _methods(run, results), _listings(run), warning=warning, findings=findings)
-    cases = run.cases.drop(columns=["reply", "thinking"], errors="ignore").assign(schema_version=CSV_VERSION)
+    cases = diagnosed.drop(columns=["reply", "thinking"], errors="ignore").assign(schema_version=CSV_VERSION)
     write_atomic(Path(out) / "cases.csv", csv_pieces(cases))
     return Path(out)
 
@@ -93,13 +102,7 @@ class _Run(Report):
         }
         facts["rate"] = "Chances of winning" if self.chances else "Win rates"
         super().__init__(first, plots, vars(diagnosis) | facts, look)
-        self.cases = curling.diagnose(results)
-        # The report reads no reply, and each step of the analysis would copy them.
-        rows = self.cases.drop(columns=["reply", "thinking", "reasoning"], errors="ignore")
-        # A table that the user put together may lack these.
-        rows = rows.assign(**{name: None for name in _OPTIONAL.split() if name not in rows})
-        self.rows = rows.fillna({"variant": "default", "attempt": 1})
-        self.rows.attrs = {}
+        self.rows = _tidy(results)
         self.first = first_attempts(self.rows)
         self.mean = len({model for model, _ in self.names if not model.startswith(BASELINE_PREFIX)}) > 1
         self.board = curling.leaderboard(self.first, mean=self.mean)
@@ -111,6 +114,15 @@ class _Run(Report):
         ranked = plots.ranked(table, self.board)
         drawn = {file: partial(plot, ranked) for file, plot in (figures or {}).items()}
         self.add(key, _players(table), _players(ranked) if shown is None else shown, drawn, **more)
+
+
+def _tidy(results: pd.DataFrame) -> pd.DataFrame:
+    """The rows without the replies, which each step would copy, and with what a user's table may lack."""
+    rows = results.drop(columns=["reply", "thinking", "reasoning"], errors="ignore")
+    rows = rows.assign(**{name: None for name in _OPTIONAL.split() if name not in rows})
+    rows = rows.fillna({"variant": "default", "attempt": 1})
+    rows.attrs = {}
+    return rows
 
 
 def _players(table: pd.DataFrame) -> pd.DataFrame:
@@ -245,19 +257,20 @@ def _variants(run: _Run) -> None:
         run.section("attempts", table, {"attempts": plots.attempt_curves}, last if len(table) > 12 else None)
 
 
-def _losses(run: _Run) -> None:
-    if not run.first["uncertain"].all():  # A pressure end's value already allows for an error.
-        table = curling.leaderboard(curling.rescore_with_noise(run.first))
-        shown = table.merge(run.board[[*PLAYER, "score"]].rename(columns={"score": "true"}))
-        run.section("leaderboard_with_noise", table, shown=shown.dropna(subset="score"))
+def _noise(run: _Run, shaken: pd.DataFrame) -> None:
+    table = curling.leaderboard(shaken)
+    shown = table.merge(run.board[[*PLAYER, "score"]].rename(columns={"score": "true"}))
+    run.section("leaderboard_with_noise", table, shown=shown.dropna(subset="score"))
 
-    table = curling.loss_causes(run.first)
+
+def _losses(run: _Run, diagnosed: pd.DataFrame) -> None:
+    table = curling.loss_causes(diagnosed)
     seen = plots.ranked(table[table.groupby("cause")["rate"].transform("max") > 0], run.board)
     run.section(
         "loss_causes", table, {"failure_causes": plots.failure_causes}, seen.drop(columns=["low", "high"])
     )
 
-    rows = plots.ranked(run.first.dropna(subset="value"), run.board)
+    rows = plots.ranked(diagnosed.dropna(subset="value"), run.board)
     rows = rows.assign(script=rows["model"].str.startswith(BASELINE_PREFIX), other=rows["status"] != "miss")
     if len(row := rows.sort_values(["other", "script"], kind="stable").head(1)):
         case = [*PLAYER, "layout", "group", "repeat", "phase"]
