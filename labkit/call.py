@@ -185,8 +185,9 @@ class Caller:
 
     def _try(self, request: Request, payload: Json, record: Callable[[Reply], None]) -> Reply:
         size, failure = size_of(self.model, request), None
-        # A function sends nothing through the runner, so the cap does not concern it.
-        room = nullcontext() if self.model.function else self.budget.reserve(self._account, size)
+        # A function sends nothing through the runner, so the cap concerns it only if it was given a price.
+        is_free = self.model.function and not any(self.model.price or ())
+        room = nullcontext() if is_free else self.budget.reserve(self._account, size)
         with self.slots, room:
             # A provider's wait speaks for the whole account, so every worker keeps it.
             while (pause := self._resume_at - time.monotonic()) > 0 and not self.halted.wait(pause):
@@ -206,10 +207,10 @@ class Caller:
             finally:
                 self._starts.remove(start)
             reply = replace(reply, seconds=round(time.monotonic() - start, 3))
-            if not self.model.function:
+            if not is_free:
                 reply = self.budget.charge(self._account, size, reply)
             record(reply)
-            if self.budget.cap is not None and not (self.model.function or self._account.is_priced):
+            if self.budget.cap is not None and not (is_free or self._account.is_priced):
                 self.stopped = True
                 raise InputError(
                     f"{self.name} has no known price and reported no cost, so a spending cap cannot be "

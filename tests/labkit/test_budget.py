@@ -5,6 +5,7 @@ import pytest
 from loopback import Response, chat, chunks, error, events
 from plain_jobs import jobs_for, once, reply_of, run, twice
 
+import curling
 from labkit.errors import InputError
 from labkit.models import Model
 from labkit.runlog import RunLog
@@ -200,3 +201,10 @@ def test_the_total_is_shown_against_the_cap(server, tmp_path, capsys):
         progress=True,
     )
     assert "3 new replies, $0.0600 spent of $50." in capsys.readouterr().err
+
+
+def test_a_function_with_a_price_is_held_to_the_cap(tmp_path):
+    calls = []
+    model = curling.Model("wraps an API", function=lambda turn: calls.append(1) or "no", price=(1000, 0))
+    results = curling.run(model, tmp_path, only="L01", max_cost=5, progress=False)
+    assert 0 < len(calls) == results["win"].count() < 6
