@@ -1,9 +1,11 @@
+import gc
 import os
 
 import pytest
 from loopback import Server
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+gc.set_threshold(100_000, 20, 100)  # With so many libraries loaded, each collection is slow.
 
 
 @pytest.fixture(autouse=True)

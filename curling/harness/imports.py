@@ -146,7 +146,7 @@ def recorded_results() -> pd.DataFrame:
     Example:
         >>> leaderboard(recorded_results())
     """
-    return load_results(files.data_path("runs/reasoning-model.jsonl"), layouts="pressure")
+    return load_results(files.data_path("runs/reasoning-model.jsonl"))
 
 
 @lru_cache(maxsize=2**16)

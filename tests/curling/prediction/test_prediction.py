@@ -298,7 +298,7 @@ def test_cases_match_by_stones_and_rules_and_not_by_name(small, tmp_path):
 def test_figures_draw_on_the_given_axis(both, small):
     left, right = Figure().subplots(1, 2)
     assert curling.plots.recognition_gap(*both, ax=left) is left
-    assert [label.get_text() for label in left.get_yticklabels()] == ["baseline/blind", "baseline/solver"]
+    assert [label.get_text() for label in left.get_yticklabels()] == ["baseline/solver", "baseline/blind"]
     assert curling.plots.candidate_throws(small["samples"][4], ax=right) is right
     assert f"{read(small['samples'][4])[3]}: WINS" in right.get_xlabel()
 
