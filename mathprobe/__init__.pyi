@@ -18,12 +18,12 @@ from .analysis.calibration import recalibration as recalibration
 from .analysis.calibration import reliability as reliability
 from .analysis.calibration import reliability_curve as reliability_curve
 from .harness.ask import Model as Model
+from .harness.jev import run_config as run_config
 from .harness.run import estimate_cost as estimate_cost
 from .harness.run import load_results as load_results
 from .harness.run import published_results as published_results
 from .harness.run import recorded_results as recorded_results
 from .harness.run import run as run
-from .jev import run_config as run_config
 from .problems.generate import generate_items as generate_items
 from .problems.generate import vary as vary
 from .problems.items import InputError as InputError

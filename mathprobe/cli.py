@@ -10,7 +10,7 @@ import pandas as pd
 import mathprobe
 from labkit.console import DONE, INCOMPLETE, printable, run_command, say
 from labkit.tables import to_text
-from mathprobe import jev
+from mathprobe.harness import jev
 from mathprobe.harness.pairs import REPLIED, RUN
 
 

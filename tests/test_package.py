@@ -24,7 +24,7 @@ FOLDERS = {
         *("game", "drawing", "solver", "families", "baselines", "audit", "hardening", "selection"),
         *("harness", "analysis", "prediction", "plots", "report", "cli", "widgets", "adapters"),
     ],
-    "mathprobe": ["problems", "harness", "jev", "analysis", "plots", "report", "cli"],
+    "mathprobe": ["problems", "harness", "analysis", "plots", "report", "cli"],
 }
 LOADED_ON_USE = {("game", "drawing")}  # A layout and an outcome display themselves.
 RELEASED_PATHS = {

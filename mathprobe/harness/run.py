@@ -21,6 +21,7 @@ from labkit.replies import Reply, warn_of_mixed_versions
 from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import estimate_jobs, run_jobs
 from mathprobe.harness.ask import STUDY, WHOLE, Repeats, make_job, method_for, play, results_of, sample_of
+from mathprobe.harness.jev import ResultFile
 from mathprobe.harness.pairs import (
     MODEL,
     PUBLISHED,
@@ -30,7 +31,6 @@ from mathprobe.harness.pairs import (
     pairs_table,
     read_pairs,
 )
-from mathprobe.jev import ResultFile
 from mathprobe.problems.items import CHOICE, Source, language_of, load_items, make_sample, noul_name
 
 Models = ModelLike | Iterable[ModelLike]

@@ -9,7 +9,7 @@ import pytest
 
 import mathprobe
 from mathprobe.cli import main
-from mathprobe.jev import read_config
+from mathprobe.harness.jev import read_config
 
 IDS = [sample["id"] for sample in mathprobe.load_items("five")["samples"]]
 
