@@ -69,14 +69,20 @@ def write_report(
     """
     results = results if isinstance(results, pd.DataFrame) else curling.load_results(results)
     run = _Run(results, Look(labels=labels, colors=colors, width=width), published)
-    with ThreadPoolExecutor(1) as pool:
-        # These two have a core of their own while this one draws. A pressure end already has its error.
+    with ThreadPoolExecutor(1) as pool:  # The searches have the other cores while this one draws.
+        if run.chances:
+            splitting = pool.submit(curling.shortfall, run.first, sample=_SAMPLE, progress=False)
+        if has_exact := not run.first["uncertain"].all():  # A pressure end already allows for an error.
+            shaking = pool.submit(curling.rescore_with_noise, run.first)
         diagnosing = pool.submit(curling.diagnose, results)
-        shaking = None if run.first["uncertain"].all() else pool.submit(curling.rescore_with_noise, run.first)
-        for sections in _scores, _comparisons, _switches, _pressure, _variants:
-            sections(run)
-    if shaking:
-        _noise(run, shaking.result())
+        _scores(run)
+        _comparisons(run)
+        _switches(run)
+        if run.chances:
+            _pressure(run, splitting.result())
+        _variants(run)
+        if has_exact:
+            _noise(run, shaking.result())
     diagnosed = diagnosing.result()
     _losses(run, first_attempts(_tidy(diagnosed)))
     scripts = "Every baseline/ player is a script, not a language model." * bool(run.board["baseline"].any())
@@ -218,10 +224,7 @@ def _switches(run: _Run) -> None:
     run.section("wall_timing", curling.wall_timing(run.first))
 
 
-def _pressure(run: _Run) -> None:
-    if not run.chances:
-        return
-    table = curling.shortfall(run.first, sample=_SAMPLE, progress=False)
+def _pressure(run: _Run, table: pd.DataFrame) -> None:
     run.section(
         "shortfall", table, {"shortfall": plots.shortfall}, sampled=_SAMPLED * bool(table["sampled"].any())
     )
