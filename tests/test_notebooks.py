@@ -140,7 +140,8 @@ def test_a_notebook_takes_a_model_with_its_endpoint_and_price(number, server, tm
     price = (100, 0) if number == "08" else (1, 0)
     model = f"{study}.Model('openai/loop', api_base={server.url!r}, price={price})"
     given = {"MODEL": model} if number in ("07", "08", "11") else {"MODELS": f"[{model}]"}
-    found = execute(number, RUN=f"Path({str(tmp_path)!r})", **given, **SMALL.get(number, {}))
+    skip = r"FAMILIES, strict|certify\(|browse|def tap"  # These cells ask no model.
+    found = execute(number, skip=skip, RUN=f"Path({str(tmp_path)!r})", **given, **SMALL.get(number, {}))
     if number == "08":  # A reply costs $0.10, and the cap is $1.
         assert found and 0 < len(server.requests) <= 11
     else:
