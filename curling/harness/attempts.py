@@ -97,10 +97,10 @@ def lost_of(turn: Turn, arm: str, reply: Reply) -> Attempt | None:
     said = json.dumps(asdict(reading.shot)) if reading.shot and not written(reply).strip() else written(reply)
     # Tool calls go back as text, since a provider refuses a call that has no result after it.
     thinking = {k: v for k, v in reply.message.items() if k not in ("role", "content", "tool_calls")}
-    return replace(lost_attempt(turn, arm, said, reading, outcome), thinking=thinking)
+    return replace(_attempt(turn, arm, said, reading, outcome), thinking=thinking)
 
 
-def lost_attempt(case: Case, arm: str, reply: str, reading: Reading, outcome: Outcome | None) -> Attempt:
+def _attempt(case: Case, arm: str, reply: str, reading: Reading, outcome: Outcome | None) -> Attempt:
     """An attempt that lost, with what the model is told about it in this arm."""
     shot = outcome.shot if outcome else None
     if arm == "control":

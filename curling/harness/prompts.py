@@ -115,10 +115,8 @@ class Prompt:
         template = read_text(path, max_bytes=4 * MAX_TEMPLATE_LENGTH)
         if not template.strip():
             raise InputError(f"{path}: the file holds no template")
-        try:
+        with checking(path):
             return cls(template, name=Path(path).name, **options)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     def text(self, layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> str:
         """Write out the text of a case.

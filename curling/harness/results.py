@@ -80,7 +80,7 @@ def case_data(case: Case, phase: float | None = None) -> Json:
         "layout": json.loads(position_json(case.layout)),
         "config": {name: True for name, on in asdict(case.config).items() if on},
         "rules": json.loads(rules_json(case.rules)),
-        "prompt": {name: value for name, value in case.prompt.to_dict().items() if name != "name"},
+        "prompt": case.prompt.to_dict(),
         "phase": phase,
     }
 

@@ -90,6 +90,12 @@ def set_names(wanted: list[str], positions: list[set[str]], sources: list[str | 
     return names
 
 
+def hidden_facts(prompt: Json) -> Json:
+    """What a prompt's `to_dict` misstates and withholds, under the names of those columns of the results."""
+    told = {f"told_{name}": value for name, value in prompt.get("told", {}).items()}
+    return told | {"withhold": ",".join(prompt.get("withhold", ())) or None}
+
+
 class _PromptNames:
     """Names each template and system prompt that it meets. Two different texts never get the same name."""
 
@@ -105,9 +111,8 @@ class _PromptNames:
             self._name(kind, prompt[kind], given.get(kind)) if kind in prompt else None
             for kind in self._names
         )
-        told = {f"told_{name}": value for name, value in prompt.get("told", {}).items()}
-        withheld = {"withhold": ",".join(prompt.get("withhold", ())) or None}
-        return {"template": template, "inputs": prompt.get("inputs"), "system": system} | told | withheld
+        sent = {"template": template, "inputs": prompt.get("inputs"), "system": system}
+        return sent | hidden_facts(prompt)
 
     def _name(self, kind: str, text: str, given: str | None) -> str:
         names = self._names[kind]

@@ -15,6 +15,7 @@ from curling.game.physics import simulate
 from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot, as_configs
 from curling.harness.prompts import Case, Prompt, describe
 from curling.harness.results import case_of, position_json, prompt_of, rules_json
+from curling.harness.variants import hidden_facts
 from curling.prediction.twins import find_twins, surface_cues
 from curling.solver import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
 from labkit.console import track
@@ -104,10 +105,8 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
         if shot is None:
             continue
         _check_exact(layout, "Use curling.confidence(results) to see whether the model knows its chances.")
-        case, outcome = (
-            Case(layout, config, rules, prompt_of(row)),
-            simulate(layout, config, shot, rules=rules),
-        )
+        case = Case(layout, config, rules, prompt_of(row))
+        outcome = simulate(layout, config, shot, rules=rules)
         thrower = {"thrower": row.model, "thrower_variant": row.variant, "cause": loss_cause(outcome)}
         samples.append(
             {
@@ -191,9 +190,7 @@ def _input(case: Case, questions: Json) -> Json:
 
 
 def _told(prompt: Prompt) -> Json:
-    """What a prompt misstates and withholds, under the names of those columns of the results."""
-    told = {f"told_{name}": value for name, value in prompt.to_dict().get("told", {}).items()}
-    return told | ({"withhold": ",".join(prompt.withhold)} if prompt.withhold else {})
+    return {name: value for name, value in hidden_facts(prompt.to_dict()).items() if value is not None}
 
 
 def _about(case: Case) -> Json:
