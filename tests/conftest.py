@@ -29,3 +29,27 @@ def baseline_results(tmp_path_factory):
 
     models = ["baseline/solver", "baseline/blind", "baseline/draw"]
     return curling.run(models, tmp_path_factory.mktemp("baselines"), progress=False)
+
+
+@pytest.fixture
+def unsaved(monkeypatch):
+    """A report's figures are made but not laid out or saved, which is most of its time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **options: None)
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *arguments: None)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """A report has its tables and methods, but leaves out every figure as one that it cannot draw."""
+    from mathprobe.plots import CannotDrawError
+
+    def refuse(*arguments, **options):
+        raise CannotDrawError("this test needs no figure")
+
+    monkeypatch.setattr("matplotlib.figure.Figure.__init__", refuse)
+
+
+@pytest.fixture
+def draws(monkeypatch):
+    """Call it to lower the number of draws behind the probe's noise floors and bands, which are slow."""
+    return lambda count: monkeypatch.setattr("mathprobe.analysis.calibration.DRAWS", count)

@@ -8,11 +8,7 @@ import subprocess
 import pytest
 from matplotlib.collections import PathCollection
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
-
-from labkit.report import Report
 
 LONG = "openrouter/some-laboratory/a-long-model-name-{}-$2026_$-preview"
 
@@ -42,20 +38,6 @@ def compile_tables(tables, folder, *, width=5.5, packages=r"\usepackage{booktabs
         for name, log in zip(parts[::2], parts[1::2], strict=True)
         for complaint in re.findall(r"Overfull .*", log)
     ]
-
-
-@pytest.fixture
-def unsaved(monkeypatch):
-    """A report's figures are made but not laid out or saved, which is most of its time."""
-    monkeypatch.setattr(Figure, "savefig", lambda *arguments, **options: None)
-    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda *arguments: None)
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """A report has its tables and methods, but no figures."""
-    add = Report.add
-    monkeypatch.setattr(Report, "add", lambda *given, **more: add(*given[:4], {}, **more))
 
 
 def texts(ax):

@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from mathprobe.harness.pairs import COLUMNS
+import mathprobe
+
+COLUMNS = mathprobe.published_results().columns.drop(["topic", "problem"])  # Those two are its own metadata.
 
 
 @pytest.fixture(autouse=True)
-def fewer_draws(monkeypatch):
+def fewer_draws(draws):
     """Import this to have noise floors from 100 draws."""
-    monkeypatch.setattr("mathprobe.analysis.calibration.DRAWS", 100)
+    draws(100)
 
 
 def pairs_of(choice, noul, answers, templates=30):
@@ -36,7 +38,7 @@ def pairs_of(choice, noul, answers, templates=30):
         p_noul=noul.ravel(),
         chosen=option == choice.argmax(axis=1)[problem],
     )
-    return table.reindex(columns=list(COLUMNS))
+    return table.reindex(columns=COLUMNS)
 
 
 def simulated(seed, *, problems=300, temperature=1.0, noul_bias=0.0, sharpness=1.0):

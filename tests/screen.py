@@ -6,11 +6,6 @@ import uuid
 
 import ipywidgets
 
-from curling import Layout, Stone
-
-# A light stone is caught between two heavy ones and the low wall, so a straight throw in G8 never ends.
-JAMMED = Layout("jam", [Stone("yellow", 0, z, mass) for z, mass in ((1.97, 1000), (1.68, 1), (1.39, 1000))])
-
 
 class Screen:
     def __init__(self, app):

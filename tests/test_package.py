@@ -192,7 +192,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
         assert wanted <= {name.replace("labkit/data/", "data/") for name in wheel.namelist()}
         wheel.extractall(site)
     script = (
-        "import curling.cli, labkit.files; print(curling.__file__, labkit.files.data_path(''));"
+        "import curling.cli, labkit.data; print(curling.__file__, *labkit.data.__path__);"
         "curling.cli.main('run --model baseline/solver --only L01 --out run'.split())"
     )
     environment = {**os.environ, "PYTHONPATH": str(site)}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,33 +8,44 @@ from matplotlib import font_manager
 from paper import LONG, compile_tables, dots, row_names, texts
 
 import curling
+import mathprobe
 from curling import plots
-from labkit import figures
-from labkit.files import read_table, unguard, write_atomic
-from labkit.report import to_latex
-from labkit.tables import PaperTable, csv_pieces, to_csv
+from labkit.report import to_latex  # A report sets only its own tables, and these tests need worse ones.
 
 
 def scores(*models, **more):
     return pd.DataFrame({"model": models, "score": 50.0, **more})
 
 
-def test_formulas_stay_text_and_read_back(tmp_path):
-    cells = ["=1+1", "-3", "@a", "'=x", "plain"]
-    text = to_csv(pd.DataFrame({"text": cells, "number": -1.5}))
-    assert text.splitlines()[1] == "'=1+1,-1.5"
-    write_atomic(tmp_path / "t.csv", text)
-    assert read_table(tmp_path / "t.csv", ["text"]).text.map(unguard).tolist() == cells
+@pytest.fixture
+def saved(tmp_path, undrawn):
+    """The pairs.csv of a report on the published pairs, with these columns. None of them is answered."""
+
+    def save(copies=1, **columns):
+        five = mathprobe.published_results().assign(status="missing")
+        pairs = pd.concat([five.assign(repeat=n + 1) for n in range(copies)], ignore_index=True)
+        return mathprobe.write_report(pairs.assign(**columns), tmp_path) / "pairs.csv"
+
+    return save
 
 
-def test_nul_and_lone_surrogates_never_reach_a_csv():
-    table = pd.DataFrame({"a\0": pd.Series(["x\0y", "\ud83d!", None], dtype=object), "n": [1, 2, 3]})
-    assert to_csv(table).splitlines() == ["\ufeffa\ufffd,n", "x\ufffdy,1", "\ufffd!,2", ",3"]
+def test_formulas_stay_text_and_read_back(saved):
+    cells = ["=1+1", "-3", "@a", "'=x", "plain"] * 4
+    path = saved(text=cells, number=-1.5)
+    written = pd.read_csv(path, dtype=str)
+    assert written.text[:5].tolist() == ["'=1+1", "'-3", "'@a", "''=x", "plain"]
+    assert set(written.number) == {"-1.5"}
+    assert mathprobe.load_results(path).text.tolist() == cells
 
 
-def test_a_long_table_is_written_whole_with_one_header(tmp_path):
-    write_atomic(tmp_path / "t.csv", csv_pieces(pd.DataFrame({"n": range(2500)})))
-    assert pd.read_csv(tmp_path / "t.csv").n.tolist() == list(range(2500))
+def test_nul_and_lone_surrogates_never_reach_a_csv(saved):
+    path = saved(**{"a\0": pd.Series(["x\0y", "\ud83d!", None], dtype=object)})
+    assert path.read_bytes().startswith("\ufeff".encode())
+    assert pd.read_csv(path)["a\ufffd"][:3].fillna("").tolist() == ["x\ufffdy", "\ufffd!", ""]
+
+
+def test_a_long_table_is_written_whole_with_one_header(saved):
+    assert pd.read_csv(saved(125, n=range(2500))).n.tolist() == list(range(2500))
 
 
 def test_a_table_joins_intervals_bounds_small_p_values_and_shows_no_gaps():
@@ -69,7 +82,8 @@ def test_any_table_fits_the_page(tmp_path, width, packages):
         "words": pd.DataFrame({f"text {n}": [LONG] for n in range(7)}),
     }
     for name, cells in tables.items():
-        (tmp_path / f"t-{name}.tex").write_text(to_latex(PaperTable(cells, LONG * 2), width), "utf-8")
+        paper = replace(plots.table(scores("m")), cells=cells, note=LONG * 2)
+        (tmp_path / f"t-{name}.tex").write_text(to_latex(paper, width), "utf-8")
     (tmp_path / "t-raw.tex").write_text(r"\mbox{" + "word " * 40 + "}")
     [complaint] = compile_tables(tmp_path.glob("t-*.tex"), tmp_path, width=width, packages=packages)
     assert complaint.startswith("t-raw: Overfull")
@@ -118,7 +132,6 @@ def test_chinese_is_drawn_in_an_installed_font():
     assert row_names(ax) == ["模型"]
 
 
-def test_without_a_font_the_warning_names_one(monkeypatch):
-    monkeypatch.setattr(figures, "_font_with", lambda char: None)
-    with pytest.warns(UserWarning, match="fonts-noto-cjk"):
-        assert "aU+6A21" in texts(plots.leaderboard(scores("a模")))
+def test_without_a_font_the_warning_names_one():
+    with pytest.warns(UserWarning, match="fonts-noto-cjk"):  # No common font has this rare character.
+        assert "aU+3134A" in texts(plots.leaderboard(scores("a\U0003134a")))

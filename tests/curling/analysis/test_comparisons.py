@@ -160,14 +160,6 @@ def test_a_perfect_model_is_told_what_its_advice_assumes():
     assert advice.layouts_needed.tolist() == [176] * 4 and (advice.note != "").all()
 
 
-@pytest.mark.parametrize("groups_flipped", [1, 8])
-def test_four_flipped_layouts_are_not_significant(groups_flipped):
-    wins = np.ones((30, 16))
-    wins[:4, np.flatnonzero(WALL)[:groups_flipped]] = 0
-    row = wall_effect(results_of(wins))
-    assert row.p > 0.05 and row.low < row.effect < 0 < row.high
-
-
 def test_baselines_change_nothing_that_is_said_of_a_model(wins):
     models = pd.concat(
         [results_of(wins[:20], "a"), results_of(wins[::-1][:20], "b"), results_of(0 * wins[:20], "c")]

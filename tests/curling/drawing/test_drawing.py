@@ -1,19 +1,17 @@
 import io
 import math
+import re
 from dataclasses import replace
 
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle
-from PIL import Image, ImageColor
+from matplotlib.patches import Circle, PathPatch
+from PIL import Image
 
-from curling import GROUPS, Case, Config, Layout, Shot, Stone, simulate
-from curling.drawing import scene
-from curling.drawing.pictures import HOUSE_SIZE, SHEET_SIZE
-from curling.drawing.sheet import caption, contact_sheet, draw_house, draw_sheet, to_png
-from labkit.errors import InputError
+from curling import GROUPS, Case, Config, InputError, Layout, Shot, Stone, simulate
+from curling.drawing import caption, contact_sheet, draw_house, draw_sheet, to_png
 
 LAYOUT = Layout(r"$\broken{$", (Stone("yellow", 0, 0, 30), Stone("red", 1, -5)), family="50% <b>")
 TAKEOUT = simulate(LAYOUT, Config(), Shot(0, 0, 3))
@@ -41,12 +39,14 @@ def test_an_outcome_of_another_layout_is_refused():
 
 
 def test_contacts_are_marked_where_things_touch():
-    assert scene.contact_points(TAKEOUT) == [(0, pytest.approx(-0.145, abs=0.006))]
-    assert scene.contact_points(TAKEOUT, until=1) == []
-    rebound = simulate(LAYOUT, GROUPS["G4"], Shot(-1, 0, 2.3))
-    assert scene.contact_points(rebound) == [(-1, 2.12)]
-    blocked = simulate(LAYOUT, GROUPS["G6"], Shot(0, 0, 3))
-    assert scene.contact_points(blocked)[0] == (0, -8.05)
+    def marked(group, shot):
+        ax = draw_sheet(LAYOUT, outcome=simulate(LAYOUT, GROUPS[group], shot))
+        [dots] = [line.get_xydata().tolist() for line in ax.lines if line.get_marker() == "o"]
+        return dots
+
+    assert marked("G0", Shot(0, 0, 3)) == [[0, pytest.approx(-0.145, abs=0.006)]]
+    assert marked("G4", Shot(-1, 0, 2.3)) == [[-1, 2.12]]
+    assert marked("G6", Shot(0, 0, 3))[0] == [0, -8.05]
 
 
 def test_layouts_and_outcomes_display_with_names_as_text_and_leave_the_style_alone():
@@ -57,25 +57,30 @@ def test_layouts_and_outcomes_display_with_names_as_text_and_leave_the_style_alo
 
 
 def test_the_teams_differ_in_grey():
-    red, yellow = (ImageColor.getcolor(scene.FILL[team], "L") for team in ("red", "yellow"))
-    assert yellow - red > 120
+    discs = [patch for patch in draw_house(LAYOUT).patches if isinstance(patch, Circle)]
+    yellow, red = (np.dot(disc.get_facecolor()[:3], (0.299, 0.587, 0.114)) for disc in discs)
+    assert yellow - red > 0.47
 
 
 def test_notes_avoid_their_neighbours():
     centres = [(0, 0), (0, -0.3), (0.3, 0)]
-    spots = scene.place_notes(centres, 0.145, (0.5, 0.15), scene.Window(-2, 2, -2, 2))
-    assert min(math.dist(spot, centre) for spot in spots for centre in centres) > 0.2
+    ax = draw_house(Layout("close", [Stone("red", *centre) for centre in centres]), Config(mass=True))
+    texts = [patch for patch in ax.patches if isinstance(patch, PathPatch)]
+    boxes = [text.get_path().get_extents(text.get_transform() - ax.transData) for text in texts]
+    notes = [box.get_points().mean(axis=0) for box in boxes[3:]]  # The stones' labels come first.
+    assert len(notes) == 3
+    assert min(math.dist(note, centre) for note in notes for centre in centres) > 0.2
 
 
 def test_a_pressure_end_states_its_stakes_under_the_same_pictures():
     pressure = replace(LAYOUT, needs=3, release_error=(0.01, 0.001, 0.005))
-    assert scene.stakes(LAYOUT) == scene.stakes(replace(LAYOUT, release_error=(0, 0, 0))) == []
-    assert scene.stakes(pressure) == [
-        "Red needs 3 points",
-        "Release error (s.d.): x 0.01 m, vx 0.001 m/s, vz 0.005 m/s",
-    ]
+    exact = Case(LAYOUT, GROUPS["G15"]).picture_inputs
+    assert Case(replace(LAYOUT, release_error=(0, 0, 0)), GROUPS["G15"]).picture_inputs == exact
+    assert not re.search("needs|error", str(exact))
+    stated = str(Case(pressure, GROUPS["G15"]).picture_inputs)
+    assert re.search(r"needs 3.*error.* x 0\.01 m, vx 0\.001 m/s, vz 0\.005 m/s", stated)
     pictures = (Case(layout, GROUPS["G15"]).pictures for layout in (LAYOUT, pressure))
-    for files, size in zip(zip(*pictures, strict=True), (SHEET_SIZE, HOUSE_SIZE), strict=True):
+    for files, size in zip(zip(*pictures, strict=True), [(768, 1190), (768, 860)], strict=True):
         plain, pressed = (np.array(Image.open(io.BytesIO(file)).convert("L")) for file in files)
         assert plain.shape[::-1] == size
         assert (pressed[: len(plain)] == plain).all() and pressed[len(plain) :].min() < 100

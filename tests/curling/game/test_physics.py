@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from made_up import JAMMED, points_as_they_lie, wall_centre
 
-from curling import GROUPS, Config, Layout, Rules, Shot, Stone, simulate, sweep
-from curling.game import physics
-from curling.game.physics import score_layout, wall_centre
+from curling import GROUPS, Config, Layout, Rules, Shot, Stone, simulate, sweep, win_chance
 
 RULES = Rules()
 A, R, RUN_UP = 0.008 * 9.81, 0.145, 28.346
@@ -171,13 +170,12 @@ def test_positions_and_paths_follow_the_events():
     ],
 )
 def test_scoring(places, points):
-    assert score_layout(layout(*places)) == points
+    assert points_as_they_lie(layout(*places)) == points
 
 
-def test_play_is_never_cut_short_silently(monkeypatch):
-    monkeypatch.setattr(physics, "MAX_EVENTS", 3)
-    stones = Layout("not cached", [Stone("yellow", 0, 0)])
-    with pytest.raises(RuntimeError, match="still move after 3 events"):
-        simulate(stones, Config(), Shot(0, 0, 2.2))
-    with pytest.raises(RuntimeError, match="still move"):
-        sweep(stones, Config(), [(0, 0, 2.2)])
+def test_play_is_never_cut_short_silently():
+    with pytest.raises(RuntimeError, match=r"jam, G8.* 1,000,000 events"):
+        simulate(JAMMED, GROUPS["G8"], Shot(0, 0, 3))
+    for many in (sweep, win_chance):
+        with pytest.raises(RuntimeError, match=r"jam, G8.* no result"):
+            many(JAMMED, GROUPS["G8"], [(0, 0, 3)])

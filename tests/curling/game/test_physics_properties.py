@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from made_up import wall_centre
 
 from curling import GROUPS, Layout, Rules, Shot, Stone, simulate, sweep
-from curling.game.physics import REMOVALS, wall_centre
 
+REMOVALS = ("out_side", "out_back", "out_over", "out_short")
 RULES = Rules()
 A, R = RULES.deceleration, RULES.stone_radius
 

@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from curling import GROUPS, Config, InputError, Layout, Rules, Shot, Stone, simulate, sweep, win_chance
-from curling.game.physics import EndlessError, play_out, release_errors
 
 LINES = (Path(__file__).parents[1] / "cases/chances.jsonl").read_text().splitlines()
 REFERENCE = [json.loads(line) for line in LINES]
@@ -47,13 +47,16 @@ def test_an_error_is_not_clipped_at_a_bound_but_the_named_throw_must_be_legal():
 def test_a_stone_released_beyond_a_side_line_is_removed_though_it_heads_inwards():
     layout, shot = Layout("empty", [], release_error=(0.5, 0, 0)), Shot(2, -0.15, 2.1)
     assert simulate(layout, Config(), shot).win
-    outcome = play_out(layout, Config(double=True), shot, RULES, (0.3, 0, 0))
-    assert [event.kind for event in outcome.events] == ["release", "out_side"] * 2
+    on_the_sheet = NormalDist(2, 0.5).cdf(RULES.side_line - RULES.stone_radius)
+    for config in (Config(), Config(double=True)):
+        assert win_chance(layout, config, [shot]) == pytest.approx([on_the_sheet], abs=0.002)
 
 
 def test_the_chance_is_the_share_of_the_fixed_errors_that_win_however_it_is_asked():
     layout, config, shot = case(REFERENCE[15])
-    wins = [play_out(layout, config, shot, RULES, error).win for error in release_errors(layout, 64)]
+    halton = stats.qmc.Halton(3, scramble=False).random(65)[1:]
+    throws = tuple(shot) + stats.norm.ppf(halton) * layout.release_error
+    wins = sweep(layout, config, throws, rules=Rules(x_max=2.2, vz_max=4.6)) >= layout.needs
     assert 0 < np.mean(wins) == win_chance(layout, config, [shot], draws=64)[0] < 1
     [alone] = win_chance(layout, config, [shot])
     assert win_chance(layout, config, [shot] * 9, threads=2).tolist() == [alone] * 9
@@ -66,9 +69,3 @@ def test_red_must_score_what_it_needs():
     assert not simulate(replace(layout, needs=3), Config(), draw).win
     assert sweep(layout, Config(), [draw, (0, 0, 4)]).tolist() == [2, 1]
     assert win_chance(layout, Config(), [draw, (0, 0, 4)]).tolist() == [1, 0]
-
-
-def test_an_endless_throw_has_no_chance_either():
-    stones = [Stone("yellow", 0, z, mass) for z, mass in ((1.97, 1000), (1.68, 1), (1.39, 1000))]
-    with pytest.raises(EndlessError, match="no result"):
-        win_chance(Layout("squeeze", stones), GROUPS["G8"], [(0, 0, 3)])

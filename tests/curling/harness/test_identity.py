@@ -1,5 +1,6 @@
 """When a reply is reused, and how the table tells apart the players that it holds."""
 
+import json
 import math
 import shutil
 import time
@@ -13,7 +14,6 @@ from made_up import OPEN
 
 import curling
 from curling import InputError, Model, Prompt, Rules
-from curling.harness.results import case_of, prompt_of
 
 TEXT = Prompt(inputs="text")
 PNG = b"\x89PNG\r\n\x1a\n" * 20  # Stands for a picture, which is slow to draw.
@@ -132,7 +132,7 @@ def test_phases_are_evenly_spaced_and_only_for_the_oscillating_wall(run, load, s
     assert results.position.nunique() == results.variant.nunique() == 1 and len(load()) == 5
     for row in results[1:].itertuples():
         assert sum(f"phase = {row.phase} " in text_of(request) for request in server.requests) == 1
-        assert case_of(row)[0].wall_phase == row.phase
+        assert curling.browse(results.loc[[row.Index]]).replays[0].layout.wall_phase == row.phase
 
 
 def test_each_difference_is_a_column_and_survives_a_saved_table(run, load, tmp_path):
@@ -152,7 +152,7 @@ def test_each_difference_is_a_column_and_survives_a_saved_table(run, load, tmp_p
     results.to_csv(tmp_path / "saved.csv", index=False)
     saved = curling.load_results(tmp_path / "saved.csv")
     pd.testing.assert_frame_equal(*(table[["variant", "phase", *columns]] for table in (saved, results)))
-    assert prompt_of(saved.iloc[2]) == told
+    assert Prompt(**json.loads(saved.prompt_spec[2])) == told
     assert len(curling.load_results([tmp_path / "saved.csv", tmp_path / "run"])) == len(results)
 
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from loopback import THROW, chat, error
-from made_up import DRAW, OPEN
+from made_up import DRAW, JAMMED, OPEN
 
 import curling
-from curling import InputError, Layout, Prompt, Stone
+from curling import InputError, Prompt
 
 A, B, C = (replace(OPEN, id=name) for name in "abc")
-JAM = Layout("jam", [Stone("yellow", 0, z, mass) for z, mass in ((1.97, 1000), (1.68, 1), (1.39, 1000))])
 
 
 @pytest.fixture
@@ -111,7 +110,7 @@ def test_prompts_are_named_in_words_and_never_alike(run, tmp_path):
 def test_a_throw_with_no_result_is_missing_and_is_not_asked_again(run, server, tmp_path):
     server.respond = lambda request: chat('{"x": 0, "vx": 0, "vz": 3}')
     for _ in range(2):
-        results = run("a", layouts=JAM, groups="G8", attempts=2)
+        results = run("a", layouts=JAMMED, groups="G8", attempts=2)
     [row] = results.itertuples()
     assert (row.status, row.vz, len(server.requests)) == ("provider_error", 3, 1)
     assert pd.isna(row.win) and pd.isna(row.win_chance) and "stones still move" in row.error

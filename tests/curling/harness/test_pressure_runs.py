@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import warnings
 from dataclasses import replace
@@ -10,7 +11,6 @@ from made_up import DRAW, OPEN
 
 import curling
 from curling import GROUPS, InputError, Layout, Prompt, Rules, Stone
-from curling.harness import results as scoring
 
 # A draw to the button scores two only if it stops inside the yellow stone, which the error makes doubtful.
 TIGHT = Layout(
@@ -63,16 +63,16 @@ def test_rows_carry_the_true_the_stated_and_the_best_chance(folder):
     assert results.best_chance.between(chance, 1).all() and results.best_chance.nunique() == 1
 
 
-def test_a_folder_and_its_csv_keep_the_chances_without_a_search(folder, tmp_path, monkeypatch):
-    monkeypatch.delattr(scoring, "best_known")
-    results = curling.load_results(folder)
+def test_a_folder_and_its_csv_keep_the_chances_without_a_search(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    for plan in copy.glob("plans/*.json"):  # A new search would not find this chance.
+        plan.write_text(re.sub(r'("best_chance": ?)[\d.]+', r"\g<1>0.987", plan.read_text()))
+    results = curling.load_results(copy)
+    assert set(results.best_chance) == {0.987}
     results.to_csv(tmp_path / "cases.csv", index=False)
     again = curling.load_results(tmp_path / "cases.csv")
     pd.testing.assert_frame_equal(again.drop(columns="reply"), results.drop(columns="reply"))
-    assert (
-        run("baseline/draw", shutil.copytree(folder, tmp_path / "copy")).best_chance[0]
-        == results.best_chance[0]
-    )
+    assert run("baseline/draw", copy).best_chance[0] == 0.987
 
 
 def test_too_few_points_is_a_loss_and_the_feedback_says_why(server, tmp_path):

@@ -1,18 +1,18 @@
 import base64
 import io
 import math
+import pickle
 import re
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from dataclasses import replace
 
-import matplotlib
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
 from scipy import ndimage
 
 from curling import GROUPS, Case, Config, InputError, Layout, Prompt, Rules, Stone
-from curling.drawing import pictures, scene
 
 STONES = (
     Stone("yellow", 0.123456789012, -0.2, 24.5),
@@ -21,6 +21,8 @@ STONES = (
 )
 LAYOUT = Layout("secret-id", STONES, 1.23456789, "secret-family")
 ALL_ON = GROUPS["G15"]
+# The colours of the pictures, which must not change, since published scores rest on them.
+OUTER_RING, RED_STONE, OSCILLATING_WALL, LOW_WALL = "#b7d3ee", "#b91c2c", "#3b2a66", "#8a5a2b"
 
 
 def pixels(png):
@@ -141,10 +143,10 @@ def test_providers_have_no_need_to_shrink_the_pictures():
 def test_a_stone_is_pictured_at_its_place_and_size(rules):
     house = Prompt().pictures(LAYOUT, Config(), rules)[1]
     # The scale comes from the picture itself, by way of the outer ring.
-    ring = painted(house, scene.RINGS[0])
+    ring = painted(house, OUTER_RING)
     ring_rows, ring_columns = np.nonzero(ndimage.binary_opening(ring))
     scale = np.ptp(ring_columns) / (2 * rules.house_radius)
-    rows, columns = np.nonzero(painted(house, scene.FILL["red"]))
+    rows, columns = np.nonzero(painted(house, RED_STONE))
 
     def middle(values):
         return (values.min() + values.max()) / 2
@@ -157,23 +159,32 @@ def test_a_stone_is_pictured_at_its_place_and_size(rules):
 def test_the_walls_are_pictured_as_they_stand_at_release():
     def bar_column(phase):
         sheet = Prompt().pictures(replace(LAYOUT, wall_phase=phase), GROUPS["G6"])[0]
-        bar = painted(sheet, scene.BAR)
+        bar = painted(sheet, OSCILLATING_WALL)
         return np.median(np.nonzero(bar[bar.sum(axis=1).argmax()]))
 
     left, middle, right = map(bar_column, (-math.pi / 2, 0, math.pi / 2))
     assert right - middle == pytest.approx(middle - left, abs=3) and right - middle > 100
     for group in ("G0", "G4"):
         house = Prompt().pictures(LAYOUT, GROUPS[group])[1]
-        assert (painted(house, scene.BOARD).sum() > 1000) == (group == "G4")
+        assert (painted(house, LOW_WALL).sum() > 1000) == (group == "G4")
+
+
+IN_THREADS = """
+import pickle, sys
+from concurrent.futures import ThreadPoolExecutor
+import matplotlib
+
+matplotlib.rcParams.update({"font.size": 30, "figure.facecolor": "black"})
+with ThreadPoolExecutor(8) as pool:
+    pictures = pool.map(lambda case: case.pictures, pickle.load(sys.stdin.buffer))
+    pickle.dump(list(pictures), sys.stdout.buffer)
+"""
 
 
 def test_pictures_depend_on_neither_threads_nor_plot_style():
-    def paint(config):
-        return Prompt().pictures(LAYOUT, config)
-
-    alone = list(map(paint, GROUPS.values()))
-    for cached in (pictures._picture, pictures._background, pictures._lettering):
-        cached.cache_clear()
-    with matplotlib.rc_context({"font.size": 30, "figure.facecolor": "black"}), ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(paint, GROUPS.values())) == alone
+    cases = [Case(LAYOUT, config) for config in GROUPS.values()]
+    # A new process has painted nothing that it could reuse.
+    painted_there = subprocess.check_output([sys.executable, "-c", IN_THREADS], input=pickle.dumps(cases))
+    alone = [case.pictures for case in cases]
+    assert pickle.loads(painted_there) == alone
     assert len({sheet for sheet, _ in alone}) == 8

@@ -1,15 +1,13 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loopback import chat
 
-from curling.game.rules import Rules, Shot
-from curling.harness.replies import ReplyError, parse_reply, read_reply
-from labkit.replies import Reply
-from labkit.scanner import MAX_LENGTH
+from curling import ReplyError, Rules, Shot, load_results, parse_reply
 
 CASES = [
     json.loads(line)
@@ -104,7 +102,7 @@ def test_more_ways_to_write_a_throw(text):
         (DRAFT + "</think>No throw wins.", "unreadable"),
         ('{"x": 0, "vx": 0, "vz":~2.15}', "unreadable"),
         (DRAFT + '{"x": ' + "[" * 100, "unreadable"),
-        (THROW + " " * MAX_LENGTH, "unreadable"),
+        (THROW + " " * 2**20, "unreadable"),
     ],
     ids=lambda value: value[:50],
 )
@@ -155,6 +153,23 @@ def test_thinking_ends_only_at_its_own_mark():
     assert verdict(f"<think>I end with </think>, after {DRAFT} or so.</think>No throw wins.") == "unreadable"
 
 
+@pytest.fixture
+def read(tmp_path):
+    """The row of the results for a reply to a pressure end. The reply is a text or a provider's body."""
+
+    def read(reply):
+        record = {"model": "m", "layout": "P01", "group": "G0", "reply": reply}
+        (tmp_path / "reply.jsonl").write_text(json.dumps(record))
+        return load_results(tmp_path / "reply.jsonl").iloc[0]
+
+    return read
+
+
+def played(row):
+    """The row's throw, or its status if no throw was played."""
+    return Shot(row.x, row.vx, row.vz) if row.status in ("win", "miss") else row.status
+
+
 def call(arguments):
     return [{"id": "1", "type": "function", "function": {"name": "throw", "arguments": arguments}}]
 
@@ -175,9 +190,8 @@ def call(arguments):
         (f"{THROW}\n</think>", {"reasoning_content": "Open."}, SHOT),
     ],
 )
-def test_tool_calls_and_the_reasoning_field(text, more, expected):
-    reading = read_reply(Reply(chat(text, **more)), Rules())
-    assert (reading.status or reading.shot) == expected
+def test_tool_calls_and_the_reasoning_field(read, text, more, expected):
+    assert played(read(chat(text, **more))) == expected
 
 
 @pytest.mark.parametrize(
@@ -190,16 +204,18 @@ def test_tool_calls_and_the_reasoning_field(text, more, expected):
         ],
     ],
 )
-def test_p_win_is_a_probability_or_nothing_and_the_throw_is_played_either_way(written, chance):
-    reading = read_reply("{" + FIELDS + f', "p_win": {written}}}', Rules())
-    assert (reading.shot, reading.status, reading.stated_chance) == (SHOT, None, chance)
+def test_p_win_is_a_probability_or_nothing_and_the_throw_is_played_either_way(read, written, chance):
+    row = read("{" + FIELDS + f', "p_win": {written}}}')
+    assert played(row) == SHOT
+    assert pd.isna(row.stated_chance) if chance is None else row.stated_chance == chance
 
 
-def test_p_win_belongs_to_the_throw_that_counts():
+def test_p_win_belongs_to_the_throw_that_counts(read):
     other = DRAFT[:-1] + ', "p_win": 0.1}'
-    assert read_reply(f'{{"shot": {THROW}, "P_WIN": 0.7, "else": {other}}}', Rules()).stated_chance == 0.7
-    assert read_reply(f'{{"shot": {THROW}, "else": {other}}}', Rules()).p_win is None
-    assert read_reply(f"{other} No: {THROW}", Rules()).p_win is None
+    assert read(f'{{"shot": {THROW}, "P_WIN": 0.7, "else": {other}}}').stated_chance == 0.7
+    for reply in (f'{{"shot": {THROW}, "else": {other}}}', f"{other} No: {THROW}"):
+        row = read(reply)
+        assert played(row) == SHOT and pd.isna(row.stated_chance) and "missing" in row.error
 
 
 def test_the_bounds_come_from_the_rules():
@@ -207,15 +223,13 @@ def test_the_bounds_come_from_the_rules():
         parse_reply(THROW, rules=Rules(vz_max=2.0))
 
 
-def test_a_logged_reply_knows_refusals_token_limits_and_notes():
-    def read(*args, **options):
-        return read_reply(Reply(chat(*args, **options)), Rules())
-
-    assert read(None, refusal="No.").status == read("", finish_reason="content_filter").status == "refused"
-    assert read(DRAFT + r" But \frac{v}{a}", finish_reason="length").status == "truncated"
-    assert read(THROW, finish_reason="length").shot == SHOT
+def test_a_logged_reply_knows_refusals_token_limits_and_notes(read):
+    assert read(chat(None, refusal="No.")).status == "refused"
+    assert read(chat("", finish_reason="content_filter")).status == "refused"
+    assert read(chat(DRAFT + r" But \frac{v}{a}", finish_reason="length")).status == "truncated"
+    assert played(read(chat(THROW, finish_reason="length"))) == SHOT
     notes = {"strategy": "绕行，轻推", "reasoning": 'A "soft" one.\nthen 🥌'}
-    assert read(json.dumps({**notes, **json.loads(THROW)})).notes == notes
+    assert read(chat(json.dumps({**notes, **json.loads(THROW)})))[list(notes)].to_dict() == notes
 
 
 throws = st.builds(Shot, st.floats(-2, 2), st.floats(-0.4, 0.4), st.floats(1.5, 4.5))

@@ -4,7 +4,6 @@ from made_up import DRAW, HOSTILE, OPEN
 
 import curling
 from curling import InputError
-from labkit.tables import to_csv
 
 HEAD = "model,layout,group,x,vx,vz"
 
@@ -23,8 +22,8 @@ def test_throws_made_elsewhere_score_like_the_run(baseline_results, tmp_path):
     assert set(results.layout_set) == {"standard"}
 
 
-@pytest.mark.parametrize("write", [lambda table: to_csv(table.assign(schema_version=1)), pd.DataFrame.to_csv])
-def test_saved_results_come_back_with_their_own_layouts_rules_and_gaps(tmp_path, write):
+@pytest.mark.usefixtures("undrawn")
+def test_saved_results_come_back_with_their_own_layouts_rules_and_gaps(tmp_path):
     def player(turn):
         return [DRAW, "no idea", (0, 0, 9)][turn.repeat - 1]  # The fourth repeat fails.
 
@@ -33,9 +32,11 @@ def test_saved_results_come_back_with_their_own_layouts_rules_and_gaps(tmp_path,
         model, tmp_path / "r", layouts=OPEN, groups="G1", repeats=4, rules=rules, progress=False
     )
     assert list(results.status) == ["win", "unreadable", "out_of_bounds", "provider_error"]
-    pd.testing.assert_frame_equal(
-        load(tmp_path, write(results)).drop(columns="reply"), results.drop(columns="reply")
-    )
+    results.to_csv(tmp_path / "by-pandas.csv")
+    report = curling.write_report(results, tmp_path / "report")
+    for path in (tmp_path / "by-pandas.csv", report / "cases.csv"):
+        saved = curling.load_results(path)
+        pd.testing.assert_frame_equal(saved.drop(columns="reply"), results.drop(columns="reply"))
 
 
 def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path):

@@ -15,9 +15,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 import curling
 import mathprobe
 from curling import GROUPS, InputError, Layout, Rules, Shot, Stone
-from curling.analysis.diagnosis import CAUSES
-from curling.prediction.twins import SLIPS
 
+SLIPS = {"too light", "too heavy", "off line", "wrong timing at the wall"}
 NUDGES = np.array(list(product((-1, 0, 1), repeat=3))) * (0.01, 0.001, 0.005)
 OPEN = Layout("open", [Stone("yellow", 0.4, 0.1), Stone("red", -0.9, 0.6)])
 LAYOUTS = curling.load_layouts()[::3] + curling.load_layouts("hard")[::5]
@@ -73,7 +72,6 @@ def test_undoing_the_slip_makes_a_miss_win(items):
     for sample in items["samples"]:
         (layout, config, throws, answer), about = read(sample), sample["metadata"]
         assert set(about["slips"]) == set(about["causes"]) == set(throws) - {answer}
-        assert set(about["causes"].values()) <= set(CAUSES)
         for option, slip in about["slips"].items():
             throw = np.array(throws[option])
             weight, line = sizes * (0, throw[1] / throw[2], 1) * 0.005, sizes * (0, 0.001, 0)
@@ -85,7 +83,15 @@ def test_undoing_the_slip_makes_a_miss_win(items):
                 phases = layout.wall_phase + np.arange(1, 4) * np.pi / 2
                 assert any(wins(replace(layout, wall_phase=p), config, [throw]) for p in phases)
             seen.add(slip)
-    assert seen == set(SLIPS)
+    assert seen == SLIPS
+
+
+def test_the_cause_of_a_miss_is_the_one_that_a_diagnosis_gives(small, tmp_path):
+    for sample in small["samples"][::4]:
+        (layout, config, throws, _), causes = read(sample), sample["metadata"]["causes"]
+        players = [curling.Model(key, function=lambda _, throw=throws[key]: throw) for key in causes]
+        results = curling.run(players, tmp_path, layouts=layout, groups=config.group, progress=False)
+        assert curling.diagnose(results).set_index("model").cause.to_dict() == causes
 
 
 def test_twins_share_their_questions_and_cluster_and_each_option_wins_once(items):
@@ -191,7 +197,7 @@ def test_a_decision_model_takes_the_items(small, server, tmp_path):
     assert not re.search("slips|twin|too light|off line", json.dumps(server.requests))
     assert mathprobe.accuracy(pairs).query("measure == 'choice'")["value"].item() == 0.25
     assert mathprobe.calibration_scores(pairs, by="oscillating_wall")["value"].notna().all()
-    assert set(mathprobe.lift(pairs, by="slip")["slip"].dropna()) <= set(SLIPS)
+    assert set(mathprobe.lift(pairs, by="slip")["slip"].dropna()) <= SLIPS
 
 
 def test_a_chat_model_throws_recognises_and_judges_its_own_throws(small, server, tmp_path):

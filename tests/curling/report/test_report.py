@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from made_up import HOSTILE, OPEN
 from markdown_it import MarkdownIt
-from paper import LONG, compile_tables, opening, texts, undrawn, unsaved  # noqa: F401
+from paper import LONG, compile_tables, opening, texts
 from PIL import Image
 
 import curling

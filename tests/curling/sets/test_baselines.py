@@ -1,44 +1,52 @@
+import tempfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from made_up import JAMMED
 
 import curling
-from curling import GROUPS, Layout, Prompt, Rules, Shot, Stone, Turn, load_layouts, simulate, win_chance
+from curling import GROUPS, Layout, Prompt, Rules, Shot, Stone, load_layouts, simulate, win_chance
 from curling.audit import score
-from curling.baselines import script
 
 NAMES = ["random", "draw", "clear-draw", "takeout", "fixed", "solver", "blind", "exact", "literal", "adjust"]
 OPEN = Layout("open", [Stone("yellow", 0.4, 0.3), Stone("red", -1, 1)], 1.0)
-TEXT = Prompt(inputs="text")
+
+pytestmark = pytest.mark.filterwarnings("ignore:No winning throw")
 
 
-def reply(name, layout, group="G0", rules=None, prompt=TEXT, repeat=1):
-    return script(name)(Turn(layout, GROUPS[group], rules or Rules(), prompt, repeat))
+def play(names, layouts, groups="G0", **options):
+    models = [f"baseline/{name}" for name in names.split()]
+    with tempfile.TemporaryDirectory() as out:
+        return curling.run(models, out, layouts=layouts, groups=groups, progress=False, **options)
+
+
+def throws(*args, **options):
+    return [Shot(row.x, row.vx, row.vz) for row in play(*args, **options).itertuples()]
 
 
 def throw(*args, **options):
-    found = reply(*args, **options)
-    return Shot(found["x"], found["vx"], found["vz"])
+    [shot] = throws(*args, **options)
+    return shot
 
 
 def test_an_unknown_baseline_is_refused_with_the_names_of_all():
     with pytest.raises(curling.InputError, match="baseline/best") as refusal:
-        script("best")
+        play("best", OPEN)
     assert [name for name in NAMES if f"baseline/{name}" not in str(refusal.value)] == []
 
 
-@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("rules", [Rules(vz_max=1.8), Rules(x_max=0.1, vx_max=0.0005, vz_min=3.3)])
-def test_a_baseline_always_throws_legally(name, rules):
-    for layout in (OPEN, Layout("empty", [])):
-        shot = throw(name, layout, "G14", rules)
-        assert all(low <= number <= high for number, (low, high) in zip(shot, rules.bounds, strict=True))
+def test_a_baseline_always_throws_legally(rules):
+    results = play(" ".join(NAMES), [OPEN, Layout("empty", [])], "G14", rules=rules)
+    assert len(results) == 2 * len(NAMES)
+    for name, bounds in zip(("x", "vx", "vz"), rules.bounds, strict=True):
+        assert results.model[~results[name].between(*bounds)].tolist() == []
 
 
 def test_random_depends_on_the_case_and_the_repeat_alone():
-    first, again, other = (throw("random", OPEN, repeat=repeat) for repeat in (1, 1, 2))
-    assert first == again != other
+    first, other = throws("random", OPEN, repeats=2)
+    assert first == throw("random", OPEN) != other
 
 
 def test_draw_stops_on_the_button_and_takeout_clears_the_best_yellow():
@@ -48,40 +56,31 @@ def test_draw_stops_on_the_button_and_takeout_clears_the_best_yellow():
 
 @pytest.mark.parametrize("group", ["G6", "G7"])
 def test_clear_draw_touches_neither_a_guard_nor_the_oscillating_wall(group):
-    for phase in np.linspace(0, 6, 12):
-        layout = Layout("guarded", [Stone("yellow", 0, -3), Stone("yellow", 1.6, 1)], phase)
-        outcome = simulate(layout, GROUPS[group], throw("clear-draw", layout, group))
+    stones = [Stone("yellow", 0, -3), Stone("yellow", 1.6, 1)]
+    layouts = [Layout(f"phase {phase}", stones, phase) for phase in np.linspace(0, 6, 12)]
+    for layout, shot in zip(layouts, throws("clear-draw", layouts, group), strict=True):
+        outcome = simulate(layout, GROUPS[group], shot)
         assert outcome.win
         assert not [event for event in outcome.events if event.kind == "bar" or event.other in (0, 1)]
 
 
 def test_blind_sees_only_the_double_stone():
     layout = load_layouts()[5]
-    for group, config in GROUPS.items():
-        assert throw("blind", layout, group) == throw("solver", layout, "G1" if config.double else "G0")
+    assert throws("blind", layout, list(GROUPS)) == throws("solver", layout, "G0,G1") * 8
 
 
 def test_the_solver_draws_where_a_case_has_no_result():
-    squeeze = Layout("squeeze", [Stone("yellow", 0, *one) for one in ((1.97, 1000), (1.68, 1), (1.39, 1000))])
-    assert throw("solver", squeeze, "G8") == throw("draw", squeeze, "G8")
+    solver, draw = throws("solver draw", JAMMED, "G8")
+    assert solver == draw
 
 
 def test_baselines_state_their_chance_as_they_see_it():
     layout = load_layouts("pressure")[0]
-
-    def chance(name, group):
-        return win_chance(layout, GROUPS[group], [throw(name, layout, "G2")])[0]
-
-    stated = {name: reply(name, layout, "G2").get("p_win") for name in ("solver", "blind", "exact", "draw")}
-    assert stated == {
-        "solver": chance("solver", "G2"),
-        "blind": chance("blind", "G0"),
-        "exact": 1,
-        "draw": None,
-    }
-    assert simulate(layout, GROUPS["G2"], throw("exact", layout, "G2")).win
-    assert chance("exact", "G2") < stated["solver"]
-    assert "p_win" not in reply("solver", load_layouts()[0])
+    solver, blind, exact, draw = play("solver blind exact draw", layout, "G2").itertuples()
+    assert solver.stated_chance == win_chance(layout, GROUPS["G2"], [(solver.x, solver.vx, solver.vz)])[0]
+    assert blind.stated_chance == win_chance(layout, GROUPS["G0"], [(blind.x, blind.vx, blind.vz)])[0]
+    assert exact.stated_chance == 1 and exact.win and exact.win_chance < solver.win_chance
+    assert "p_win" not in draw.reply + play("solver", load_layouts()[0]).reply[0]
 
 
 def test_literal_makes_the_best_throw_of_the_case_as_it_is_told():
@@ -93,24 +92,20 @@ def test_literal_makes_the_best_throw_of_the_case_as_it_is_told():
 
 def test_literal_takes_the_default_for_whatever_is_withheld():
     layout, prompt = load_layouts()[20], Prompt(withhold=["mass", "friction", "wall_phase"])
-    guess = throw("literal", layout, "G10", Rules(friction=0.012), prompt)
+    guess = throw("literal", layout, "G10", rules=Rules(friction=0.012), prompt=prompt)
     assert guess == throw("solver", replace(layout, wall_phase=0), "G6") != throw("solver", layout, "G10")
 
 
 def test_fixed_makes_one_throw_for_all_layouts_of_a_kind():
     exact, pressure = [*load_layouts(), *load_layouts("hard"), OPEN], load_layouts("pressure")
-    kinds = [
-        {throw("fixed", layout, "G5") for layout in kind}
-        for kind in (exact, [*pressure, replace(OPEN, needs=2)])
-    ]
-    assert [len(throws) for throws in kinds] == [1, 1] and kinds[0] != kinds[1]
+    kinds = [set(throws("fixed", kind, "G5")) for kind in (exact, [*pressure, replace(OPEN, needs=2)])]
+    assert [len(kind) for kind in kinds] == [1, 1] and kinds[0] != kinds[1]
 
 
 # Throws that were fitted to these very sets score 30.1, 28.9 and 6.9.
 @pytest.mark.parametrize(("name", "expected"), [("standard", 7.7), ("hard", 4.8), ("pressure", 1.0)])
 def test_fixed_has_not_seen_the_shipped_sets(name, expected):
     layouts, chances = load_layouts(name), {}
-    for group, config in GROUPS.items():
-        shot = throw("fixed", layouts[0], group)
+    for (group, config), shot in zip(GROUPS.items(), throws("fixed", layouts[0], list(GROUPS)), strict=True):
         chances[group] = np.mean([win_chance(layout, config, [shot], draws=128) for layout in layouts])
     assert score(chances) == pytest.approx(expected, abs=0.1)

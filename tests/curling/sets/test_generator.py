@@ -4,9 +4,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pytest
 
-from curling import Config, Rules, certify_layouts, families, generate_layouts, simulate, solve
+from curling import Config, InputError, Rules, certify_layouts, families, generate_layouts, simulate, solve
 from curling.families import FAMILIES, candidates
-from labkit.errors import InputError
 
 
 @pytest.fixture(scope="module")

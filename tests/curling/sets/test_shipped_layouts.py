@@ -3,10 +3,12 @@
 import hashlib
 import json
 from dataclasses import replace
+from importlib import resources
 from itertools import product
 
 import numpy as np
 import pytest
+from made_up import points_as_they_lie
 
 from curling import (
     GROUPS,
@@ -22,10 +24,10 @@ from curling import (
 )
 from curling.audit import audit_layouts, best_fixed_throws, needs_contact, unmet_aims
 from curling.families import FAMILIES
-from curling.game.physics import score_layout
 from curling.solver import best_known, load_certificates
-from labkit.files import CANARY, data_path
+from labkit.files import CANARY
 
+SHIPPED = resources.files("labkit.data") / "layouts"
 NUDGES = np.array(list(product((-0.01, 0, 0.01), (-0.001, 0, 0.001), (-0.005, 0, 0.005))))
 # Published scores rest on these layouts. A different set needs a new name, not a new digest.
 DIGESTS = {"standard": "dd68c4ed2e5fef0b", "hard": "74b0642c99049308", "pressure": "1404f556a6fc2437"}
@@ -44,7 +46,7 @@ def audit(name):
 
 
 def digest(name):
-    entries = json.loads(data_path(f"layouts/{name}.json").read_text())
+    entries = json.loads((SHIPPED / f"{name}.json").read_text())
     assert {entry.pop("canary") for entry in entries} == {CANARY}
     content = json.dumps(entries, sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()[:16]
@@ -60,7 +62,7 @@ def test_thirty_layouts_from_easy_to_hard_with_a_contact_sheet(name):
     assert [c.layout.id for c in certificates] == [f"{letter}{number:02}" for number in range(1, 31)]
     chances = [certificate.chance for certificate in certificates]
     assert chances == sorted(chances, reverse=True)
-    assert data_path(f"layouts/{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert (SHIPPED / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_hard_set_is_harder_and_apart():
@@ -73,7 +75,7 @@ def test_the_hard_set_is_harder_and_apart():
 def test_every_certificate_holds(name):
     for certificate in load_certificates(name):
         layout = certificate.layout
-        assert score_layout(layout)[1] > 0
+        assert points_as_they_lie(layout)[1] > 0
         assert all(9.5 <= stone.mass <= 38 for stone in layout.stones)
         for group, config in GROUPS.items():
             shot = np.array(list(certificate.throws[group]))
@@ -138,10 +140,10 @@ def test_the_pressure_set_never_changes():
 def test_every_pressure_certificate_holds():
     certificates = load_certificates("pressure")
     assert [c.layout.id for c in certificates] == [f"P{number:02}" for number in range(1, 31)]
-    assert data_path("layouts/pressure.png").read_bytes().startswith(b"\x89PNG")
+    assert (SHIPPED / "pressure.png").read_bytes().startswith(b"\x89PNG")
     for certificate in certificates:
         layout = certificate.layout
-        assert score_layout(layout)[1] > 0 and layout.release_error == (0.01, 0.001, 0.005)
+        assert points_as_they_lie(layout)[1] > 0 and layout.release_error == (0.01, 0.001, 0.005)
         for group, solution in certificate.solutions.items():
             assert win_chance(layout, GROUPS[group], [solution.shot])[0] == solution.win_chance >= 0.4
 

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import ipywidgets
 import numpy as np
 import pytest
-from screen import JAMMED, Screen
+from made_up import JAMMED
+from screen import Screen
 
 import curling
 from curling import GROUPS, InputError, Layout, Prompt, Rules, Shot, Stone
@@ -311,6 +312,13 @@ def test_scrubbing_shows_the_stones_and_the_wall_at_that_time(play, screen):
     assert [stone["data-label"] for stone in stones] == ["Y1", "R1", "T1"]
     assert float(stones[-1]["data-z"]) == pytest.approx(-28.346 + 2.109 * 1.5 - 0.07848 * 1.5**2 / 2)
     assert float(wall["x"]) + float(wall["width"]) / 2 == pytest.approx(1.2 * np.sin(2 * np.pi * 1.5 / 5 + 1))
+
+
+def test_a_contact_is_marked_only_once_it_has_happened(play, screen):
+    play.shot = Shot(0.5, 0, 3)
+    assert len(drawn(screen, "contact")) == 1
+    screen.use("time", "1")
+    assert not drawn(screen, "contact")
 
 
 @pytest.mark.parametrize("clock", ["stop", "play"])

@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from screen import JAMMED, Screen
+from made_up import JAMMED
+from screen import Screen
 
 import curling
 from curling import GROUPS, InputError, Layout, Prompt, Rules, Shot, Stone

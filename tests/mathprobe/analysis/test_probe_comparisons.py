@@ -1,9 +1,12 @@
 """Model against model, level against level, and what an incomplete run leaves out."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from paper import row_names, texts
 from probe_models import (
     fewer_draws,  # noqa: F401
     pairs_of,
@@ -11,7 +14,6 @@ from probe_models import (
 )
 
 import mathprobe
-from mathprobe.analysis.grouping import main_form, shared_problems
 
 
 def lose(pairs, items, status="unreadable"):
@@ -103,13 +105,17 @@ def test_baselines_change_no_comparison_between_models():
     assert mathprobe.model_differences(pd.concat(runs[2:])).p_holm.count() == alone.p_holm.count()
 
 
-def test_runs_in_one_figure_share_their_problems():
+def test_a_figure_shows_shared_problems_and_a_headline_each_models_largest_run():
     english = simulated(0, problems=20)
     chinese, unrelated = english[:20].assign(language="zh"), english[:8].assign(model="other", base="x")
     pairs = pd.concat([chinese, english, unrelated])
-    assert dict(shared_problems(pairs).groupby("language")["item"].nunique()) == {"en": 5, "zh": 5}
-    assert set(shared_problems(pairs).model) == {"simulated"}
-    assert list(main_form(pairs).groupby(["model", "language"]).size()) == [8, 80]
+    ax = mathprobe.plots.accuracy(pairs)
+    assert [name.replace("\n", " ") for name in row_names(ax)] == ["simulated, en", "simulated, zh"]
+    assert re.search(r"\b5 problems", " ".join(texts(ax)))
+    found = mathprobe.headlines(pairs).query("about == 'accuracy'").drop_duplicates(["model", "language"])
+    counts = found.finding.str.extract(r"(\d+) problems", expand=False)
+    runs = set(zip(found.model, found.language, counts, strict=True))
+    assert runs == {("other", "en", "2"), ("simulated", "en", "20")}
 
 
 def test_a_finding_claims_no_more_than_its_interval_allows():

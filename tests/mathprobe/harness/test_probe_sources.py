@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import mathprobe
-from labkit.tables import to_csv
 
 FORMS = ["plain", "rotated", "negated", "options_shown", "answer_absent"]
 
@@ -41,7 +40,7 @@ def test_a_copied_folder_counts_once_and_a_second_run_is_a_repeat(tmp_path):
 
 def test_a_reply_in_one_source_fills_a_gap_in_another(tmp_path):
     whole = mathprobe.run("five", saying(0.4), tmp_path / "a", progress=False)
-    (tmp_path / "gaps.csv").write_text(to_csv(whole.assign(status="missing", p_choice=None)), "utf-8")
+    whole.assign(status="missing", p_choice=None).to_csv(tmp_path / "gaps.csv", index=False)
     assert list(mathprobe.load_results([tmp_path / "gaps.csv", tmp_path / "a"]).status) == ["answered"] * 20
 
 
@@ -54,10 +53,12 @@ def test_unrelated_sets_with_the_same_ids_stay_apart(tmp_path):
     assert list(mathprobe.accuracy(pairs).iloc[0][["problems", "clusters"]]) == [2, 2]
 
 
-def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path):
+@pytest.mark.usefixtures("undrawn")
+def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path, draws):
+    draws(20)
     pairs = mathprobe.run(first(3, "bank"), saying(0.4), tmp_path, progress=False)
-    (path := tmp_path / "pairs.csv").write_text(to_csv(pairs), "utf-8", newline="")
-    assert to_csv(mathprobe.load_results(path)) == to_csv(pairs) and set(pairs.level) == {1}
+    path = mathprobe.write_report(pairs, tmp_path / "report") / "pairs.csv"
+    assert mathprobe.load_results(path).to_csv() == pairs.to_csv() and set(pairs.level) == {1}
     pd.testing.assert_frame_equal(mathprobe.lift(mathprobe.load_results(path)), mathprobe.lift(pairs))
     assert len(mathprobe.load_results([path, tmp_path])) == len(pairs)
     for bad, cause in [
@@ -66,7 +67,7 @@ def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path):
         (pd.concat([pairs, pairs]), "line 14: the same option"),
         (pairs.drop(columns="status"), "missing: status"),
     ]:
-        path.write_text(to_csv(bad), "utf-8", newline="")
+        bad.to_csv(path, index=False)
         with pytest.raises(mathprobe.InputError, match=cause):
             mathprobe.load_results(path)
 

@@ -10,7 +10,6 @@ from probe_models import simulated
 
 import mathprobe
 from mathprobe import plots
-from mathprobe.analysis import calibration
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:No installed font")
 TABLES = {
@@ -28,8 +27,8 @@ TABLES = {
 
 
 @pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
-    monkeypatch.setattr(calibration, "DRAWS", 20)
+def few_draws(draws):
+    draws(20)
 
 
 def pairs_for(name):

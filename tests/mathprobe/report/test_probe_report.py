@@ -4,18 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up import HOSTILE
-from paper import LONG, compile_tables, opening, undrawn, unsaved  # noqa: F401
+from paper import LONG, compile_tables, opening
 from probe_models import simulated
 
 import mathprobe
-from mathprobe.analysis import calibration
 
 pytestmark = pytest.mark.usefixtures("unsaved")
 
 
 @pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
-    monkeypatch.setattr(calibration, "DRAWS", 20)
+def few_draws(draws):
+    draws(20)
 
 
 @pytest.mark.filterwarnings("ignore:No installed font")
