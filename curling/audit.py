@@ -187,8 +187,8 @@ def needs_contact(layout: Layout, *, rules: Rules = DEFAULT_RULES) -> bool:
     """
     if layout.needs > 1 and not score_layout(layout, rules=rules)[0]:
         return True  # Only the thrown stone could score.
-    distances = [math.hypot(stone.x, stone.z) for stone in layout.stones if stone.team == "yellow"]
-    target = min([*distances, rules.house_radius + rules.stone_radius]) + _SLACK
+    distances = [stone.distance for stone in layout.stones if stone.team == "yellow"]
+    target = min([*distances, rules.house_reach]) + _SLACK
     run_up = -rules.release_line
     count = int(2 * rules.x_max * -rules.hog_line / run_up / _SLACK) + 2
     releases = np.linspace(-rules.x_max, rules.x_max, count)

@@ -1,7 +1,5 @@
 """Scripted players. They need no key, always throw legally, and show what a score means."""
 
-import hashlib
-import json
 import math
 import re
 from collections.abc import Callable
@@ -15,9 +13,10 @@ from numpy.typing import NDArray
 from curling.game.layouts import Layout, Stone
 from curling.game.physics import wall_centre
 from curling.game.rules import Config, Rules, Shot
-from curling.solver import best_known, best_throw, first_win, legal, winning
+from curling.solver import best_known, best_throw, first_win, legal, rounded, winning
 from labkit.errors import InputError
 from labkit.files import data_path, read_json
+from labkit.models import digest
 
 TAKEOUT_SPEED = 3.2  # Fast enough to send a nominal stone over the low wall.
 CLEARANCE = 0.03  # The space that clear-draw leaves beside a stone or the oscillating wall.
@@ -39,10 +38,10 @@ def script(name: str) -> Callable[[Turn], dict[str, Any]]:
 def _reply(name: str, turn: Turn) -> dict[str, Any]:
     seen = turn.believed if name == "literal" else turn
     layout, config, rules = seen.layout, seen.config, seen.rules
-    key = json.dumps([name, layout.id, config.group, turn.repeat, len(turn.history)], separators=(",", ":"))
-    rng = np.random.default_rng(int(hashlib.sha256(key.encode()).hexdigest()[:24], 16))
+    key = digest([name, layout.id, config.group, turn.repeat, len(turn.history)])
+    rng = np.random.default_rng(int(key, 16))
     if name == "random":
-        shot = _legal(*(rng.uniform(low, high) for low, high in rules.bounds), rules=rules)
+        shot = rounded(*(rng.uniform(low, high) for low, high in rules.bounds), rules=rules)
     elif name == "adjust":
         shot = adjust(turn, rng)
     else:
@@ -59,7 +58,7 @@ def _reply(name: str, turn: Turn) -> dict[str, Any]:
 
 def draw(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Throw straight down the middle, to stop on the button, whatever is in the way."""
-    return _legal(0, 0, np.sqrt(2 * rules.deceleration * -rules.release_line), rules=rules)
+    return rounded(0, 0, rules.draw_weight, rules=rules)
 
 
 def clear_draw(layout: Layout, config: Config, rules: Rules) -> Shot:
@@ -82,16 +81,16 @@ def clear_draw(layout: Layout, config: Config, rules: Rules) -> Shot:
     if not usable.any():
         return draw(layout, config, rules)
     best = usable.argmax()
-    return _legal(x[best], ux[best] * speed[best], uz[best] * speed[best], rules=rules)
+    return rounded(x[best], ux[best] * speed[best], uz[best] * speed[best], rules=rules)
 
 
 def takeout(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Throw hard and straight at the yellow stone nearest the button, whatever is in the way."""
     if (label := _best_yellow(layout)) is None:
         return draw(layout, config, rules)
-    target = layout.stones[layout.labels.index(label)]
-    x, _, vz = _legal(target.x, 0, TAKEOUT_SPEED, rules=rules)
-    return _legal(x, (target.x - x) / (target.z - rules.release_line) * vz, vz, rules=rules)
+    target = layout.by_label[label]
+    x, _, vz = rounded(target.x, 0, TAKEOUT_SPEED, rules=rules)
+    return rounded(x, (target.x - x) / (target.z - rules.release_line) * vz, vz, rules=rules)
 
 
 def solver(layout: Layout, config: Config, rules: Rules) -> Shot:
@@ -112,7 +111,7 @@ def exact(layout: Layout, config: Config, rules: Rules) -> Shot:
 def fixed(layout: Layout, config: Config, rules: Rules) -> Shot:
     """Make the one throw that did best in this group on other layouts of the kind, whatever the position."""
     kind = "pressure" if layout.release_error or layout.needs > 1 else "standard"
-    return _legal(*_fixed_throws(kind)[config.group], rules=rules)
+    return rounded(*_fixed_throws(kind)[config.group], rules=rules)
 
 
 # The baselines whose throw depends on the case alone.
@@ -129,12 +128,9 @@ THROWS = {
 
 def adjust(turn: Turn, rng: np.random.Generator) -> Shot:
     """Start with the takeout, then correct the last throw by rule of thumb, from what it was told."""
-    last, layout, rules = (
-        turn.history[-1] if turn.history else None,
-        turn.believed.layout,
-        turn.believed.rules,
-    )
-    stones, target = dict(zip(layout.labels, layout.stones, strict=True)), _best_yellow(layout)
+    last = turn.history[-1] if turn.history else None
+    layout, rules = turn.believed.layout, turn.believed.rules
+    stones, target = layout.by_label, _best_yellow(layout)
     if last is None or last.shot is None or target is None:
         return takeout(layout, turn.config, rules)
     x, vx, vz = last.shot
@@ -156,7 +152,7 @@ def adjust(turn: Turn, rng: np.random.Generator) -> Shot:
     else:
         aim += side * _ROLL
     x, _, vz = legal(np.array([x, 0, max(vz, 2.3)]), rules)
-    return _legal(x, (aim - x) / length * vz, vz, rules=rules)
+    return rounded(x, (aim - x) / length * vz, vz, rules=rules)
 
 
 def _fault(told: str, stones: dict[str, Stone], target: str, *, full: bool) -> tuple[str | None, float]:
@@ -178,19 +174,13 @@ def _fault(told: str, stones: dict[str, Stone], target: str, *, full: bool) -> t
 
 def _best_yellow(layout: Layout) -> str | None:
     """The label of the yellow stone nearest the button, if there is one."""
-    named = zip(layout.labels, layout.stones, strict=True)
-    distances = {label: math.hypot(stone.x, stone.z) for label, stone in named if stone.team == "yellow"}
+    distances = {label: stone.distance for label, stone in layout.by_label.items() if stone.team == "yellow"}
     return min(distances, key=distances.__getitem__, default=None)
 
 
 @cache
 def _fixed_throws(kind: str) -> dict[str, list[float]]:
     return read_json(data_path(f"layouts/{kind}-fixed-throws.json"))["throws"]
-
-
-def _legal(*numbers: float, rules: Rules) -> Shot:
-    """The nearest legal throw, to three decimals as a model would write it."""
-    return Shot(*legal(np.round(numbers, 3), rules) + 0.0)  # Adding zero turns -0.0 into 0.0.
 
 
 def _passes_wall(

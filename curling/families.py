@@ -124,13 +124,13 @@ def is_plausible(layout: Layout, rules: Rules = DEFAULT_RULES, *, most: int = MA
         return False
     counts = Counter(stone.team for stone in layout.stones)
     fair = len(counts) == 2 and max(counts.values()) <= min(most, min(counts.values()) + 3)
-    distances = sorted(math.hypot(stone.x, stone.z) for stone in layout.stones)
+    distances = sorted(stone.distance for stone in layout.stones)
     return yellow > 0 and fair and distances[0] + 0.02 < distances[1]
 
 
 def calls_for(layout: Layout, shot: Shot, rules: Rules = DEFAULT_RULES) -> bool:
     """Whether a throw wins in G0 by the shot that the layout's family is named for."""
-    nearest_first = tuple(sorted(layout.stones, key=lambda stone: math.hypot(stone.x, stone.z)))
+    nearest_first = tuple(sorted(layout.stones, key=lambda stone: stone.distance))
     outcome = simulate(replace(layout, stones=nearest_first), Config(), shot, rules=rules)
     return outcome.win and FAMILIES[str(layout.family)].is_shot(outcome)
 
@@ -235,10 +235,8 @@ def _is_takeout(outcome: Outcome) -> bool:
 
 
 def _is_soft_takeout(outcome: Outcome) -> bool:
-    walled = replace(outcome.config, low_wall=True)
-    return (
-        _is_takeout(outcome) and not simulate(outcome.layout, walled, outcome.shot, rules=outcome.rules).win
-    )
+    walled = outcome.layout, replace(outcome.config, low_wall=True), outcome.shot
+    return _is_takeout(outcome) and not simulate(*walled, rules=outcome.rules).win
 
 
 def _is_double_takeout(outcome: Outcome) -> bool:
@@ -303,9 +301,9 @@ def _first_hit(outcome: Outcome) -> int | None:
 
 def _cleared(outcome: Outcome) -> list[int]:
     """The yellow stones that were in the house and no longer are."""
-    edge = outcome.rules.house_radius + outcome.rules.stone_radius
+    edge = outcome.rules.house_reach
     return [
         index
         for index, stone in enumerate(outcome.layout.stones)
-        if stone.team == "yellow" and math.hypot(stone.x, stone.z) <= edge < _final_distance(outcome, index)
+        if stone.team == "yellow" and stone.distance <= edge < _final_distance(outcome, index)
     ]

@@ -82,9 +82,8 @@ class Brief:
 
     def strain(self, layout: Layout) -> float:
         """Return the log of the factor by which the layout's chance lies outside the range."""
-        chance = max(
-            winning(layout, Config(), solver.survey_throws(self.rules)[:_GLANCE], self.rules).mean(), 1e-4
-        )
+        won = winning(layout, Config(), solver.survey_throws(self.rules)[:_GLANCE], self.rules)
+        chance = max(won.mean(), 1e-4)
         return abs(math.log(chance / np.clip(chance, *self.chance)))
 
     def is_plausible(self, layout: Layout) -> bool:
@@ -95,9 +94,8 @@ class Brief:
         """A guess at `solved` that is many times quicker."""
         wins = partial(winning, layout, Config(), rules=self.rules)
         shots = solver.survey_throws(self.rules)[-_GLANCE:]
-        return any(
-            self.suits(layout, Shot(*shot)) for shot in solver.most_promising(wins, shots[wins(shots)])[:1]
-        )
+        best = solver.most_promising(wins, shots[wins(shots)])
+        return len(best) > 0 and self.suits(layout, Shot(*best[0]))
 
 
 def harden(

@@ -30,7 +30,7 @@ from curling.game.rules import DEFAULT_RULES, GROUPS, Config, Rules, Shot
 from curling.hardening import Brief, certified, harden
 from curling.solver import LEAST_CHANCE, NUDGE, QUICK, certify, map_with, save_certificates, screen
 from labkit.console import progress_bar
-from labkit.errors import Count, InputError, Whole, check
+from labkit.errors import Count, InputError, Whole, check, checked
 from labkit.files import CANARY, data_path, read_json, write_atomic
 
 SEED, SIZE = 2026, 30  # Of the shipped sets.
@@ -38,8 +38,6 @@ ROUNDS = 8  # The most rounds of hardening.
 CERTIFICATE_EFFORT = 3  # Of the search behind a pressure set's written certificates.
 LETTERS = {"standard": "L", "hard": "H", "pressure": "P"}
 _REDRAWS = 30  # Of the phase, per layout of the set.
-_Size = Annotated[Count, Field(le=10_000)]
-_Seed = Annotated[Whole, Field(ge=0, lt=2**64)]
 
 # A set of n layouts takes the first n briefs, over and over, so each kind of brief is spread evenly.
 # Every sixth is a soft takeout, because those are the layouts that `baseline/blind` loses in G4.
@@ -57,13 +55,14 @@ _STEADY = ("G4", "G5", "G1")
 _REDRAWN = ("G12", "G14", "G6", "G8", "G10", "G2", "G13", "G15", "G11", "G9", "G7", "G3")
 
 
+@checked
 def generate_set(
-    n: int,
+    n: Annotated[Count, Field(le=10_000)],
     *,
-    seed: int = 0,
-    kind: str = "standard",
+    seed: Annotated[Whole, Field(ge=0, lt=2**64)] = 0,
+    kind: Literal["standard", "hard", "pressure"] = "standard",
     rules: Rules = DEFAULT_RULES,
-    executor: Executor | None = None,
+    executor: "Executor | None" = None,
     progress: bool = True,
 ) -> list[Layout]:
     """Make a fresh set of layouts, which no model can have seen, to the aims of a shipped set.
@@ -85,16 +84,13 @@ def generate_set(
     Example:
         >>> save_layouts(generate_set(30, seed=7, kind="pressure"), "mine.json")
     """
-    n = check(_Size, n, "n")
-    seed = check(_Seed, seed, "seed")
-    check(Literal["standard", "hard", "pressure"], kind, "kind")
     with progress_bar(None, "step", show=progress) as bar:
         made = _make(kind, n, seed, rules, executor, bar, shipped=False)
         layouts = [replace(layout, id=f"{LETTERS[kind]}{seed}-{i:03}") for i, layout in enumerate(made, 1)]
         throws = 4096 if kind == "pressure" else 16_384
         unmet = unmet_aims(layouts, throws=throws, rules=rules, executor=executor)
     if unmet:
-        warnings.warn(f"This {kind} set misses some of its aims: {'; '.join(unmet)}.", stacklevel=2)
+        warnings.warn(f"This {kind} set misses some of its aims: {'; '.join(unmet)}.", stacklevel=3)
     return layouts
 
 
@@ -174,9 +170,7 @@ def _sketch(rng: Rng, rules: Rules) -> Layout:
         if all(math.dist(place[1:], other[1:]) > 2.1 * DEFAULT_RULES.stone_radius for other in places):
             places.append(place)
     scale = rules.house_radius / DEFAULT_RULES.house_radius
-    stones = families.front_to_back(
-        stone_at(rng, (team, x * scale, z * scale), rules) for team, x, z in places
-    )
+    stones = [stone_at(rng, (team, x * scale, z * scale), rules) for team, x, z in places]
     return Layout("draft", families.front_to_back(stones), random_phase(rng), release_error=NUDGE)
 
 
@@ -210,10 +204,8 @@ def _perturbed(layout: Layout, shot: Shot, rng: Rng, rules: Rules) -> tuple[Layo
         if not (loses(layout, "G2", shot, rules) and loses(layout, "G6", shot, rules)):
             continue
         if chances := _safe_chances(layout, _REDRAWN, rules):
-            fair = all(
-                audit.baseline_score(name, layout, rules) <= audit.SCRIPT_LIMIT for name in audit.SCRIPTS
-            )
-            return (layout, chances) if fair else None
+            scores = (audit.baseline_score(name, layout, rules) for name in audit.SCRIPTS)
+            return (layout, chances) if all(score <= audit.SCRIPT_LIMIT for score in scores) else None
     return None
 
 

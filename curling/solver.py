@@ -61,6 +61,11 @@ def legal(shots: Shots, rules: Rules) -> Shots:
     return np.clip(shots, low, high)
 
 
+def rounded(*numbers: float, rules: Rules) -> Shot:
+    """Return the nearest legal throw to x, vx and vz, to three decimals as a model would write it."""
+    return Shot(*legal(np.round(numbers, 3), rules) + 0.0)  # Adding zero turns -0.0 into 0.0.
+
+
 @lru_cache(maxsize=4)
 def survey_throws(rules: Rules) -> Shots:
     """Return the throws that a search starts from: `RANDOM_THROWS` over all bounds, then aimed ones."""
@@ -283,10 +288,8 @@ class Search:
     def _counted(self, shots: Shots, chances: Chances) -> Chances:
         """The chances, with 0 for each throw that does not strike the right stone first."""
         if self.stone is not None:
-            some = chances > 0
-            chances[some] *= (
-                struck_stones(self.layouts[0], self.config, shots[some], self.rules) == self.stone
-            )
+            struck = struck_stones(self.layouts[0], self.config, shots[chances > 0], self.rules)
+            chances[chances > 0] *= struck == self.stone
         return chances
 
     def _chances(self, shots: Shots, draws: int) -> Chances:

@@ -14,7 +14,7 @@ from curling.game.rules import DEFAULT_RULES, GROUP_WEIGHTS, Rules
 from curling.harness.imports import read_case, reply_of
 from curling.harness.prompts import Inputs, Prompt
 from curling.harness.replies import read_reply
-from curling.harness.results import position_json, rules_json, score_reading
+from curling.harness.results import score_reading
 from labkit.errors import check
 from labkit.replies import Json
 
@@ -52,7 +52,7 @@ def curling_task(
     Example:
         $ inspect eval curling/curling_task --model openai/gpt-5.5 -T groups=G0,G6
     """
-    asked = prompt if isinstance(prompt, Prompt) else Prompt.from_dict(prompt or {})
+    asked = prompt if isinstance(prompt, Prompt) else Prompt(**prompt or {})
     asked = replace(asked, inputs=inputs or asked.inputs)
     samples = [
         Sample(
@@ -75,10 +75,9 @@ def _message(role: str, content: str | list[Json]) -> Any:
     kind = ChatMessageSystem if role == "system" else ChatMessageUser
     if isinstance(content, str):
         return kind(content=content)
-    pictures = [ContentImage(image=part["image_url"]["url"]) for part in content[:-1]]
-    return kind(
-        content=[*pictures, ContentText(text=content[-1]["text"])] if pictures else content[0]["text"]
-    )
+    *pictures, text = content
+    parts = [*(ContentImage(image=part["image_url"]["url"]) for part in pictures), ContentText(**text)]
+    return kind(content=parts if pictures else text["text"])
 
 
 @metric
@@ -101,9 +100,7 @@ def curling_scorer() -> Scorer:
         case = read_case(state.metadata["case"])
         reading = read_reply(reply_of(state.output, str(state.model)), case.rules)
         # Any best chance will do here, and giving one spares the search for it.
-        row = score_reading(
-            position_json(case.layout), case.config, rules_json(case.rules), reading, math.nan
-        )
+        row = score_reading(case, reading, math.nan)
         facts = {name: row.get(name) for name in ("status", "red", "yellow", "stated_chance")}
         if row["win"] is None:
             return Score.unscored(explanation=row["error"], metadata=facts)

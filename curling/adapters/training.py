@@ -87,9 +87,7 @@ def reward(completions: Iterable[Any], case: Iterable[str], **ignored: Any) -> l
 def _value(completion: Any, case: Case) -> float:
     if not isinstance(completion, str):
         is_list = isinstance(completion, Iterable) and not isinstance(completion, dict)
-        messages = [
-            message for message in (completion if is_list else [completion]) if isinstance(message, dict)
-        ]
+        messages = [one for one in (completion if is_list else [completion]) if isinstance(one, dict)]
         own = [message for message in messages if message.get("role", "assistant") == "assistant"]
         completion = Reply({"choices": [{"message": own[-1] if own else {}}]}, time=None)
     if (reading := read_reply(completion, case.rules)).status:

@@ -14,7 +14,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from curling.game.rules import GROUP_WEIGHTS, GROUPS, SWITCHES
-from curling.harness.results import PLAYED, changes_task
+from curling.harness.results import PLAYED
+from curling.harness.variants import TASK
 from labkit.errors import InputError
 from labkit.models import BASELINE_PREFIX, variant_label
 from labkit.stats import Estimate, holm, mean_interval, paired_interval, rate_interval
@@ -253,7 +254,7 @@ class Grid:
         """The mean of the models for each task: one prompt, under the same rules, on the same layout set."""
         tasks: dict[tuple[str, str], list[int]] = {}
         for player in self.models:
-            task = {key: value for key, value in json.loads(player.differences).items() if changes_task(key)}
+            task = {key: value for key, value in json.loads(player.differences).items() if key in TASK}
             # The prompt of imported throws is unknown, so only their own variant stands for their task.
             known = self.first_rows["prompt_spec"].notna().iloc[player.number]
             label = variant_label(task) if known else player.variant

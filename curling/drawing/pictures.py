@@ -72,7 +72,7 @@ def _picture(size: tuple[int, int], panels: tuple[_Panel, ...], still: Still) ->
     panel = panels[-1]
     if wall:
         u, v = panel.pixel(wall.x, wall.z - wall.length / 2)
-        _write(image, (u, v + 16), still.heading, 16, scene.BAR)
+        _write(image, (u, v + 16), still.heading, 16, scene.WALL)
     _label_stones(image, panel, [stone for stone in still.stones if panel.window.holds(*stone[1:3])], radius)
     for line in still.footer:
         image = ImageOps.expand(image, (0, 0, 0, _LINE), "white")
@@ -161,15 +161,13 @@ def _paint(image: Image.Image, panel: _Panel, shape: Shape) -> None:
     if right <= left or bottom <= top:
         return
     k = _OVERSAMPLE
-    box = [
-        round(k * end) for end in (u - half_u - left, v - half_v - top, u + half_u - left, v + half_v - top)
-    ]
-    box[2:] = box[2] - 1, box[3] - 1
+    first = round(k * (u - half_u - left)), round(k * (v - half_v - top))
+    last = round(k * (u + half_u - left)) - 1, round(k * (v + half_v - top)) - 1
     corner = k * min(half_u, half_v) if shape.rounded else 0
     for colour, filled in ((shape.fill, True), (shape.edge, False)):
         if colour:
             mask = Image.new("L", (k * (right - left), k * (bottom - top)))
-            ImageDraw.Draw(mask).rounded_rectangle(box, corner, 255 if filled else None, 255, k + 1)
+            ImageDraw.Draw(mask).rounded_rectangle((first, last), corner, 255 if filled else None, 255, k + 1)
             image.paste(colour, (left, top), mask.reduce(k))
 
 
@@ -206,7 +204,7 @@ def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
 @cache
 def _palette() -> Image.Image:
     """Every colour used, and the blends that smooth edges need."""
-    strong = ["#ffffff", INK, scene.FAINT, scene.BAR, scene.BOARD, *scene.FILL.values(), scene.RINGS[0]]
+    strong = ["#ffffff", INK, scene.FAINT, scene.WALL, scene.BOARD, *scene.FILL.values(), scene.RINGS[0]]
     colours = [ImageColor.getrgb(colour) for colour in (*strong, scene.ICE, *scene.RINGS)]
     blends = [np.linspace(a, b, 9)[1:-1] for a, b in combinations(colours[: len(strong)], 2)]
     palette = Image.new("P", (1, 1))

@@ -1,7 +1,8 @@
 """What lies on the ice, as plain shapes in metres. Figures, prompts and widgets all draw from here."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from curling.game.layouts import Layout
@@ -9,7 +10,7 @@ from curling.game.physics import Outcome, wall_centre
 from curling.game.rules import Config, Rules
 
 ICE, INK, FAINT = "#f7fbff", "#1c2530", "#9aa7b4"
-BAR, BOARD = "#3b2a66", "#8a5a2b"
+WALL, BOARD = "#3b2a66", "#8a5a2b"
 RINGS = ("#b7d3ee", "#ffffff", "#c9e4d6", "#ffffff")  # From the outside in; none is a stone's colour.
 # Red is dark with a light label, and yellow is light with a dark one, so the teams differ in grey too.
 FILL = {"red": "#b91c2c", "yellow": "#ffd633"}
@@ -19,6 +20,8 @@ NAMED = ("release line", "hog line", "back line", "low wall")  # A model's pictu
 MAX_MARKED_EVENTS = 200
 _WALL_SHAPE = {"wall_z", "wall_amplitude", "wall_length", "wall_radius"}
 _HEADINGS = {1: "wall at release, moving →", -1: "wall at release, moving ←", 0: "wall at release"}
+
+Point = tuple[float, float]
 
 
 class Shape(NamedTuple):
@@ -75,17 +78,17 @@ def still(layout: Layout, config: Config, rules: Rules, unknown: Collection[str]
     track = config.oscillating_wall and _WALL_SHAPE.isdisjoint(unknown)
     wall, heading = None, ""
     if track and "wall_phase" not in unknown:
-        wall = bar(rules, float(wall_centre(layout, 0, rules)))
+        wall = wall_at(layout, 0, rules)
         way = round(math.cos(layout.wall_phase), 9) * rules.wall_amplitude
         heading = _HEADINGS[(way > 0) - (way < 0)]
     weighed = config.mass and "mass" not in unknown
     stones = tuple(
         (label, stone.x, stone.z, mass_note(stone.mass) if weighed else "")
-        for label, stone in zip(layout.labels, layout.stones, strict=True)
+        for label, stone in layout.by_label.items()
     )
     return Still(
         **windows(rules),
-        markings=tuple(markings(rules, low_wall=config.low_wall, oscillating_wall=track)),
+        markings=tuple(markings(replace(config, oscillating_wall=track), rules)),
         wall=wall,
         heading=heading,
         stones=stones,
@@ -106,7 +109,14 @@ def windows(rules: Rules) -> dict[str, Window]:
     }
 
 
-def markings(rules: Rules, *, low_wall: bool, oscillating_wall: bool) -> list[Shape]:
+def with_guards(layouts: Iterable[Layout], rules: Rules) -> Window:
+    """The view of the house, stretched down to the furthest guard of these layouts."""
+    house = windows(rules)["house"]
+    fronts = [stone.z - 3 * rules.stone_radius for layout in layouts for stone in layout.stones]
+    return house._replace(near=min([house.near, *fronts]))
+
+
+def markings(config: Config, rules: Rules) -> list[Shape]:
     """All that never moves, in drawing order: ice, rings, lines, low wall and oscillating wall's track."""
     _, _, near, far = windows(rules)["sheet"]
     middle, length, width = (near + far) / 2, far - near, 2 * rules.side_line
@@ -122,24 +132,26 @@ def markings(rules: Rules, *, low_wall: bool, oscillating_wall: bool) -> list[Sh
         Shape("hog line", 0, rules.hog_line, width, 0, INK),
         Shape("back line", 0, rules.back_line, width, 0, INK),
     ]
-    if low_wall:
+    if config.low_wall:
         face, depth = rules.back_line + 2 * rules.stone_radius, 0.6 * rules.stone_radius
         shapes.append(Shape("low wall", 0, face + depth / 2, width, depth, BOARD))
-    if oscillating_wall:
-        swept = bar(rules, 0)
-        reach = swept.width + 2 * rules.wall_amplitude
-        shapes.append(swept._replace(name="track", width=reach, fill=None, edge=FAINT))
+    if config.oscillating_wall:
+        thickness = 2 * rules.wall_radius
+        swept = rules.wall_length + thickness + 2 * rules.wall_amplitude
+        shapes.append(Shape("track", 0, rules.wall_z, swept, thickness, None, FAINT, True))
     return shapes
 
 
-def bar(rules: Rules, centre: float) -> Shape:
-    """The oscillating wall, with its centre at x = `centre`."""
-    thickness = 2 * rules.wall_radius
-    return Shape("bar", centre, rules.wall_z, rules.wall_length + thickness, thickness, BAR, None, True)
+def wall_at(layout: Layout, time: float, rules: Rules) -> Shape:
+    """The oscillating wall, so many seconds after the first release."""
+    centre, thickness = float(wall_centre(layout, time, rules)), 2 * rules.wall_radius
+    return Shape("bar", centre, rules.wall_z, rules.wall_length + thickness, thickness, WALL, None, True)
 
 
-def arrival_time(outcome: Outcome) -> float:
+def arrival_time(outcome: Outcome | None) -> float:
     """When the oscillating wall is first hit or, failing that, the first stone passes it or stops short."""
+    if outcome is None:
+        return 0
     rules, shot = outcome.rules, outcome.shot
     speed = math.hypot(shot.vx, shot.vz)
     distance = (rules.wall_z - rules.release_line) * speed / shot.vz
@@ -147,7 +159,7 @@ def arrival_time(outcome: Outcome) -> float:
     return next((event.time for event in outcome.events if event.kind == "bar"), arrival)
 
 
-def contact_points(outcome: Outcome, until: float = math.inf) -> list[tuple[float, float]]:
+def contact_points(outcome: Outcome, until: float = math.inf) -> list[Point]:
     """Where stones touched each other or a wall, to the centimetre and without repeats."""
     rules, points = outcome.rules, []
     # When the oscillating wall pushes a stone, it touches it hundreds of times.
@@ -187,14 +199,14 @@ def percent(share: float) -> str:
 
 
 def place_notes(
-    centres: Sequence[tuple[float, float]], radius: float, size: tuple[float, float], window: Window
-) -> list[tuple[float, float]]:
+    centres: Sequence[Point], radius: float, size: tuple[float, float], window: Window
+) -> list[Point]:
     """For each stone, the centre of a box of `size` beside it that covers as little else as it can."""
     width, height = size
     taken = [(x, z, 1.8 * radius, 1.8 * radius) for x, z in centres]
     turns = [math.radians(angle) for angle in (270, 90, 0, 180, 315, 225, 45, 135)]
 
-    def cover(spot: tuple[float, float]) -> float:
+    def cover(spot: Point) -> float:
         x, z = spot
         fits = window.holds(x - width / 2, z - height / 2) and window.holds(x + width / 2, z + height / 2)
         return (not fits) * width * height + sum(
@@ -202,15 +214,10 @@ def place_notes(
             for u, v, w, h in taken
         )
 
+    across, along = 1.3 * radius + width / 2, 1.3 * radius + height / 2
     spots = []
     for x, z in centres:
-        beside = [
-            (
-                x + (1.3 * radius + width / 2) * math.cos(turn),
-                z + (1.3 * radius + height / 2) * math.sin(turn),
-            )
-            for turn in turns
-        ]
+        beside = [(x + across * math.cos(turn), z + along * math.sin(turn)) for turn in turns]
         spots.append(min(beside, key=cover))
         taken.append((*spots[-1], width, height))
     return spots

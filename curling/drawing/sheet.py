@@ -13,9 +13,9 @@ from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
 from curling.drawing import scene
-from curling.drawing.scene import INK, Shape
+from curling.drawing.scene import INK, Point, Shape
 from curling.game.layouts import Layout
-from curling.game.physics import EndlessError, Outcome, wall_centre, win_chance
+from curling.game.physics import EndlessError, Outcome, win_chance
 from curling.game.rules import DEFAULT_RULES, Config, Rules
 from labkit.errors import InputError
 from labkit.figures import NotebookAxes, NotebookFigure
@@ -52,11 +52,7 @@ def draw_house(
     """
     ax = ax or _new_axes(3.6, 4.6)
     config, rules = _settings(layout, config, outcome, rules)
-    window = scene.windows(rules)["house"]
-    if guards:
-        near = min([window.near, *(stone.z - 3 * rules.stone_radius for stone in layout.stones)])
-        window = window._replace(near=near)
-    _Painter(ax, window, rules).draw(layout, config, outcome)
+    _Painter(ax, scene.with_guards([layout] if guards else [], rules), rules).draw(layout, config, outcome)
     return ax
 
 
@@ -102,9 +98,7 @@ def contact_sheet(layouts: Iterable[Layout], *, columns: int = 6, rules: Rules =
     layouts = list(layouts)
     if not 1 <= len(layouts) <= MAX_CONTACT_SHEET or columns < 1:
         raise InputError(f"a contact sheet takes 1 to {MAX_CONTACT_SHEET} layouts and at least one column")
-    window = scene.windows(rules)["house"]
-    fronts = [stone.z - 3 * rules.stone_radius for layout in layouts for stone in layout.stones]
-    window = window._replace(near=min([window.near, *fronts]))
+    window = scene.with_guards(layouts, rules)
     columns = min(columns, len(layouts))
     rows = math.ceil(len(layouts) / columns)
     height = 2.3 * (window.far - window.near) / (window.right - window.left) + 0.35
@@ -195,7 +189,8 @@ def _new_axes(width: float, height: float) -> Axes:
 
 
 def _name(layout: Layout) -> str:
-    return " · ".join(filter(None, [layout.id, layout.family, f"needs {layout.needs}" * (layout.needs > 1)]))
+    needs = f"needs {layout.needs}" if layout.needs > 1 else ""
+    return " · ".join(filter(None, [layout.id, layout.family, needs]))
 
 
 def _settings(layout: Layout, config: Config, outcome: Outcome | None, rules: Rules) -> tuple[Config, Rules]:
@@ -216,13 +211,10 @@ class _Painter:
 
     def draw(self, layout: Layout, config: Config, outcome: Outcome | None) -> None:
         rules = self.rules
-        for shape in scene.markings(
-            rules, low_wall=config.low_wall, oscillating_wall=config.oscillating_wall
-        ):
+        for shape in scene.markings(config, rules):
             self.shape(shape)
         if config.oscillating_wall:
-            time = scene.arrival_time(outcome) if outcome else 0
-            self.shape(scene.bar(rules, float(wall_centre(layout, time, rules))))
+            self.shape(scene.wall_at(layout, scene.arrival_time(outcome), rules))
         starts = [(stone.x, stone.z) for stone in layout.stones]
         if outcome:
             self.trails(outcome, starts)
@@ -246,7 +238,7 @@ class _Painter:
                 self.lettering(scene.mass_note(mass), spot, size, INK)
         self.frame()
 
-    def trails(self, outcome: Outcome, starts: list[tuple[float, float]]) -> None:
+    def trails(self, outcome: Outcome, starts: list[Point]) -> None:
         for index, (label, path) in enumerate(zip(outcome.labels, outcome.paths, strict=True)):
             team = scene.team_of(label)
             colour = scene.TRAIL[team]
@@ -280,14 +272,12 @@ class _Painter:
         patch: Polygon | Rectangle = Rectangle((x - width / 2, z - length / 2), width, length)
         if rounded:
             turn = np.linspace(-np.pi / 2, np.pi / 2, 48)
-            end = np.column_stack(
-                [(width - length) / 2 + length / 2 * np.cos(turn), length / 2 * np.sin(turn)]
-            )
+            end = np.column_stack([width - length + length * np.cos(turn), length * np.sin(turn)]) / 2
             patch = Polygon(np.vstack([end, -end]) + np.array([x, z]))
         patch.set(facecolor=fill or "none", edgecolor=edge or fill, linewidth=0.5, transform=self.transform)
         self.ax.add_artist(patch)
 
-    def disc(self, centre: tuple[float, float], **style: object) -> None:
+    def disc(self, centre: Point, **style: object) -> None:
         disc = Circle(centre, self.rules.stone_radius, edgecolor=INK, linewidth=0.6, transform=self.transform)
         disc.set(**style)
         self.ax.add_artist(disc)
@@ -295,17 +285,11 @@ class _Painter:
     def line(self, points: np.ndarray, **style: object) -> None:
         self.ax.plot(*points.T, transform=self.transform, scalex=False, scaley=False)[0].set(**style)
 
-    def lettering(
-        self, text: str, at: tuple[float, float], size: float, colour: str, zorder: int = 5
-    ) -> None:
+    def lettering(self, text: str, at: Point, size: float, colour: str, zorder: int = 5) -> None:
         """Text as an outline in metres, so that it fits its stone at any size of figure."""
         if self.sideways or not self.window.holds(*at):
             return
         outline = TextPath((0, 0), text, size=1, usetex=False)
         middle = np.max(outline.vertices, axis=0)[0] / 2
         placed = Affine2D().translate(-middle, -0.36).scale(size).translate(*at) + self.transform
-        self.ax.add_artist(
-            PathPatch(
-                outline, facecolor=colour, edgecolor=colour, linewidth=0.2, transform=placed, zorder=zorder
-            )
-        )
+        self.ax.add_artist(PathPatch(outline, color=colour, linewidth=0.2, transform=placed, zorder=zorder))

@@ -65,6 +65,11 @@ class Stone:
     z: Number
     mass: Mass = DEFAULT_RULES.stone_mass
 
+    @property
+    def distance(self) -> float:
+        """Metres from the button."""
+        return math.hypot(self.x, self.z)
+
 
 @checked
 @with_config({"extra": "forbid"})
@@ -100,12 +105,16 @@ class Layout:
         teams = [stone.team for stone in self.stones]
         return tuple(f"{team[0].upper()}{teams[: i + 1].count(team)}" for i, team in enumerate(teams))
 
+    @property
+    def by_label(self) -> dict[str, Stone]:
+        """The stones in their order, each under its label."""
+        return dict(zip(self.labels, self.stones, strict=True))
+
     def check(self, rules: Rules = DEFAULT_RULES) -> None:
         """Raise `InputError`, naming the stone, unless all are in play under `rules` and none overlap."""
         radius = rules.stone_radius
         side, front, back = rules.side_line - radius, rules.hog_line + radius, rules.back_line + radius
-        named = list(zip(self.labels, self.stones, strict=True))
-        for label, stone in named:
+        for label, stone in self.by_label.items():
             if abs(stone.x) >= side - TOLERANCE:
                 cause = f"it touches or is beyond a side line (|x| must be below {side:g})"
             elif stone.z <= front + TOLERANCE:
@@ -115,7 +124,7 @@ class Layout:
             else:
                 continue
             raise InputError(f"layout {self.id}: {label} is out of play: {cause}")
-        for (first, a), (second, b) in combinations(named, 2):
+        for (first, a), (second, b) in combinations(self.by_label.items(), 2):
             if (overlap := 2 * radius - math.hypot(a.x - b.x, a.z - b.z)) > TOLERANCE:
                 raise InputError(f"layout {self.id}: {first} and {second} overlap by {overlap:.3g} m")
 

@@ -156,8 +156,9 @@ def simulate(layout: Layout, config: Config, shot: Shot, *, rules: Rules = DEFAU
 def play_out(layout: Layout, config: Config, shot: Shot, rules: Rules, error: Any = _EXACT) -> Outcome:
     """`simulate`, with one row of `release_errors` added to the throw."""
     start, sheet = _set_up(layout, config, rules, _kernel.MARGIN)
-    stones, margins, log = start.copy(), np.empty(1, np.int64), np.zeros(64, _kernel.EVENT)
     shots, errors = np.array([tuple(shot)]), np.array(error, np.float64, ndmin=2)
+    # The kernel fills these three. If the log proves too short, the throw is played again.
+    stones, margins, log = start.copy(), np.empty(1, np.int64), np.zeros(64, _kernel.EVENT)
     while True:
         status, rows = _kernel.play(start, stones, sheet, shots, errors, margins, log)
         if status == _kernel.ILLEGAL:
@@ -336,7 +337,7 @@ def _set_up(layout: Layout, config: Config, rules: Rules, report: int) -> tuple[
         "side": rules.side_line - radius,
         "back": rules.back_line + radius,
         "hog": rules.hog_line + radius,
-        "house": rules.house_radius + radius,
+        "house": rules.house_reach,
         "diameter": 2 * radius,
         "wall_reach": rules.wall_radius + radius,
     }

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -68,20 +68,23 @@ class Config:
         """How many perturbations are on."""
         return sum(getattr(self, name) for name in PERTURBATIONS)
 
+    def flipped(self, switch: str) -> "Config":
+        """Return the other configuration of a pair, in which the field named `switch` is the other way."""
+        return replace(self, **{switch: not getattr(self, switch)})
+
 
 class Switch(NamedTuple):
-    """A field of `Config`, the words for it in a sentence, and the slice of the groups that have it on."""
+    """The words for a switch in a sentence, and the name of the slice of the groups that have it on."""
 
-    name: str
     label: str
     slice: str
 
 
 SWITCHES = {
-    "mass": Switch("mass", "uneven masses", "momentum"),
-    "low_wall": Switch("low_wall", "the low wall", "boundary risk"),
-    "oscillating_wall": Switch("oscillating_wall", "the oscillating wall", "dynamic timing"),
-    "double": Switch("double", "the second stone", "cascade"),
+    "mass": Switch("uneven masses", "momentum"),
+    "low_wall": Switch("the low wall", "boundary risk"),
+    "oscillating_wall": Switch("the oscillating wall", "dynamic timing"),
+    "double": Switch("the second stone", "cascade"),
 }
 PERTURBATIONS = ("mass", "low_wall", "oscillating_wall")
 
@@ -220,6 +223,16 @@ class Rules(BaseModel):
     def house_radius(self) -> float:
         """The radius of the outer ring (m)."""
         return self.ring_radii[-1]
+
+    @property
+    def house_reach(self) -> float:
+        """How far from the button the centre of a stone may lie for it to count (m)."""
+        return self.house_radius + self.stone_radius
+
+    @property
+    def draw_weight(self) -> float:
+        """The speed at which a stone stops on the tee line (m/s)."""
+        return math.sqrt(2 * self.deceleration * -self.release_line)
 
     @property
     def bounds(self) -> tuple[tuple[float, float], tuple[float, float], tuple[float, float]]:

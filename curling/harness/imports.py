@@ -20,7 +20,8 @@ from curling.game.rules import DEFAULT_RULES, GROUPS, Rules, Shot, group_named
 from curling.harness import results
 from curling.harness.prompts import Case, Prompt
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, read_shot, written
-from curling.harness.results import PLAYED, STATUSES, TOKENS, Batch, position_json, rules_json
+from curling.harness.results import PLAYED, STATUSES, TOKENS, position_json
+from curling.harness.variants import Batch
 from labkit import files
 from labkit.console import track
 from labkit.errors import InputError, check, checking
@@ -228,7 +229,7 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
     reading = _reading(record, cells, values, reply, rules)
     # A stored best chance belongs to the position and the rules that were stored with it.
     best = record.best_chance if record.position and record.rules else None
-    row = results.score_reading(position_json(layout), config, rules_json(rules), reading, best, record.phase)
+    row = results.score_reading(Case(layout, config, rules), reading, best, record.phase)
     # A throw can have the status provider_error, but only because it has no result.
     if record.vz is not None and status in set(STATUSES) - {*PLAYED, "out_of_bounds", row["status"]}:
         raise InputError(f"the status is {status}, but the row has a throw; clear one of the two")
@@ -251,7 +252,7 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
 @lru_cache(maxsize=256)
 def _checked_prompt(spec: str) -> str:
     with checking("prompt_spec"):
-        Prompt.from_dict(check(_PromptSpec, files.parse_json(spec)))
+        Prompt(**check(_PromptSpec, files.parse_json(spec)))
     return spec
 
 
@@ -269,6 +270,7 @@ def _layout(record: _Record, known: dict[str, Layout], own_layouts: bool, rules:
     if len(named) != 1 and (own_layouts or record.position is None):
         raise InputError(f"there is no layout {name!r:.40}; give the file of layouts if they are your own")
     if record.position is None:
+        named[0].check(rules)
         return named[0]
     layout = Layout.from_dict(record.position, rules=rules)
     if layout.id != name or (own_layouts and position_json(named[0]) != position_json(layout)):
@@ -397,9 +399,8 @@ def _inspect_settings(log: "EvalLog") -> tuple[Json, Secrets]:
     given |= log.eval.config.model_dump(include={"message_limit", "token_limit", "time_limit"})
     settings = public_settings({name: given[name] for name in sorted(given) if given[name] is not None})
     steps = [(step.solver, public_settings(step.params_passed)) for step in log.plan.steps]
-    solver = " + ".join(
-        f"{name}({json.dumps(args, sort_keys=True)})" if args else name for name, args in steps
-    )
+    calls = [f"{name}({json.dumps(args, sort_keys=True)})" if args else name for name, args in steps]
+    solver = " + ".join(calls)
     arguments = [given, *(step.params_passed for step in log.plan.steps)]
     secrets = Secrets(arguments, api_base=log.eval.model_base_url)
     settings |= {"solver": solver} if solver != "generate" else {}

@@ -4,7 +4,7 @@ import base64
 import html
 import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
 from importlib import resources
@@ -86,7 +86,7 @@ class Prompt:
         object.__setattr__(self, "withhold", withheld)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what is sent differently from `Prompt()`, as plain data."""
+        """Return what is sent differently from `Prompt()`, as plain data that `Prompt(**data)` reads."""
         data = {
             "template": self.template if self.template != DEFAULT_TEMPLATE else None,
             "inputs": self.inputs if self.inputs != "both" else None,
@@ -95,11 +95,6 @@ class Prompt:
             "withhold": list(self.withhold),
         }
         return {name: value for name, value in data.items() if value}
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Prompt":
-        """Return the prompt that `to_dict` gave this data for."""
-        return cls(**data)
 
     @classmethod
     def from_file(cls, path: StrPath, **options: Any) -> "Prompt":
@@ -137,7 +132,7 @@ class Prompt:
                 f"be scored on layout {layout.id} by a rule that it was not told. See how Prompt().template "
                 f"states it. To withhold it on purpose, add {{% set withheld = [{', '.join(unstated)}] %}}."
             )
-        return _render(self, layout, config, rules, ask=True)
+        return _render(Case(layout, config, rules, self), ask=True)
 
     def pictures(self, layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> list[bytes]:
         """Draw the pictures of a case.
@@ -193,7 +188,8 @@ class Case:
 
         All that is sent is made from this, so nothing in it can give the truth away.
         """
-        layout, rules, withheld = self.layout, self.rules, set(self.prompt.withhold)
+        layout, rules = self.layout, self.rules
+        withheld = set(self.prompt.withhold)
         if withheld or self.prompt.misstated:
             with checking("the rules as told"):
                 rules = Rules(**rules.model_dump(exclude=withheld) | dict(self.prompt.misstated))
@@ -207,9 +203,11 @@ class Case:
     @property
     def messages(self) -> list[dict[str, Any]]:
         """The chat messages that are sent: any system message, then the pictures and the text."""
-        parts: list[dict[str, Any]] = [
-            {"type": "image_url", "image_url": {"url": data_url(png)}} for png in self.pictures
-        ]
+        return self.messages_with(map(data_url, self.pictures))
+
+    def messages_with(self, urls: Iterable[str]) -> list[dict[str, Any]]:
+        """Return the case's messages with `urls` for its pictures. The run log names them in this way."""
+        parts: list[dict[str, Any]] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         # A plain string when there are no pictures: some text-only servers refuse a list of parts.
         content = [*parts, {"type": "text", "text": self.text}] if parts else self.text
         system = [{"role": "system", "content": self.prompt.system}] if self.prompt.system else []
@@ -217,7 +215,7 @@ class Case:
 
     def _still(self) -> scene.Still:
         case = self.believed
-        return scene.still(case.layout, case.config, case.rules, set(self.prompt.withhold))
+        return scene.still(case.layout, case.config, case.rules, self.prompt.withhold)
 
     def _repr_html_(self) -> str:
         images = "".join(
@@ -237,7 +235,7 @@ def is_pressure_end(layout: Layout) -> bool:
 def describe(case: Case) -> str:
     """The position, the physics and the scoring in our own words, without pictures or a request."""
     prompt = Prompt(inputs="text", told=case.prompt.told, withhold=case.prompt.withhold)
-    return _render(prompt, case.layout, case.config, case.rules, ask=False)
+    return _render(replace(case, prompt=prompt), ask=False)
 
 
 def data_url(png: bytes) -> str:
@@ -279,10 +277,13 @@ def _compile(template: str) -> tuple[jinja2.Template, set[str]]:
         raise InputError("template: it is nested too deeply") from None
 
 
-def _render(prompt: Prompt, layout: Layout, config: Config, rules: Rules, *, ask: bool) -> str:
-    case, coordinates = Case(layout, config, rules, prompt).believed, prompt.inputs != "pictures"
+@lru_cache(maxsize=2**14)
+def _render(true_case: Case, *, ask: bool) -> str:
+    case = true_case.believed
+    layout, config, prompt = case.layout, case.config, case.prompt
+    coordinates = prompt.inputs != "pictures"
     unknown: dict[str, Any] = dict.fromkeys(prompt.withhold, _Unknown())
-    layout, rules = case.layout, Rules.model_construct(**vars(case.rules) | unknown)
+    rules = Rules.model_construct(**vars(case.rules) | unknown)
 
     # Withheld here and not by the template, so that a user's template cannot leak them by accident.
     def only_if(allowed: bool, value: float, reason: str) -> Any:
@@ -297,10 +298,11 @@ def _render(prompt: Prompt, layout: Layout, config: Config, rules: Rules, *, ask
             "z": only_if(coordinates, stone.z, hidden),
             "mass": unknown.get("mass", stone.mass) if config.mass else rules.stone_mass,
         }
-        for label, stone in zip(layout.labels, layout.stones, strict=True)
+        for label, stone in layout.by_label.items()
     ]
     phase = unknown.get("wall_phase", layout.wall_phase)
     no_wall = "there is no wall_phase when the wall is off; test `config.oscillating_wall` first"
+    errors = layout.release_error and dict(zip(("x", "vx", "vz"), layout.release_error, strict=True))
     try:
         text = _compile(prompt.template)[0].render(
             stones=stones,
@@ -308,8 +310,7 @@ def _render(prompt: Prompt, layout: Layout, config: Config, rules: Rules, *, ask
             rules=rules,
             wall_phase=only_if(config.oscillating_wall, phase, no_wall),
             needs=layout.needs,
-            release_error=layout.release_error
-            and dict(zip(("x", "vx", "vz"), layout.release_error, strict=True)),
+            release_error=errors,
             tolerance=TOLERANCE,
             pictures=prompt.inputs != "text",
             coordinates=coordinates,

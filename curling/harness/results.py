@@ -6,7 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, S
 from curling.harness import variants
 from curling.harness.prompts import Case, Prompt, is_pressure_end
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, written
+from curling.harness.variants import Batch
 from curling.solver import best_known, first_win
 from labkit.files import StrPath
 from labkit.models import BASELINE_PREFIX, differences, digest
@@ -31,17 +32,8 @@ TOKENS = ("input_tokens", "output_tokens", "reasoning_tokens")
 COLUMNS = (
     *("model", "variant", "layout", "group", "repeat", "attempt", "arm", *NUMBERS, "status", "win"),
     *("red", "yellow", "tier", *SWITCHES, "family", "layout_set", *NOTES, "reply", "error", "served_by"),
-    *("time", "seconds", "input_tokens", "output_tokens", "cost", "position", "rules"),
-    *(
-        *CHANCES,
-        "thinking",
-        "reasoning_tokens",
-        "host",
-        "phase",
-        "release_error",
-        "differences",
-        "prompt_spec",
-    ),
+    *("time", "seconds", "input_tokens", "output_tokens", "cost", "position", "rules", *CHANCES),
+    *("thinking", "reasoning_tokens", "host", "phase", "release_error", "differences", "prompt_spec"),
 )
 _TYPES = {
     **dict.fromkeys((*NUMBERS, *CHANCES, "seconds", "cost", "phase"), "float64"),
@@ -58,14 +50,14 @@ _NOT_ASKED = Reply(None, error="not asked yet", time=None)
 def case_of(row: Any) -> tuple[Layout, Config, Rules, Shot | None]:
     """A results row (a Series or a named tuple) as objects. The shot is None unless one was played."""
     shot = Shot(row.x, row.vx, row.vz) if row.status in PLAYED else None
-    layout = at_phase(layout_of(row.position, row.rules)[0], getattr(row, "phase", None))
+    layout = at_phase(layout_of(row.position, row.rules), getattr(row, "phase", None))
     return layout, GROUPS[row.group], rules_of(row.rules), shot
 
 
 def prompt_of(row: Any) -> Prompt:
     """The prompt that a row's case was put with, or the default if that is unknown."""
     spec = getattr(row, "prompt_spec", None)
-    return Prompt.from_dict(json.loads(spec)) if isinstance(spec, str) else Prompt()
+    return Prompt(**json.loads(spec)) if isinstance(spec, str) else Prompt()
 
 
 def at_phase(layout: Layout, phase: float | None) -> Layout:
@@ -78,7 +70,7 @@ def case_data(case: Case, phase: float | None = None) -> Json:
     """A case as a run folder keeps it: what differs from the defaults, so a new field changes nothing."""
     return {
         "layout": json.loads(position_json(case.layout)),
-        "config": {name: True for name, on in asdict(case.config).items() if on},
+        "config": {name: True for name, on in vars(case.config).items() if on},
         "rules": json.loads(rules_json(case.rules)),
         "prompt": case.prompt.to_dict(),
         "phase": phase,
@@ -87,8 +79,8 @@ def case_data(case: Case, phase: float | None = None) -> Json:
 
 def _stored_case(data: Json) -> Case:
     rules = json.dumps(data["rules"])
-    layout = layout_of(json.dumps(data["layout"]), rules)[0]
-    return Case(layout, Config(**data["config"]), rules_of(rules), Prompt.from_dict(data["prompt"]))
+    layout = layout_of(json.dumps(data["layout"]), rules)
+    return Case(layout, Config(**data["config"]), rules_of(rules), Prompt(**data["prompt"]))
 
 
 def open_log(folder: StrPath | None) -> RunLog:
@@ -113,21 +105,19 @@ def position_json(layout: Layout) -> str:
 @lru_cache(maxsize=64)
 def rules_json(rules: Rules) -> str:
     """The rules as the `rules` column holds them: the fields that differ from the defaults."""
-    usual = DEFAULT_RULES.model_dump()
-    return json.dumps({name: value for name, value in rules.model_dump().items() if value != usual[name]})
+    return json.dumps(rules.model_dump(exclude_defaults=True))
 
 
 @lru_cache(maxsize=64)
 def rules_of(text: str) -> Rules:
     """The rules that a JSON text gives."""
-    return Rules.model_validate(json.loads(text))
+    return Rules.model_validate_json(text)
 
 
 @lru_cache(maxsize=4096)
-def layout_of(position: str, rules: str) -> tuple[Layout, str]:
-    """The layout that a JSON text gives, and one copy of its text for all its rows to share."""
-    layout = Layout.from_dict(json.loads(position), rules=rules_of(rules))
-    return layout, position_json(layout)
+def layout_of(position: str, rules: str) -> Layout:
+    """The layout that a JSON text gives."""
+    return Layout.from_dict(json.loads(position), rules=rules_of(rules))
 
 
 def shipped_set(positions: set[str]) -> str | None:
@@ -148,31 +138,25 @@ def _shipped_positions(name: str) -> frozenset[str]:
 # From a reply to a row.
 
 
-def score_reading(
-    position: str,
-    config: Config,
-    rules: str,
-    reading: Reading,
-    best: float | None,
-    phase: float | None = None,
-) -> Json:
+def score_reading(case: Case, reading: Reading, best: float | None, phase: float | None = None) -> Json:
     """The columns that follow from a case and what its reply said. `best` is any stored best chance."""
-    (layout, position), physics = layout_of(position, rules), rules_of(rules)
-    layout = at_phase(layout, phase) if config.oscillating_wall else layout
-    if is_shipped(layout, physics) or (best is None and layout.release_error):
-        best = best_chance(layout, config, physics)
-    row = {"layout": layout.id, "group": config.group, "tier": config.tier, **vars(config), **reading.notes}
-    row |= {"position": position, "rules": rules, "best_chance": best, "error": reading.reason}
+    config, rules = case.config, case.rules
+    layout = at_phase(case.layout, phase) if config.oscillating_wall else case.layout
+    if is_shipped(layout, rules) or (best is None and layout.release_error):
+        best = best_chance(layout, config, rules)
+    row = {"layout": layout.id, "group": config.group, "tier": config.tier, **vars(config)}
+    row |= {"position": position_json(case.layout), "rules": rules_json(rules), "best_chance": best}
     row["phase"] = layout.wall_phase if config.oscillating_wall else None
     row["release_error"] = bool(layout.release_error)
-    row |= {"stated_chance": reading.stated_chance, **(asdict(reading.shot) if reading.shot else {})}
+    row |= {"stated_chance": reading.stated_chance, "error": reading.reason, **reading.notes}
+    row |= vars(reading.shot) if reading.shot else {}
     if reading.status == "provider_error":
         return row | {"status": reading.status, "win": None}
     if reading.status or reading.shot is None:
         return row | {"status": reading.status, "win": False, "win_chance": 0.0}
     try:
-        outcome = simulate(layout, config, reading.shot, rules=physics)
-        chance = chance_of(layout, config, reading.shot, physics) if layout.release_error else outcome.win
+        outcome = simulate(layout, config, reading.shot, rules=rules)
+        chance = chance_of(layout, config, reading.shot, rules) if layout.release_error else outcome.win
     except EndlessError as error:
         return row | {"status": "provider_error", "win": None, "error": str(error)}
     if is_pressure_end(layout) and reading.stated_chance is None and not reading.reason:
@@ -199,16 +183,6 @@ def best_chance(layout: Layout, config: Config, rules: Rules) -> float:
 def is_shipped(layout: Layout, rules: Rules) -> bool:
     """Whether the shipped certificates hold for this layout under these rules."""
     return rules == DEFAULT_RULES and shipped_set({position_json(layout)}) is not None
-
-
-@dataclass
-class Batch:
-    """Rows that were made on one set of layouts: those of one call of `run`, or a part of a file."""
-
-    positions: set[str]
-    rows: list[Json] = field(default_factory=list)
-    source: str | None = None  # What the layouts were picked from. Batches that share it are of one set.
-    name: str = ""  # The name that a file gives to the set.
 
 
 def part_name(arm: str, attempt: int) -> str:
@@ -240,10 +214,10 @@ def folder_batches(log: RunLog, *, last_only: bool = False) -> list[Batch]:
 
 def _head(job: PlannedJob) -> Json:
     """Who played and how the case was put."""
+    differing = differences(job.model, reserved=variants.TASK)
     return {
         "model": storable(job.model["name"]),
-        "differences": differences(job.model, reserved=variants.TASK)
-        | {"template": job.notes.get("template")},
+        "differences": differing | {"template": job.notes.get("template")},
         "prompt_spec": sys.intern(json.dumps(job.case["prompt"])),
         "rules": json.dumps(job.case["rules"]),
         "repeat": job.repeat,
@@ -253,18 +227,19 @@ def _head(job: PlannedJob) -> Json:
 
 def _rows(jobs: list[PlannedJob], log: RunLog) -> list[Json]:
     """The rows of one job, given as each plan has it."""
-    job, depths, replies = jobs[-1], dict[str, int](), log.replies(jobs[0].id)
+    job = jobs[-1]
+    case, replies = _stored_case(job.case), log.replies(job.id)
     # A later run with fewer attempts, or without the control, must not hide replies that were paid for.
+    depths: dict[str, int] = {}
     for notes in (each.notes for each in jobs):
         depths |= {arm: max(depths.get(arm, 1), notes["attempts"]) for arm in notes["arms"]}
     best = next((each.notes["best_chance"] for each in jobs if "best_chance" in each.notes), None)
     head = _head(job) | {"differences": _head(jobs[0])["differences"]}
-    case = json.dumps(job.case["layout"]), Config(**job.case["config"]), head["rules"]
 
     def row(arm: str, attempt: int) -> Json:
         reply = replies.get(part_name(arm, attempt), _NOT_ASKED)
         said = {"attempt": attempt, "arm": arm, "reply": written(reply), "thinking": reply.thinking or None}
-        scored = score_reading(*case, read_reply(reply, rules_of(head["rules"])), best, job.case["phase"])
+        scored = score_reading(case, read_reply(reply, case.rules), best, job.case["phase"])
         return head | said | {name: getattr(reply, name) for name in _FACTS} | scored
 
     rows = [row("first", 1)]
@@ -287,9 +262,7 @@ _Dialogue = dict[tuple[str, int], Json]  # The rows of one case, by arm and atte
 def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     """Join batches of scored rows in one table, in which each reply stands exactly once."""
     wanted = [batch.name or shipped_set(batch.positions) or "custom" for batch in batches]
-    sets = variants.set_names(
-        wanted, [batch.positions for batch in batches], [batch.source for batch in batches]
-    )
+    sets = variants.set_names(wanted, batches)
     rows: list[Json] = [
         row | {"batch": number, "layout_set": sets[number], "saved_set": batch.name}
         for number, batch in enumerate(batches)
@@ -312,11 +285,6 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     warn_of_mixed_versions(table, ["model", "variant"])
     order = table.groupby(["model", "variant"], sort=False).ngroup()
     return table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
-
-
-def changes_task(name: str) -> bool:
-    """Whether a key of `differences` is about what was asked, and not about who was asked."""
-    return name in variants.TASK
 
 
 def _join(known: list[_Dialogue], new: _Dialogue) -> None:

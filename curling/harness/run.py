@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Annotated, Any
+from itertools import product
+from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
 from pydantic import Field
@@ -117,6 +118,14 @@ def estimate_cost(
     return estimate_jobs(plan.jobs, plan.play, log)
 
 
+class _Asked(NamedTuple):
+    """A case, with the data and the notes that its jobs share."""
+
+    case: Case
+    data: Json
+    notes: Json
+
+
 class _Plan:
     """The jobs that `run`'s arguments stand for, and the way to play each."""
 
@@ -137,47 +146,36 @@ class _Plan:
         **_: Any,
     ) -> None:
         players = [_with_script(model) for model in as_models(models, api_base=api_base)]
-        configs, offered = as_configs(groups), {layout.id: layout for layout in as_layouts(layouts, rules)}
-        listed = offered if only is None else only.split(",") if isinstance(only, str) else only
-        wanted = {name if name in offered else str(name).strip() for name in listed}
-        if unknown := wanted - set(offered):
-            raise InputError(f"only: there is no layout {min(unknown)!r:.40} among the layouts given")
-        askings = [
-            (config, step) for config in configs for step in range(phases if config.oscillating_wall else 1)
-        ]
-        if not 0 < (count := len(players) * len(wanted) * len(askings) * repeats) <= MAX_CASES:
-            raise InputError(
-                f"{count:,} cases; the limit for one run is {MAX_CASES:,}" if count else "only is empty"
-            )
+        offered = {layout.id: layout for layout in as_layouts(layouts, rules)}
+        chosen = _chosen(offered, only)
+        steps = {config: range(phases if config.oscillating_wall else 1) for config in as_configs(groups)}
+        if (count := len(players) * len(chosen) * sum(map(len, steps.values())) * repeats) > MAX_CASES:
+            raise InputError(f"{count:,} cases; the limit for one run is {MAX_CASES:,}")
         notes = {"attempts": attempts, "arms": list(ARMS if control else ARMS[:1])}
         notes |= {"template": prompt.name} if prompt.name else {}
         notes |= {"source": results.source_of(offered.values())} if only is not None else {}
-        # Each case by the id of its data, with that data and the notes, both of which its jobs share.
-        self.cases: dict[int, tuple[Case, Json, Json]] = {}
-        for layout in (layout for name, layout in offered.items() if name in wanted):
-            for config, step in askings:
+        self.asked: dict[int, _Asked] = {}  # By the id of their data, which is all that a job has of them.
+        for layout, config in product(chosen, steps):
+            for step in steps[config]:
                 phase = round((layout.wall_phase + math.tau * step / phases) % math.tau, 9) if step else None
                 data = results.case_data(Case(layout, config, rules, prompt), phase)
                 case = Case(results.at_phase(layout, phase), config, rules, prompt)
-                self.cases[id(data)] = case, data, {"family": layout.family, **notes}
-        self.texts = {key: case.text for key, (case, *_) in self.cases.items()}
-        pressed = (self.texts[key] for key, (case, *_) in self.cases.items() if is_pressure_end(case.layout))
-        if any("p_win" not in f"{prompt.system} {text}" for text in pressed):
+                self.asked[id(data)] = _Asked(case, data, {"family": layout.family, **notes})
+        # Every text is made now, so that a fault in the template shows before anything is paid for.
+        texts = [(case.layout, f"{prompt.system} {case.text}") for case, _, _ in self.asked.values()]
+        if any(is_pressure_end(layout) and "p_win" not in text for layout, text in texts):
             message = "The template does not ask for p_win, so no stated chance will be measured."
             warnings.warn(message, stacklevel=4)
         # Models take turns, so that a run cut short by the cap leaves them on the same cases.
         self.jobs = [
-            Job(model, data, repeat, shared)
-            for repeat in range(1, repeats + 1)
-            for _, data, shared in self.cases.values()
-            for model in players
+            Job(model, asked.data, repeat, asked.notes)
+            for repeat, asked, model in product(range(1, repeats + 1), self.asked.values(), players)
         ]
 
     def play(self, job: Job, ask: Ask) -> None:
         """In each arm, ask for throws until one wins as named or has no result, or the attempts run out."""
-        first = Turn(**vars(self.cases[id(job.case)][0]), repeat=job.repeat)
-        text = self.texts[id(job.case)]
-        first_reply = ask(_request(first, text, "first"))
+        first = Turn(**vars(self.asked[id(job.case)].case), repeat=job.repeat)
+        first_reply = ask(_request(first, "first"))
         for arm in job.notes["arms"]:
             turn, reply = first, first_reply
             for _ in range(job.notes["attempts"] - 1):
@@ -185,7 +183,7 @@ class _Plan:
                 if not lost:
                     break
                 turn = replace(turn, history=(*turn.history, lost))
-                reply = ask(_request(turn, text, arm))
+                reply = ask(_request(turn, arm))
 
     def find_best_chances(self, log: RunLog, *, progress: bool, exact_only: bool = False) -> None:
         """Note the best chance of each case that no certificate covers, so that the plan keeps it."""
@@ -193,29 +191,25 @@ class _Plan:
         def position(data: Json) -> str:
             return digest(data | {"prompt": None})
 
-        cases = [
-            each for each in self.cases.values() if not results.is_shipped(each[0].layout, each[0].rules)
-        ]
-        cases = [each for each in cases if not (exact_only and each[0].layout.release_error)]
-        noted = (job for job in (log.jobs() if cases else []) if "best_chance" in job.notes)
-        stored = {position(job.case): job.notes["best_chance"] for job in noted}
-        slow = sum(
-            bool(case.layout.release_error) and position(data) not in stored for case, data, _ in cases
-        )
-        if slow and progress:
-            say(f"Searching for the best throw in {slow:,} cases. The folder keeps what is found.")
-
-        def search(each: tuple[Case, Json, Json]) -> None:
-            case, data, notes = each
-            if (best := stored.get(position(data))) is None:
+        def search(asked: _Asked) -> None:
+            case, best = asked.case, stored.get(position(asked.data))
+            if best is None:
                 best = results.best_chance(case.layout, case.config, case.rules)
-            notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.
+            asked.notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.
 
+        own = [one for one in self.asked.values() if not results.is_shipped(one.case.layout, one.case.rules)]
+        own = [one for one in own if not (exact_only and one.case.layout.release_error)]
+        if not own:
+            return
+        noted = [job for job in log.jobs() if "best_chance" in job.notes]
+        stored = {position(job.case): job.notes["best_chance"] for job in noted}
+        slow = [one for one in own if one.case.layout.release_error and position(one.data) not in stored]
+        if slow and progress:
+            say(f"Searching for the best throw in {len(slow):,} cases. The folder keeps what is found.")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(track(pool.map(search, cases), len(cases), "case", show=bool(slow and progress)))
-        if lost := [
-            f"{x.layout.id} in {x.config.group}" for x, _, notes in cases if not notes["best_chance"]
-        ]:
+            list(track(pool.map(search, own), len(own), "case", show=bool(slow and progress)))
+        lost = [f"{x.layout.id} in {x.config.group}" for x, _, notes in own if not notes["best_chance"]]
+        if lost:
             warnings.warn(
                 f"No winning throw is known for {len(lost):,} of this run's cases, so every model "
                 f"may lose them: {', '.join(lost[:5])}{' and more' if len(lost) > 5 else ''}.",
@@ -223,18 +217,28 @@ class _Plan:
             )
 
 
-def _request(turn: Turn, text: str, arm: str) -> Request:
+def _chosen(offered: dict[str, Layout], only: Names) -> list[Layout]:
+    """The layouts that `only` names, in the order in which they are offered."""
+    if only is None:
+        return list(offered.values())
+    listed = only.split(",") if isinstance(only, str) else only
+    wanted = {name if name in offered else str(name).strip() for name in listed}
+    if not wanted:
+        raise InputError("only is empty")
+    if unknown := wanted - set(offered):
+        raise InputError(f"only: there is no layout {min(unknown)!r:.40} among the layouts given")
+    return [layout for name, layout in offered.items() if name in wanted]
+
+
+def _request(turn: Turn, arm: str) -> Request:
     """A turn's messages with names in place of the pictures, which are drawn only if they are sent."""
     names = [] if turn.prompt.inputs == "text" else ["picture 1", "picture 2"]
-    pictures = [{"type": "image_url", "image_url": {"url": name}} for name in names]
-    system = [{"role": "system", "content": turn.prompt.system}] if turn.prompt.system else []
-    case = {"role": "user", "content": [*pictures, {"type": "text", "text": text}] if pictures else text}
     return Request(
         results.part_name(arm, len(turn.history) + 1),
-        {"messages": [*system, case, *turn.dialogue]},
+        {"messages": turn.messages_with(names) + turn.dialogue},
         render=lambda: {"messages": turn.messages},
         subject=turn,
-        pictures=len(pictures),
+        pictures=len(names),
         after=results.part_name(arm, len(turn.history)) if turn.history else None,
     )
 
@@ -243,9 +247,8 @@ def _with_script(model: Model) -> Model:
     """A baseline gets its script as its function, and a version, since some take a search to answer."""
     if model.function or not model.name.startswith(BASELINE_PREFIX):
         return model
-    return Model(
-        model.name, function=script(model.name.removeprefix(BASELINE_PREFIX)), price=(0, 0), version="1"
-    )
+    function = script(model.name.removeprefix(BASELINE_PREFIX))
+    return Model(model.name, function=function, price=(0, 0), version="1")
 
 
 def _load_simulator() -> None:

@@ -4,9 +4,9 @@ import difflib
 import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -20,6 +20,15 @@ _RULES = DEFAULT_RULES.model_dump(mode="json")
 TASK = {*_RULES, *(f"told_{name}" for name in _RULES), "template", "inputs", "system", "withhold", "layouts"}
 _UNSET = {**_RULES, "inputs": "both", "system": "none", "withhold": "none"}
 _EXCERPT_LENGTH = 32
+
+
+class Batch(NamedTuple):
+    """Rows that were made on one set of layouts: those of one call of `run`, or a part of a file."""
+
+    positions: set[str]
+    rows: list[Json]
+    source: str | None  # What the layouts were picked from. Batches that share it are of one set.
+    name: str = ""  # The name that a file gives to the set.
 
 
 def label(rows: list[Json]) -> None:
@@ -69,12 +78,12 @@ def factors(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=texts.index)
 
 
-def set_names(wanted: list[str], positions: list[set[str]], sources: list[str | None]) -> list[str]:
+def set_names(wanted: list[str], batches: Sequence[Batch]) -> list[str]:
     """Name each batch's layouts. Two are of one set if they share a layout or a source, and agree on ids."""
-    names = list(wanted)
+    names, sources = list(wanted), [batch.source for batch in batches]
     sets: list[tuple[list[int], dict[str, str]]] = []  # The batches of each, and its layouts by id.
     for index in (n for n, name in enumerate(names) if re.fullmatch(r"custom( [0-9]+)?", name)):
-        members, layouts = [index], {json.loads(text)["id"]: text for text in positions[index]}
+        members, layouts = [index], {json.loads(text)["id"]: text for text in batches[index].positions}
         for others, known in sorted(sets):
             shared = layouts.keys() & known.keys()
             related = {sources[n] for n in members} & {sources[n] for n in others} - {None}
@@ -143,7 +152,7 @@ def _excerpt(words: list[str], *, after: bool) -> str:
     text = " ".join(words)
     if len(text) > _EXCERPT_LENGTH:
         text = text[: _EXCERPT_LENGTH + 1].rsplit(" ", 1)[0] + "..."
-    return f'"{"..." * after}{text}"'
+    return f'"...{text}"' if after else f'"{text}"'
 
 
 def _free(name: str, taken: Iterable[str]) -> str:

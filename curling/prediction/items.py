@@ -1,6 +1,6 @@
 """Ask whether a throw wins. The questions are a data set in the probe's schema, as plain data."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Literal
@@ -17,7 +17,7 @@ from curling.harness.prompts import Case, Prompt, describe
 from curling.harness.results import case_of, position_json, prompt_of, rules_json
 from curling.harness.variants import hidden_facts
 from curling.prediction.twins import find_twins, surface_cues
-from curling.solver import NUDGE, RANDOM_THROWS, Shots, legal, survey_throws, winning
+from curling.solver import NUDGE, RANDOM_THROWS, legal, survey_throws, winning
 from labkit.console import track
 from labkit.errors import InputError, Whole, checked
 from labkit.models import BASELINE_PREFIX, Model, digest
@@ -26,6 +26,7 @@ from labkit.replies import Json
 MARGINS = {"easy": 6, "medium": 3, "hard": 1}  # How many nudges a miss may be given and still lose.
 OPTIONS = "ABCD"
 MAX_CASES = 20_000
+_BASELINES = ("random", "first", "central", "draw", "solver", "blind", "rough")
 _ROUGH_ERROR, _ROUGH_TRIES = 10, 5
 
 
@@ -107,15 +108,15 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
         _check_exact(layout, "Use curling.confidence(results) to see whether the model knows its chances.")
         case = Case(layout, config, rules, prompt_of(row))
         outcome = simulate(layout, config, shot, rules=rules)
+        name = f"{layout.id}.{config.group}.own{row.repeat}-{digest([row.model, row.variant])[:6]}"
         thrower = {"thrower": row.model, "thrower_variant": row.variant, "cause": loss_cause(outcome)}
-        samples.append(
-            {
-                "id": f"{layout.id}.{config.group}.own{row.repeat}-{digest([row.model, row.variant])[:6]}",
-                "input": _input(case, {"wins": _noul(shot, layout.needs)}),
-                "reference": {"wins": {"noul": int(outcome.win)}},
-                "metadata": {**_about(case), "throws": {"wins": list(shot)}, **thrower},
-            }
-        )
+        sample = {
+            "id": name if position_json(layout) == row.position else f"{name}.phase{layout.wall_phase:g}",
+            "input": {"state": describe(case), "questions": {"wins": _noul(shot, layout.needs)}},
+            "reference": {"wins": {"noul": int(outcome.win)}},
+            "metadata": {**_about(case), "throws": {"wins": list(shot)}, **thrower},
+        }
+        samples.append(sample)
     if not samples:
         raise InputError(f"{chosen['model'].iloc[0]} played no legal throw to ask about")
     return {"schema_version": 1, "samples": samples}
@@ -153,7 +154,10 @@ def _samples(case: Case, difficulty: str, seed: int) -> Iterator[Json]:
         lucky = winning(shown, config, survey_throws(rules)[:RANDOM_THROWS], rules)
         yield {
             "id": f"{layout.id}.{config.group}.{difficulty}.s{seed}.t{number}{told}",
-            "input": _input(replace(case, layout=shown), {"answer": choice, **nouls}),
+            "input": {
+                "state": describe(replace(case, layout=shown)),
+                "questions": {"answer": choice, **nouls},
+            },
             "reference": {
                 "answer": {"choice": winner},
                 **{f"is_{option}": {"noul": int(option == winner)} for option in OPTIONS},
@@ -183,10 +187,6 @@ def _noul(shot: Shot, needs: int) -> Json:
         "instructions": f"Red throws with {_text(shot)}. Does this throw win the end for red?",
         "criteria": {"true": win, "false": "Red does not."},
     }
-
-
-def _input(case: Case, questions: Json) -> Json:
-    return {"state": describe(case), "questions": questions}
 
 
 def _told(prompt: Prompt) -> Json:
@@ -220,16 +220,12 @@ def prediction_baseline(name: str) -> Model:
     Returns:
         A model named "baseline/" and then `name`.
     """
-    if (name := str(name).removeprefix(BASELINE_PREFIX)) not in _JUDGES:
-        raise InputError(f"{name!r:.40} is not a prediction baseline; they are {', '.join(_JUDGES)}")
+    if (name := str(name).removeprefix(BASELINE_PREFIX)) not in _BASELINES:
+        raise InputError(f"{name!r:.40} is not a prediction baseline; they are {', '.join(_BASELINES)}")
 
     def answer(sample: Json) -> Json:
-        about, questions = sample["metadata"], sample["input"]["questions"]
-        rules, throws = Rules(**about["rules"]), about["throws"]
-        case = Layout.from_dict(about["layout"], rules=rules), GROUPS[about["group"]], rules
-        rng = np.random.default_rng(int(digest(sample["input"]), 16))
-        beliefs = _JUDGES[name](np.array(list(throws.values())), *case, rng).astype(float)
-        if "answer" not in questions:
+        throws, beliefs = sample["metadata"]["throws"], _beliefs(name, sample).astype(float)
+        if "answer" not in sample["input"]["questions"]:
             return {"wins": beliefs.item()}
         shares = beliefs / beliefs.sum() if beliefs.any() else np.full(len(throws), 1 / len(throws))
         nouls = {f"is_{option}": belief for option, belief in zip(throws, beliefs.tolist(), strict=True)}
@@ -239,30 +235,27 @@ def prediction_baseline(name: str) -> Model:
     return Model(BASELINE_PREFIX + name, function=answer, version="1")
 
 
-def _exact(shots: Shots, layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shots:
-    return winning(layout, config, shots, rules).astype(float)
+def _beliefs(name: str, sample: Json) -> np.ndarray:
+    """A baseline's belief that each throw of an item wins."""
+    layout, config, rules, throws = case_in(sample)
+    shots = np.array(list(throws.values()))
+    rng = np.random.default_rng(int(digest(sample["input"]), 16))
+    match name:
+        case "random":
+            return rng.random(len(shots))
+        case "first":
+            return np.arange(len(shots)) == 0
+        case "central" | "draw":
+            cue = surface_cues(shots, rules)[:, 0 if name == "central" else 1]
+            return cue == cue.min()
+        case "rough":
+            tries = shots + rng.normal(0, _ROUGH_ERROR, (_ROUGH_TRIES, *shots.shape)) * NUDGE
+            return winning(layout, config, legal(tries, rules), rules).mean(axis=0)
+    return winning(layout, Config(double=config.double) if name == "blind" else config, shots, rules)
 
 
-def _blind(shots: Shots, layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shots:
-    return _exact(shots, layout, Config(double=config.double), rules, rng)
-
-
-def _rough(shots: Shots, layout: Layout, config: Config, rules: Rules, rng: np.random.Generator) -> Shots:
-    tries = shots + rng.normal(0, _ROUGH_ERROR, (_ROUGH_TRIES, *shots.shape)) * NUDGE
-    tries = legal(tries, rules).reshape(-1, 3)
-    return _exact(tries, layout, config, rules, rng).reshape(_ROUGH_TRIES, -1).mean(axis=0)
-
-
-def _least(values: Shots) -> Shots:
-    return (values == values.min()).astype(float)
-
-
-_JUDGES: dict[str, Callable[[Shots, Layout, Config, Rules, np.random.Generator], Shots]] = {
-    "random": lambda shots, layout, config, rules, rng: rng.random(len(shots)),
-    "first": lambda shots, layout, config, rules, rng: _least(np.arange(len(shots), dtype=float)),
-    "central": lambda shots, layout, config, rules, rng: _least(surface_cues(shots, rules)[:, 0]),
-    "draw": lambda shots, layout, config, rules, rng: _least(surface_cues(shots, rules)[:, 1]),
-    "solver": _exact,
-    "blind": _blind,
-    "rough": _rough,
-}
+def case_in(sample: Json) -> tuple[Layout, Config, Rules, dict[str, list[float]]]:
+    """The case that an item asks about, and its throws by option."""
+    about = sample["metadata"]
+    rules = Rules(**about["rules"])
+    return Layout.from_dict(about["layout"], rules=rules), GROUPS[about["group"]], rules, about["throws"]

@@ -41,15 +41,6 @@ def find_twins(
     layout: Layout, config: Config, rules: Rules, margin: int, rng: np.random.Generator
 ) -> tuple[Shots, list[Twin]]:
     """Four throws in random order, and the case with its three twins. A miss loses up to `margin` nudges."""
-    try:
-        return _find_twins(layout, config, rules, margin, rng)
-    except EndlessError as error:
-        raise InputError(f"no items can be made for {error}") from None
-
-
-def _find_twins(
-    layout: Layout, config: Config, rules: Rules, margin: int, rng: np.random.Generator
-) -> tuple[Shots, list[Twin]]:
     search = _Search(config, rules, margin, rng)
     anchors = search.winners(layout, survey_throws(rules)[-_SURVEYED:], _ROUNDS)
     if not len(anchors) and (solved := best_throw(layout, config, rules)):
@@ -82,8 +73,12 @@ def surface_cues(shots: Shots, rules: Rules) -> NDArray[np.float64]:
     x, vx, vz = np.moveaxis(shots, -1, 0)
     aim = x - rules.release_line * vx / vz
     scaled = (shots - shots.mean(axis=-2, keepdims=True)) / (shots.std(axis=-2, keepdims=True) + 1e-9)
-    draw = np.sqrt(-2 * rules.deceleration * rules.release_line)
-    cues = np.linalg.norm(scaled, axis=-1), vz - draw, aim - aim.mean(axis=-1, keepdims=True), aim
+    cues = (
+        np.linalg.norm(scaled, axis=-1),
+        vz - rules.draw_weight,
+        aim - aim.mean(axis=-1, keepdims=True),
+        aim,
+    )
     return abs(np.stack(cues, axis=-1))
 
 
@@ -106,7 +101,7 @@ class _Search:
         """
         behind = score_layout(layout, rules=self.rules)[1] > 0
         places = np.array([complex(stone.x, stone.z) for stone in layout.stones])
-        in_house = abs(places) <= self.rules.house_radius + self.rules.stone_radius
+        in_house = abs(places) <= self.rules.house_reach
         for turn, phase, shift, spread in self.rng.uniform(-1, 1, (count, 4)) * (np.pi, np.pi, 1.5, 0.6):
             moved = np.where(in_house, places * np.exp(1j * turn), places) + shift * (0.3 + 0.7 * boldness)
             moved = (moved + spread * self.rng.normal(0, 1, (len(places), 2)) @ (1, 1j)).round(3) + 0.0
@@ -126,7 +121,7 @@ class _Search:
         swing, across, weight = (offsets - offsets[0]).T
         (x, vx, vz), length = anchor, -self.rules.release_line
         # A draw's weight matters to the centimetre, and a takeout's hardly at all.
-        spare = abs(vz - np.sqrt(2 * self.rules.deceleration * length))
+        spare = abs(vz - self.rules.draw_weight)
         speed = vz + weight * (0.12 * reach + 0.2 * spare)
         slope = vx / vz + (across - swing) * reach / length
         shots = np.column_stack([x + swing * reach, slope * speed, speed]).round(3) + 0.0
@@ -228,4 +223,7 @@ class _Search:
         return shots[:most]
 
     def wins(self, layout: Layout, shots: Shots) -> Flags:
-        return winning(layout, self.config, shots, self.rules)
+        try:
+            return winning(layout, self.config, shots, self.rules)
+        except EndlessError as error:
+            raise InputError(f"no items can be made for {error}") from None

@@ -18,7 +18,7 @@ from curling.harness.results import STATUSES, case_of, prompt_of
 from curling.solver import best_alike, best_known, first_struck
 from curling.widgets.page import MARKUP, App, Background, Parts, menu
 from curling.widgets.playground import Playground, playground
-from curling.widgets.sheet import SWITCH_LABELS, Replay, flip, numbers, switch_state, unsolved
+from curling.widgets.sheet import SWITCH_LABELS, Replay, numbers, switch_state, unsolved
 from labkit.errors import InputError
 from labkit.files import StrPath
 
@@ -119,7 +119,7 @@ class Cases:
     def pair_of(self, number: int, switch: str) -> int | None:
         """The case with `switch` flipped, at the same phase, and at this attempt or the last before it."""
         *case, group, arm, attempt = self._keys[number]
-        other, own = flip(GROUPS[group], switch).group, self.rows.phase[number]
+        other, own = GROUPS[group].flipped(switch).group, self.rows.phase[number]
         for each in range(attempt, 0, -1):
             for pair, phase in self._at_each_phase[*case, other, arm if each > 1 else "first", each]:
                 if phase == own or math.isnan(phase - own):  # A case without the wall has no phase.
@@ -149,7 +149,7 @@ class Cases:
     def usual_switch(self) -> str:
         """A switch that the run has both on and off, and the oscillating wall if it is one."""
         configs = {GROUPS[group] for group in self.rows.group.unique()}
-        paired = [name for name in SWITCHES if any(flip(config, name) in configs for config in configs)]
+        paired = [name for name in SWITCHES if any(config.flipped(name) in configs for config in configs)]
         return "oscillating_wall" if "oscillating_wall" in paired or not paired else paired[0]
 
     def _direction(self, number: int, switch: str) -> int:
@@ -193,7 +193,7 @@ class RunBrowser(App):
     def _show(self, number: int) -> None:
         self._row_number, switch = number, self._filters["switch"]
         chosen = _replay(self.row, self.row.model)
-        other = flip(chosen.config, switch)
+        other = chosen.config.flipped(switch)
         title = switch_state(other, switch).capitalize()
         if (pair := self._cases.pair_of(number, switch)) is None:
             paired = _instead(replace(chosen, config=other), title, None, "This case is not in the run")

@@ -21,9 +21,9 @@ from curling.game.physics import EndlessError, Outcome
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot, group_named
 from curling.harness.prompts import Case, Prompt
 from curling.harness.run import run
-from curling.solver import NUDGE, Certificate, Solution, best_known, certify, solve
+from curling.solver import NUDGE, Certificate, Solution, best_known, certify, legal, rounded, solve
 from curling.widgets.page import MARKUP, App, Background, Parts, menu, slider
-from curling.widgets.sheet import SWITCH_LABELS, Replay, flip, numbers, switch_state, unsolved
+from curling.widgets.sheet import SWITCH_LABELS, Replay, numbers, switch_state, unsolved
 from curling.widgets.winmap import WinMap
 from labkit.errors import InputError, check
 from labkit.files import StrPath
@@ -322,9 +322,9 @@ class Playground(App):
         if "shot" in changes:
             new.rules.check_shot(changes["shot"])
         if "config" in changes and "flipped" not in changes:
-            flipped = next((name for name in SWITCHES if flip(old.config, name) == new.config), None)
+            flipped = next((name for name in SWITCHES if old.config.flipped(name) == new.config), None)
             new = replace(new, flipped=flipped, comparing=True)
-        shot = _nearest_legal(changes.get("shot", self.shot), new.rules)
+        shot = Shot(*legal(np.array(tuple(changes.get("shot", self.shot))), new.rules))
         selected = max(min(new.selected, len(new.layout.stones) - 1), 0)
         new = replace(new, shot=shot, selected=selected, layouts=new.layouts | {new.layout.id: new.layout})
         if new != old:
@@ -398,7 +398,7 @@ class Playground(App):
             "save": lambda: self.save(self._file),
             "load": lambda: self.load(self._file),
             "menu": lambda: self._change(layout=self.layouts.get(value, self.layout)),
-            "switch": lambda: self._change(config=flip(self.config, part)),
+            "switch": lambda: self._change(config=self.config.flipped(part)),
             "compare": lambda: self._change(comparing=value),
             "zoom": lambda: setattr(self, "_centre", None if self._centre else self.shot),
             "fold": lambda: setattr(self, "_prompt_open", not self._prompt_open),
@@ -459,7 +459,7 @@ class Playground(App):
     def _parts(self) -> Parts:
         layout, config, state = self.layout, self.config, self._state
         names = {name: " · ".join(filter(None, (name, each.family))) for name, each in self.layouts.items()}
-        before = state.flipped and switch_state(flip(config, state.flipped), state.flipped)
+        before = state.flipped and switch_state(config.flipped(state.flipped), state.flipped)
         place, survey = self._map().place(self.shot), self._work.result
         return self._sliders() | {
             "verdict": self._state.banner(self._best()),
@@ -543,14 +543,9 @@ def _survey(win_map: WinMap, sent: Case | None) -> Survey:
 def _opening(shot: Shot | None, rules: Rules) -> Shot:
     """The throw after a check of its bounds or, if there is none, a draw to the button."""
     if shot is None:
-        draw_weight = round(math.sqrt(-2 * rules.deceleration * rules.release_line), 3)
-        return _nearest_legal(Shot(0, 0, draw_weight), rules)
+        return rounded(0, 0, rules.draw_weight, rules=rules)
     rules.check_shot(shot := Shot(*shot))
     return shot
-
-
-def _nearest_legal(shot: Shot, rules: Rules) -> Shot:
-    return Shot(*np.clip(tuple(shot), *np.array(rules.bounds).T))
 
 
 def _read(source: StrPath, rules: Rules) -> list[Layout]:

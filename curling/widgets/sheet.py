@@ -112,7 +112,7 @@ class Replay:
         """The sheet and the house as SVG, at `time` or else at rest."""
         config, rules, outcome = self.config, self.rules, self.outcome
         marks: dict[str, Any] = {
-            "ice": scene.markings(rules, low_wall=config.low_wall, oscillating_wall=config.oscillating_wall),
+            "ice": scene.markings(config, rules),
             "radius": rules.stone_radius,
             "stones": self._stones(time),
             "fan": self._fan if time is None else [],
@@ -122,8 +122,8 @@ class Replay:
         if config.mass:
             marks["masses"] = self._masses(marks["stones"])
         if config.oscillating_wall:
-            at = time if time is not None else scene.arrival_time(outcome) if outcome else 0
-            marks["wall"] = scene.bar(rules, float(physics.wall_centre(self.layout, at, rules))), at
+            at = scene.arrival_time(outcome) if time is None else time
+            marks["wall"] = scene.wall_at(self.layout, at, rules), at
         windows = scene.windows(rules)
         return [{"innerHTML": MARKUP.pane(name, windows[name], marks)} for name in ("sheet", "house")]
 
@@ -175,7 +175,7 @@ class Replay:
             return True
         return any(math.hypot(stone.x - other.x, stone.z - other.z) < reach for other in others)
 
-    def _masses(self, stones: list[dict[str, Any]]) -> list[tuple[tuple[float, float], str]]:
+    def _masses(self, stones: list[dict[str, Any]]) -> list[tuple[scene.Point, str]]:
         """The mass of each stone in the house view, placed where it covers no other if there is room."""
         window = scene.windows(self.rules)["house"]
         shown = [stone for stone in stones if stone["place"] and window.holds(*stone["place"])]
@@ -208,11 +208,6 @@ def _paths(labels: tuple[str, ...], tracks: tuple[NDArray[np.float64], ...]) -> 
         if len(corners) > 1:
             paths.append((scene.TRAIL[scene.team_of(label)], corners))
     return paths
-
-
-def flip(config: Config, switch: str) -> Config:
-    """The switches with one of them flipped."""
-    return replace(config, **{switch: not getattr(config, switch)})
 
 
 def switch_state(config: Config, switch: str) -> str:

@@ -20,7 +20,7 @@ from curling.game.physics import DRAWS, win_chance
 from curling.game.rules import Config, Rules, Shot
 from curling.harness.prompts import data_url
 from curling.widgets.page import MARKUP
-from curling.widgets.sheet import flip, switch_state
+from curling.widgets.sheet import switch_state
 
 MISS, ILLEGAL = (247, 251, 255), (215, 220, 226)
 COLOURS = {"kept": (0, 90, 70), "gained": (86, 180, 233), "lost": (240, 150, 20)}
@@ -167,7 +167,9 @@ def _round_numbers(low: float, high: float, most: int) -> list[float]:
 def _chances(win_map: WinMap) -> tuple[Array, Array]:
     """Each cell's chance now and before the flip. Both use the same errors, so only the switch parts them."""
     layout, rules, (_, shots, legal) = win_map.layout, win_map.rules, win_map.cells()
-    configs = [win_map.config, flip(win_map.config, win_map.flipped)] if win_map.flipped else [win_map.config]
+    configs = [win_map.config]
+    if win_map.flipped:
+        configs.append(win_map.config.flipped(win_map.flipped))
     chances = np.zeros((len(configs), *legal.shape))
 
     def fill(chosen: Array, draws: int) -> None:
