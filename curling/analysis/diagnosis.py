@@ -141,9 +141,8 @@ def _crossed(grid: Grid, switch: str) -> pd.DataFrame:
     twins = np.empty(len(GROUPS), int)
     twins[off], twins[on] = on, off
     twin = twins[grid.group_of]
-    rows = grid.rows[_THROW].assign(
-        group=np.array(list(GROUPS))[twin], cell=grid.rows["cell"] - grid.group_of + twin
-    )
+    rows = grid.rows[_THROW].assign(group=np.array(list(GROUPS))[twin])
+    rows["cell"] = grid.rows["cell"] - grid.group_of + twin
     asked = grid.rows.loc[~np.isnan(grid.value), ["cell", "phase"]].drop_duplicates()
     # A throw made without the wall must meet it at every phase at which the other case was asked.
     return (rows.drop(columns="phase") if switch == _WALL else rows).merge(asked)
@@ -315,10 +314,8 @@ def shortfall(results: pd.DataFrame, *, sample: Count | None = None, progress: b
     """
 
     def alike(layout: Layout, config: Config, rules: Rules, shots: Array) -> Array:
-        effort = QUICK if sample else 1
-        return np.array(
-            [best_alike(layout, config, Shot(*shot), rules, effort=effort).chance for shot in shots]
-        )
+        search = partial(best_alike, layout, config, rules=rules, effort=QUICK if sample else 1)
+        return np.array([search(Shot(*shot)).chance for shot in shots])
 
     grid, rows = Grid(_replayable(results)), []
     best = numbers(grid.rows, "best_chance").copy()
@@ -339,7 +336,7 @@ def shortfall(results: pd.DataFrame, *, sample: Count | None = None, progress: b
     cells = {name: grid.means(gap * part) for name, part in shares.items()} | {"score": grid.rate}
     for number, player in enumerate(grid.players):
         groups = grid.overall(player)[1]
-        found = {name: player.rate(part, weights(groups)) for name, part in cells.items()}
+        found = {name: player.rate(part, groups) for name, part in cells.items()}
         row = row_of(player, **found, ceiling=found["score"].value + found["shortfall"].value)
         sampled = (short & ~searched)[grid.player_of == number].any()
         rows.append(row | {"measure": measure(groups), "cases": player.answered, "sampled": sampled})
@@ -374,7 +371,7 @@ def loss_cause(outcome: Outcome) -> str | None:
     for switch, (cause, event) in _BLAME.items():
         if getattr(config, switch) and event in happened:
             with suppress(EndlessError):  # A throw with no result is no win.
-                without = replace(config, **{switch: False})
+                without = config.flipped(switch)
                 if sweep(layout, without, np.array([tuple(shot)]), rules=rules, threads=1)[0] >= layout.needs:
                     return cause
     if "bar" in happened:  # It loses without the oscillating wall too, so what it does there is the cause.
@@ -384,13 +381,13 @@ def loss_cause(outcome: Outcome) -> str | None:
 
 
 def _what_happened(outcome: Outcome) -> str:
-    layout, thrown = outcome.layout, len(outcome.layout.stones)
-    reach = outcome.rules.house_radius + outcome.rules.stone_radius
+    layout, reach = outcome.layout, outcome.rules.house_reach
+    thrown = len(layout.stones)  # The index of the first thrown stone.
     if outcome.red:
         return _TOO_FEW
     contacts = (min(event.stone, event.other) for event in outcome.events if event.other is not None)
     if struck := next((layout.stones[index] for index in contacts if index < thrown), None):
-        return "hit a guard" if struck.z < 0 and math.hypot(struck.x, struck.z) > reach else "outcounted"
+        return "hit a guard" if struck.z < 0 and struck.distance > reach else "outcounted"
     # No resting stone was touched, so the first thrown stone's own path tells the story.
     path = [event for event in outcome.events if event.stone == thrown]
     end, rebounded = path[-1], any(event.kind == "rebound" for event in path)
@@ -437,17 +434,14 @@ def loss_causes(results: pd.DataFrame) -> pd.DataFrame:
         _RELEASE: rows["uncertain"].any(),
         _TOO_FEW: any(case_of(row)[0].needs > 1 for row in rows.drop_duplicates("position").itertuples()),
     }
-    lost = pd.DataFrame(
-        {name: (1 - grid.value) * (causes == name) for name in CAUSES if possible.get(name, True)}
-    )
+    shown = [name for name in CAUSES if possible.get(name, True)]
+    lost = pd.DataFrame({name: (1 - grid.value) * (causes == name) for name in shown})
     for number, player in enumerate(grid.players):
         own = lost[grid.player_of == number]
         cases = own.groupby([rows["layout"], rows["group"], rows["repeat"]]).mean()  # Over a case's phases.
-        for cause in lost:
+        for cause in shown:
             rate = rate_of(cases[cause], player.chances, cases.index.get_level_values("layout"))
-            found.append(
-                {**row_of(player), "cause": cause, "cases": int((own[cause] > 0).sum()), "rate": rate}
-            )
+            found.append(row_of(player, cause=cause, cases=int((own[cause] > 0).sum()), rate=rate))
     return table(found, "model variant cause cases rate low high")
 
 
@@ -535,11 +529,8 @@ class _Search:
     def play(self, throw: NDArray[np.intp], trials: Array) -> NDArray[np.intp]:
         """Play trials, each for the lost throw of that number. Keep any nearer win, and say whose won."""
         (x, vx, vz), rules = trials.T, self.rules
-        fair = (
-            (abs(x) <= rules.x_max) & (abs(vx) <= rules.vx_max) & (rules.vz_min <= vz) & (vz <= rules.vz_max)
-        )
-        if not fair.any():
-            return throw[:0]
+        fair = (abs(x) <= rules.x_max) & (abs(vx) <= rules.vx_max)
+        fair &= (rules.vz_min <= vz) & (vz <= rules.vz_max)
         margins = sweep(self.layout, self.config, trials.compress(fair, 0), rules=rules, threads=1)
         won = np.flatnonzero(fair)[margins >= self.layout.needs]
         throw, trials = throw[won], trials.take(won, 0)

@@ -3,8 +3,7 @@
 Both sides of a pair are the same layout. If either case is missing, the pair is left out.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import combinations, product
 
@@ -44,8 +43,9 @@ def paired_groups(switch: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The numbers of the eight groups that have the switch off, and of the same eight with it on."""
     if switch not in SWITCHES:
         raise InputError(f"{switch!r} is not a switch; they are {', '.join(SWITCHES)}")
-    configs, off = list(GROUPS.values()), np.flatnonzero(~SWITCHED_ON[switch])
-    return off, np.array([configs.index(replace(configs[number], **{switch: True})) for number in off])
+    configs = list(GROUPS.values())
+    off = np.flatnonzero(~SWITCHED_ON[switch])
+    return off, np.array([configs.index(configs[number].flipped(switch)) for number in off])
 
 
 def switch_change(cells: Array, switch: str) -> Array:
@@ -78,37 +78,43 @@ def paired_effects(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame
     Example:
         >>> paired_effects(results, mean=True).query("switch == 'oscillating_wall'")
     """
-    grid, rows = Grid(results), []
-    best = grid.best()
-    for switch in SWITCHES:
-        (off, on), flips = paired_groups(switch), _flips(grid, switch)
-        change, unthrown = switch_change(grid.rate, switch), no_throw_effect(grid, switch)
-        effect, best_effect = known_mean(change), known_mean(switch_change(best, switch))
-        least = known_mean(grid.least[..., on] - grid.most[..., off])
-        most = known_mean(grid.most[..., on] - grid.least[..., off])
-        for order, whole in enumerate(grid.entries(mean)):
-            entry = whole.having(effect)
-            if not (members := list(entry.members)):
-                continue
-            row = row_of(whole, switch=switch, effect=entry.change(effect), models=len(members), order=order)
-            row |= {
-                "pairs": np.count_nonzero(~np.isnan(change[members])),
-                "lost": np.count_nonzero(flips[members] < 0),
-                "gained": np.count_nonzero(flips[members] > 0),
-                "no_throw_effect": entry.change(unthrown).value,
-            }
-            if entry.having(best_effect) == entry:
-                own = entry.change(effect - best_effect)
-                row |= {"best_effect": entry.change(best_effect).value, "own_effect": own.value, "own": own}
-            rows.append(row | bounds(row["effect"], entry.change(least), entry.change(most)))
+    grid = Grid(results)
+    by_switch = [_effects(grid, switch, grid.entries(mean)) for switch in SWITCHES]
+    rows = [row for own in zip(*by_switch, strict=True) for row in own if row]
     columns = "model variant switch effect low high p p_holm layouts pairs lost gained if_lost if_won"
-    columns += " no_throw_effect best_effect own_effect own_low own_high"
-    return table(sorted(rows, key=lambda row: row["order"]), f"{columns} models" if mean else columns)
+    return table(rows, f"{columns} no_throw_effect best_effect own_effect own_low own_high", mean=mean)
+
+
+def _effects(grid: Grid, switch: str, entries: list[Entry]) -> Iterator[Row]:
+    """Each entry's row of `paired_effects` for one switch, which is empty if the entry has no pair."""
+    off, on = paired_groups(switch)
+    change = switch_change(grid.rate, switch)
+    # Each of these has a value per player and layout.
+    effect = known_mean(change)
+    best = known_mean(switch_change(grid.best(), switch))
+    least = known_mean(grid.least[..., on] - grid.most[..., off])
+    most = known_mean(grid.most[..., on] - grid.least[..., off])
+    flips, unthrown = _flips(grid, switch), no_throw_effect(grid, switch)
+    for whole in entries:
+        entry = whole.having(effect)
+        if not (members := list(entry.members)):
+            yield {}
+            continue
+        row = row_of(whole, switch=switch, effect=entry.change(effect), models=len(members))
+        row["pairs"] = np.count_nonzero(~np.isnan(change[members]))
+        row["lost"] = np.count_nonzero(flips[members] < 0)
+        row["gained"] = np.count_nonzero(flips[members] > 0)
+        row["no_throw_effect"] = entry.change(unthrown).value
+        if entry.having(best) == entry:
+            own = entry.change(effect - best)
+            row |= {"best_effect": entry.change(best).value, "own_effect": own.value, "own": own}
+        yield row | bounds(row["effect"], entry.change(least), entry.change(most))
 
 
 def no_throw_effect(grid: Grid, switch: str) -> Array:
     """For each player and layout, the part of the effect from pairs in which a reply had no legal throw."""
-    (off, on), unthrown = paired_groups(switch), grid.means(~grid.rows["thrown"])
+    off, on = paired_groups(switch)
+    unthrown = grid.means(~grid.rows["thrown"])
     # A pair changes by the whole value of one throw if its other reply has none.
     return known_mean(grid.rate[..., on] * unthrown[..., off] - grid.rate[..., off] * unthrown[..., on])
 
@@ -127,21 +133,16 @@ def flipped_cases(results: pd.DataFrame, switch: str) -> pd.DataFrame:
         at least 0.05 is listed.
     """
     grid, rows = Grid(results), []
-    (off, on), flips = paired_groups(switch), _flips(grid, switch)
+    flips = _flips(grid, switch)
+    pairs = np.transpose(paired_groups(switch))
     ids = grid.rows["layout"].groupby(grid.layout_of).first()
-    names, thrown = list(GROUPS), grid.means(grid.rows["thrown"])
+    thrown = grid.means(grid.rows["thrown"])
     for player, pair, layout in np.argwhere(flips.swapaxes(1, 2)):
-        row = row_of(
-            grid.players[player],
-            layout=ids[layout],
-            group_off=names[off[pair]],
-            group_on=names[on[pair]],
-            change="lost" if flips[player, layout, pair] < 0 else "gained",
-            off=grid.rate[player, layout, off[pair]],
-            on=grid.rate[player, layout, on[pair]],
-            thrown=thrown[player, layout, [off[pair], on[pair]]].min() == 1,
-        )
-        rows.append(row)
+        cells = player, layout, pairs[pair]
+        row = row_of(grid.players[player], layout=ids[layout], thrown=thrown[cells].min() == 1)
+        row["group_off"], row["group_on"] = (f"G{number}" for number in pairs[pair])
+        row["off"], row["on"] = grid.rate[cells]
+        rows.append(row | {"change": "lost" if row["on"] < row["off"] else "gained"})
     return table(rows, "model variant layout group_off group_on change off on thrown")
 
 
@@ -262,8 +263,9 @@ def compare_runs(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
         The columns model, variant_before, variant_after and part, then those of `model_differences` from
         `difference` on. The difference is `after` minus `before`, in the `measure` that the row names.
     """
-    old, new, rows = Grid(before), Grid(after), []
+    old, new = Grid(before), Grid(after)
     shared = old.positions.intersection(new.positions)
+    rows = []
     for was, now in product(old.players, new.players):
         renamed = len(old.models) == len(new.models) == 1 and (was, now) == (*old.models, *new.models)
         if was.model != now.model and not renamed:

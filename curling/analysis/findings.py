@@ -75,7 +75,7 @@ def _leader(grid: Grid, mean: Entry) -> Iterator[_Finding]:
     if not groups.any():
         return
     players = [grid.players[number] for number in entry.members]
-    scores = {player: player.rate(grid.rate, weights(groups)) for player in players}
+    scores = {player: player.rate(grid.rate, groups) for player in players}
     first, *rest = sorted(players, key=lambda player: -scores[player].value)
     words = "is the highest in this run, at" if rest else "is"
     note = "" if groups.all() else f" A score needs all {len(GROUPS)} groups."
@@ -89,8 +89,8 @@ def _leader(grid: Grid, mean: Entry) -> Iterator[_Finding]:
 
 
 def _tiers(grid: Grid, mean: Entry) -> Iterator[_Finding]:
-    easy, *_, hard = (weights(tier) for tier in TIERS.values())
-    changes = layout_values(grid.rate, hard - easy)
+    easy, *_, hard = TIERS.values()
+    changes = layout_values(grid.rate, weights(hard) - weights(easy))
     if (entry := mean.having(changes)).members:
         change, start, end = entry.change(changes), entry.rate(grid.rate, easy), entry.rate(grid.rate, hard)
         verb = _verdict(change, "falls", "rises", "does not clearly change")
@@ -101,14 +101,13 @@ def _tiers(grid: Grid, mean: Entry) -> Iterator[_Finding]:
 def _lowest(grid: Grid, mean: Entry) -> Iterator[_Finding]:
     entry, groups = grid.overall(mean)
     for by in "group", "slice":
-        parts = {name: weights(part) for name, part in PARTS[by].items() if groups[part].all()}
+        parts = {name: part for name, part in PARTS[by].items() if groups[part].all()}
         if len(parts) < 2:
             continue
         rates = {name: entry.rate(grid.rate, part) for name, part in parts.items()}
         worst, *rest = sorted(rates, key=lambda name: rates[name].value)
-        below = sum(
-            entry.change(layout_values(grid.rate, parts[name] - parts[worst])).low > 0 for name in rest
-        )
+        gaps = [layout_values(grid.rate, weights(parts[name]) - weights(parts[worst])) for name in rest]
+        below = sum(entry.change(gap).low > 0 for gap in gaps)
         text = f"the lowest {by} in this run is {_described(worst)}, at {{figure}}."
         text += f" It is clearly below {below or 'none'} of the other {len(rest)}."
         if rates[worst].value == rates[rest[-1]].value:

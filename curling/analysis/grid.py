@@ -14,11 +14,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from curling.game.rules import GROUP_WEIGHTS, GROUPS, SWITCHES
-from curling.harness.results import PLAYED
+from curling.harness.results import COLUMNS, PLAYED
 from curling.harness.variants import TASK
 from labkit.errors import InputError
 from labkit.models import BASELINE_PREFIX, variant_label
-from labkit.stats import Estimate, holm, mean_interval, paired_interval, rate_interval
+from labkit.stats import Clusters, Estimate, holm, mean_interval, paired_interval, rate_interval
 from labkit.tables import counted
 
 Array = NDArray[np.float64]
@@ -39,8 +39,10 @@ SLICES = {"basic planning": TIERS["T0"]} | {SWITCHES[name].slice: on for name, o
 PARTS = {"group": dict(zip(GROUPS, np.diag(ALL), strict=True)), "tier": TIERS, "slice": SLICES}
 _SCORE = np.array(list(GROUP_WEIGHTS.values()))
 
-_OPTIONAL = {"variant": "default", "repeat": 1, "attempt": 1, "layout_set": "", "phase": np.nan}
-_OPTIONAL |= {"rules": "{}", "differences": "{}"}
+# What a null stands for, since a table that was put together by hand may leave these columns out.
+_USUAL = {"variant": "default", "repeat": 1, "attempt": 1, "layout_set": "", "phase": np.nan}
+_USUAL |= {"rules": "{}", "differences": "{}"}
+_LONG_TEXTS = ["reply", "thinking", "reasoning"]  # No analysis reads them, and each step would copy them.
 
 
 def weights(groups: Mask) -> Array:
@@ -62,8 +64,9 @@ def known_mean(values: Array, axis: int = -1, *, keepdims: bool = False) -> Arra
 def layout_values(cells: Array, weights: Array) -> Array:
     """Each layout's weighted sum over the last axis. It is NaN throughout if a weighted column is empty."""
     cells, weights = cells[..., weights != 0], weights[weights != 0]
-    known, means = ~np.isnan(cells), known_mean(cells, -2, keepdims=True)
-    present = known.sum(axis=-1, keepdims=True) > 0
+    known = ~np.isnan(cells)
+    present = known.any(axis=-1, keepdims=True)
+    means = known_mean(cells, -2, keepdims=True)
     # A missing cell takes its column's mean, and the other cells spread further to make up for it. So the
     # values average to the weighted sum of the columns' means, and their spread gives its standard error.
     scale = present.sum(axis=-2, keepdims=True) / np.maximum(known.sum(axis=-2, keepdims=True), 1)
@@ -71,47 +74,46 @@ def layout_values(cells: Array, weights: Array) -> Array:
     return np.where(present[..., 0], filled @ weights, np.nan)
 
 
-def rate_of(values: ArrayLike, chances: bool, layouts: ArrayLike | None = None) -> Estimate:
+def rate_of(values: ArrayLike, chances: bool, layouts: Clusters = None) -> Estimate:
     """The mean of chances or of wins, in points."""
     found = mean_interval(values, layouts, within=(0, 1)) if chances else rate_interval(values, layouts)
-    return in_points(found)
+    return _in_points(found)
 
 
-def change_of(
-    values: ArrayLike, chances: bool, layouts: ArrayLike | None = None, bound: float = 1
-) -> Estimate:
+def change_of(values: ArrayLike, chances: bool, layouts: Clusters = None, bound: float = 1) -> Estimate:
     """The mean of paired differences of chances or of wins, none larger than `bound`, in points."""
     if chances:
-        return in_points(mean_interval(values, layouts, within=(-bound, bound)))
-    return in_points(paired_interval(values, layouts, bound=bound))
+        return _in_points(mean_interval(values, layouts, within=(-bound, bound)))
+    return _in_points(paired_interval(values, layouts, bound=bound))
 
 
-def in_points(estimate: Estimate) -> Estimate:
+def _in_points(estimate: Estimate) -> Estimate:
     """The estimate times 100, without the errors of arithmetic or a minus before zero."""
     value, low, high = (round(100 * number, 10) + 0.0 for number in estimate[:3])
     return estimate._replace(value=value, low=low, high=high)
 
 
 def numbers(rows: pd.DataFrame, name: str) -> Array:
-    """A column as floats, with NaN for a null. A column that the table lacks is all NaN."""
+    """A column as floats, with NaN for a null."""
     try:
-        return rows[name].to_numpy(float, na_value=np.nan) if name in rows else np.full(len(rows), np.nan)
+        return rows[name].to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         raise InputError(f"the column {name!r} must hold numbers, true or false, or nulls") from None
 
 
 def valued(results: pd.DataFrame) -> pd.DataFrame:
-    """The rows with defaults for the optional columns, and with `value`, `uncertain` and `thrown`."""
-    columns = getattr(results, "columns", ())
-    for name in ("model", "layout", "group", "win_chance" if "win_chance" in columns else "win"):
-        if name not in columns:
-            raise InputError(f"results need the column {name!r}; load them with curling.load_results")
-    rows = results.reset_index(drop=True)
-    rows = rows.assign(**{name: None for name in ("status", "family", "prompt_spec") if name not in rows})
-    for name, value in (_OPTIONAL | {"position": rows["layout"]}).items():
-        rows[name] = rows[name].where(rows[name].notna(), value) if name in rows else value
-    chance = numbers(rows, "win_chance" if "win_chance" in rows else "win")
-    win = numbers(rows, "win") if "win" in rows else chance
+    """The rows with every column of the results, and with `value`, `uncertain` and `thrown`."""
+    given = getattr(results, "columns", ())
+    worth = "win_chance" if "win_chance" in given else "win"
+    if absent := [name for name in ("model", "layout", "group", worth) if name not in given]:
+        raise InputError(f"results need the column {absent[0]!r}; load them with curling.load_results")
+    rows = results.drop(columns=_LONG_TEXTS, errors="ignore").reset_index(drop=True)
+    rows.attrs = {}
+    stand_ins = dict.fromkeys(COLUMNS) | {"win": rows[worth], "win_chance": rows[worth]}
+    rows = rows.assign(**{name: column for name, column in stand_ins.items() if name not in given})
+    for name, usual in (_USUAL | {"position": rows["layout"]}).items():
+        rows[name] = rows[name].where(rows[name].notna(), usual).infer_objects()
+    win, chance = numbers(rows, "win"), numbers(rows, "win_chance")
     # A table put together by hand may not say which rows have a release error.
     fractional = pd.Series(chance % 1 > 0).groupby([rows["model"], rows["variant"]]).transform("any")
     stated = numbers(rows, "release_error")
@@ -166,17 +168,17 @@ class Entry:
         """A player's place in the grid."""
         return self.members[0]
 
-    def pool(self, values: Array, weights: Array | None = None) -> Array:
-        """The members' mean in each layout, from players by layouts or, with `weights`, from cells."""
+    def pool(self, values: Array, groups: Mask | None = None) -> Array:
+        """The members' mean in each layout, from players by layouts or, over some `groups`, from cells."""
         own = values[list(self.members)]
-        if weights is not None:
-            own = layout_values(own, weights)
+        if groups is not None:
+            own = layout_values(own, weights(groups))
         own = own[~np.isnan(own).all(axis=1)]
         return layout_values(own.T, np.ones(len(own)) / len(own))
 
-    def rate(self, values: Array, weights: Array | None = None) -> Estimate:
+    def rate(self, values: Array, groups: Mask | None = None) -> Estimate:
         """The `rate_of` the pooled values."""
-        return rate_of(self.pool(values, weights), self.chances)
+        return rate_of(self.pool(values, groups), self.chances)
 
     def change(self, values: Array, bound: float = 1) -> Estimate:
         """The `change_of` the pooled values."""
@@ -211,7 +213,8 @@ class Grid:
         self._shape = len(self.first_rows), len(self.positions), len(GROUPS)
         rows["cell"] = np.ravel_multi_index((self.player_of, self.layout_of, self.group_of), self._shape)
         self.value = rows["value"].to_numpy()
-        self.rate, self.answered = self.means(self.value), self.totals(~np.isnan(self.value))
+        self.rate = self.means(self.value)
+        self.answered = self.totals(~np.isnan(self.value))
         self.planned = self._planned()
         with np.errstate(invalid="ignore"):
             self.least = self.totals(self.value) / self.planned
@@ -287,7 +290,8 @@ class Grid:
 
 def row_of(*entries: Entry, **columns: Any) -> Row:
     """A row that names the first entry, says whether all the entries' runs are whole, and has `columns`."""
-    first, missing = entries[0], sum(entry.planned - entry.answered for entry in entries)
+    first = entries[0]
+    missing = sum(entry.planned - entry.answered for entry in entries)
     counts = " and ".join(f"{entry.answered:,} of {entry.planned:,}" for entry in entries)
     return {
         "model": first.model,
@@ -306,16 +310,18 @@ def bounds(figure: Estimate, least: Estimate, most: Estimate) -> Row:
     return {"if_lost": min(least.value, figure.value), "if_won": max(most.value, figure.value)}
 
 
-def table(rows: Iterable[Row], columns: str) -> pd.DataFrame:
+def table(rows: Iterable[Row], columns: str, *, mean: bool = False) -> pd.DataFrame:
     """Build a table with these columns and those of `row_of`, even when there is no row.
 
     A name that ends in * stands for three columns: NAME, NAME_low and NAME_high. An `Estimate` fills those
-    and NAME_p, or else is the row's main figure and fills NAME, low, high, p and layouts.
+    and NAME_p, or else is the row's main figure and fills NAME, low, high, p and layouts. A table that
+    holds a `mean` also says of how many `models`.
     """
     names = []
     for name in columns.split():
         stem = name.removesuffix("*")
         names += [name] if name == stem else [stem, f"{stem}_low", f"{stem}_high"]
+    names += ["models"] if mean else []
     names = list(dict.fromkeys([*names, "missing", "incomplete", "chances", "differences"]))
     frame = pd.DataFrame([_spread(row, names) for row in rows], columns=[*names, "kind"])
     # Adding a baseline or a mean must not change what is said of a model, so each kind is corrected apart.

@@ -78,30 +78,29 @@ def leaderboard(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
     best = grid.best()
     for entry in grid.entries(mean):
         own, (scored, groups) = grid.answered_rows(entry), grid.overall(entry)
-        versions = own.reindex(columns=["served_by"])["served_by"].dropna()
         row = row_of(
             entry,
-            score=scored.rate(grid.rate, weights(ALL)),
-            **{name: scored.rate(grid.rate, weights(tier)).value for name, tier in TIERS.items()},
+            score=scored.rate(grid.rate, ALL),
+            **{name: scored.rate(grid.rate, tier).value for name, tier in TIERS.items()},
             layouts=own["position"].nunique(),
             groups=own["group"].nunique(),
             cases=len(own),
-            if_lost=scored.rate(grid.least, weights(ALL)).value,
-            if_won=scored.rate(grid.most, weights(ALL)).value,
+            if_lost=scored.rate(grid.least, ALL).value,
+            if_won=scored.rate(grid.most, ALL).value,
             no_throw=int((~own["thrown"]).sum()),
             cost=numbers(own, "cost").sum() / len(entry.members),
-            served_by="" if entry.model == MEAN else " + ".join(sorted(set(versions))),
+            served_by="" if entry.model == MEAN else " + ".join(sorted(set(own["served_by"].dropna()))),
             baseline=all(grid.players[number].baseline for number in entry.members),
-            ceiling=scored.rate(best, weights(groups)).value,
+            ceiling=scored.rate(best, groups).value,
             beat_best=int(_beats_best(own).sum()),
-            rate=scored.rate(grid.rate, weights(groups)),
+            rate=scored.rate(grid.rate, groups),
             measure=measure(groups),
             models=len(scored.members) if groups.any() else 0,
         )
         rows.append(row)
     columns = "model variant score low high T0 T1 T2 T3 layouts groups cases missing if_lost if_won no_throw"
-    columns += " cost served_by baseline ceiling beat_best rate* measure"
-    board, players = table(rows, f"{columns} models" if mean else columns), len(grid.players)
+    board = table(rows, f"{columns} cost served_by baseline ceiling beat_best rate* measure", mean=mean)
+    players = len(grid.players)
     ranked = board[:players].sort_values(["score", "rate"], ascending=False)
     return board.loc[[*ranked.index, *board.index[players:]]].reset_index(drop=True)
 
@@ -128,23 +127,17 @@ def breakdown(
     grid, rows = Grid(results), []
     families = grid.rows["family"].groupby(grid.layout_of).first().fillna("no family").to_numpy(str)
     parts = PARTS.get(by) or {name: (families == name)[:, None] for name in sorted(set(families.tolist()))}
-    for entry in grid.entries(mean):
+    for entry, (name, cells) in product(grid.entries(mean), parts.items()):
         members = list(entry.members)
-        for name, cells in parts.items():
-            rates = np.where(cells, grid.rate, np.nan)
-            scored, groups = grid.overall(entry, cells) if by == "family" else (entry, cells)
-            if by != "family" or (grid.planned[members] * cells).any():
-                row = row_of(
-                    entry,
-                    **{by: name},
-                    rate=scored.rate(rates, weights(groups)),
-                    missing=int(((grid.planned - grid.answered)[members] * cells).sum()),
-                    measure=measure(groups),
-                    models=len(scored.having(layout_values(rates, weights(groups))).members),
-                )
-                rows.append(row)
-    columns = f"model variant {by} rate low high layouts missing measure"
-    return table(rows, f"{columns} models" if mean else columns)
+        if by == "family" and not (grid.planned[members] * cells).any():
+            continue
+        rates = np.where(cells, grid.rate, np.nan)
+        scored, groups = grid.overall(entry, cells) if by == "family" else (entry, cells)
+        row = row_of(entry, **{by: name}, rate=scored.rate(rates, groups), measure=measure(groups))
+        row["missing"] = int(((grid.planned - grid.answered)[members] * cells).sum())
+        row["models"] = len(scored.having(layout_values(rates, weights(groups))).members)
+        rows.append(row)
+    return table(rows, f"model variant {by} rate low high layouts missing measure", mean=mean)
 
 
 def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:

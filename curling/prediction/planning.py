@@ -93,6 +93,7 @@ def _picks(pairs: pd.DataFrame, reading: str) -> pd.DataFrame:
     if absent := [name for name in ("method", "p_choice", *about) if name not in pairs]:
         raise InputError(f"pairs must be mathprobe's table for prediction_items; it has no {absent[0]!r}")
     rows = pairs.dropna(subset=about).rename(columns={"variant": "probe_variant"}).reset_index(drop=True)
+    rows = rows.reindex(columns=rows.columns.union(["chosen", "p_noul", "has_noul"]))
     item = rows.groupby([*_JUDGE, "repeat", "item", "case"]).ngroup()
     if (item.value_counts() != len(OPTIONS)).any():
         raise InputError("pairs must hold each option once for a model, variant, method, item and repeat")
@@ -138,7 +139,6 @@ def wins_within(results: pd.DataFrame) -> pd.DataFrame:
     """
     grid, rows = Grid(results), []
     later = valued(results).query("attempt > 1").fillna({"phase": 0})
-    later = later.reindex(columns=[*PLAYER, *_DIALOGUE, "attempt", "arm", "win", "value"])
     most = int(max(later["attempt"], default=1))
     for number, player in enumerate(grid.players):
         first = grid.rows[grid.player_of == number].fillna({"phase": 0})
@@ -149,9 +149,8 @@ def wins_within(results: pd.DataFrame) -> pd.DataFrame:
             values, unanswered = zip(*arms, strict=True)
             by_phase = first[_CASE].assign(**dict(zip(ARMS, values, strict=True)))
             won = by_phase.groupby(_CASE, as_index=False).mean()
-            row = row_of(
-                replace(player, answered=int(np.sum(~np.logical_or(*unanswered))), planned=len(first))
-            )
+            answered = int(np.sum(~np.logical_or(*unanswered)))
+            row = row_of(replace(player, answered=answered, planned=len(first)))
             row |= {arm: rate_of(won[arm], player.chances, won["layout"]) for arm in ARMS}
             if attempts > 1:  # The arms share their first attempt, so there is nothing to test in it.
                 row["gain"] = change_of(won["feedback"] - won["control"], player.chances, won["layout"])

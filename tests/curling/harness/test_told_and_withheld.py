@@ -97,7 +97,7 @@ def test_a_fact_that_cannot_be_hidden_is_refused_by_name(options, named):
 
 def test_a_prompt_survives_as_plain_data():
     prompt = Prompt(inputs="text", told=Rules(friction=0.008, ring_radii=(1, 2)), withhold=["mass"])
-    assert Prompt.from_dict(prompt.to_dict()) == prompt and Prompt().to_dict() == {}
+    assert Prompt(**prompt.to_dict()) == prompt and Prompt().to_dict() == {}
 
 
 def feedback(prompt, shot, out, **options):

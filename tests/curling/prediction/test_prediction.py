@@ -238,6 +238,12 @@ def test_own_throws_are_the_first_played_ones_at_full_precision(tmp_path):
         curling.own_throw_items(results)
 
 
+def test_own_throws_at_several_phases_are_distinct_items(tmp_path):
+    results = curling.run("baseline/draw", tmp_path, layouts=OPEN, groups="G6", phases=3, progress=False)
+    samples = mathprobe.load_items(curling.own_throw_items(results))["samples"]
+    assert len({sample["input"]["state"] for sample in samples}) == 3
+
+
 @pytest.fixture(scope="module")
 def both(items, tmp_path_factory):
     """The solver and the blind solver on ten standard layouts, throwing and recognising."""
