@@ -84,19 +84,18 @@ def _run(options: argparse.Namespace) -> int:
     def take(*names: str) -> dict[str, Any]:
         return {name: given.pop(name) for name in names if name in given}
 
-    how: dict[str, Any] = take("timeout", "same_as", "stream", "price") | {
-        "settings": _pairs("--set", given.pop("set"))
-    }
+    how = take("timeout", "same_as", "stream", "price")
+    how["settings"] = _pairs("--set", given.pop("set"))
     models = [name if name.startswith(BASELINE_PREFIX) else Model(name, **how) for name in given.pop("model")]
-    sent: dict[str, Any] = take("inputs", "system") | {
-        name: ",".join(lists) for name, lists in take("withhold").items()
-    }
+    sent = take("inputs", "system")
+    sent["withhold"] = ",".join(given.pop("withhold", [])) or ()
     told: dict[str, Any] = {}
     for text in given.pop("told", []):
         told |= _pairs("--told", [text]) if "=" in text else check(dict, read_json(text), text)
     sent["told"] = check(Rules, told, "--told") if told else None
     prompt = Prompt.from_file(given.pop("template"), **sent) if "template" in given else Prompt(**sent)
-    given |= {name: _rules(path) for name, path in take("rules").items()}
+    if "rules" in given:
+        given["rules"] = _rules(given["rules"])
     if "estimate" in take("command", "estimate"):
         print(to_text(curling.estimate_cost(models, prompt=prompt, **given)))
         return DONE

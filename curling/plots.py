@@ -12,10 +12,11 @@ grey, intervals are at 95% over layouts, and a dagger marks an incomplete run. E
 
 import json
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
@@ -25,13 +26,12 @@ from curling.analysis.diagnosis import loss_cause
 from curling.analysis.grid import PLAYER, first_attempts
 from curling.analysis.scores import SPENDING
 from curling.drawing.sheet import caption, draw_house, draw_sheet
-from curling.game.layouts import Layout
 from curling.game.physics import simulate
-from curling.game.rules import GROUPS, SWITCHES, Rules, Shot
+from curling.game.rules import GROUPS, SWITCHES, Shot
 from curling.harness.results import case_of
-from curling.prediction.items import MARGINS
+from curling.prediction.items import MARGINS, case_in
 from labkit.errors import InputError
-from labkit.figures import FONT_SIZE, GUIDE, SMALL, Chart, Look, needed, plain, signed, with_fonts
+from labkit.figures import FONT_SIZE, GUIDE, SMALL, Analysis, Chart, Look, needed, plain, signed, with_fonts
 from labkit.files import data_path, read_json
 from labkit.models import BASELINE_PREFIX, Json
 from labkit.tables import Columns, Labels, PaperTable, named, own_columns, paper_table, player_names
@@ -101,9 +101,7 @@ def table(
     columns = dict(columns) if isinstance(columns, Mapping) else dict.fromkeys(columns, "")
     measure = _measure(frame)
     headings = {"rate": _rate(frame), "score": measure, "difference": f"Difference in {measure.lower()}"}
-    if {"score", "rate", "measure"} <= set(
-        frame
-    ):  # The leaderboard: a run with no score has its plain mean instead.
+    if {"score", "rate", "measure"} <= set(frame):  # On the leaderboard, a run with no score has its mean.
         partial = frame["score"].isna()
         frame["rate"], frame["measure"] = frame["rate"].where(partial), frame["measure"].where(partial)
         headings |= {"score": "Score", "rate": _measure(frame)}
@@ -146,10 +144,9 @@ def leaderboard(
     board = _table(results, look, curling.leaderboard, mean=mean)
     partial = "rate" in board and "measure" in board and not board["score"].count()
     value, heading = ("rate", _measure(board)) if partial else ("score", "Score")
-    board = needed(board, [value], "no case was answered")
-    others = pd.DataFrame(_published("scores").items(), columns=["model", "score"])
+    board = needed(board, [value])
     board = board if partial else board.drop(columns="measure", errors="ignore")
-    chart = _chart(board, look, others if published and not partial else None)
+    chart = _chart(board, look, score=_published("scores") if published and not partial else {})
     rows, ax = chart.dots(value), chart.ax
     chart.print_values(rows["y"], rows[value], 1)
     rows = rows.reindex(columns=list({*rows, "missing", "if_lost", "if_won", "ceiling"}))
@@ -177,34 +174,30 @@ def shortfall(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     Example:
         >>> curling.plots.shortfall(curling.recorded_results())
     """
-    found = needed(
-        _table(results, look, curling.shortfall), ["score", "choice", "aim"], "no case has a best known throw"
-    )
+    found = _table(results, look, curling.shortfall)
+    found = needed(found, ["score", "choice", "aim"], "no case has a best known throw")
     chart = _chart(found.dropna(subset="aim"), look)
     rows = chart.table
-    y, ax, end = chart.rows(rows["Model"], height=0.36, extra=0.12), chart.ax, rows["score"]
+    y = chart.rows(rows["Model"], height=0.36, extra=0.12)
+    ax, end = chart.ax, rows["score"]
     bars = ax.barh(y, end, 0.6, color=rows["color"])
-    texts = [f"wins {score:.0f}%" if score > 35 else f"{score:.0f}" * (score > 6) for score in end]
+    texts = [f"wins {score:.0f}%" if score > 35 else f"{score:.0f}" if score > 6 else "" for score in end]
     ax.bar_label(bars, texts, label_type="center", color="white", size=FONT_SIZE, weight="bold")
     for name, (text, color) in _LOSSES.items():
         if name in rows and rows[name].any():
             bars = ax.barh(y, rows[name], 0.6, end, color=color, edgecolor="white", linewidth=0.4)
-            ax.bar_label(
-                bars, [f"{v:.0f}" * (v > 5) for v in rows[name]], label_type="center", size=FONT_SIZE
-            )
+            texts = [f"{lost:.0f}" if lost > 5 else "" for lost in rows[name]]
+            ax.bar_label(bars, texts, label_type="center", size=FONT_SIZE)
             chart.key(text, marker="s", color=color, markersize=6)
             end = end + rows[name]
     ax.vlines(end, y - 0.38, y + 0.38, color="black", linewidth=1.2)
-    ax.text(
-        end[0] + 1, -0.42, f"the best known throws win {end[0]:.0f}%", size=SMALL, ha="right", va="bottom"
-    )
+    ceiling = f"the best known throws win {end[0]:.0f}%"
+    ax.text(end[0] + 1, -0.42, ceiling, size=SMALL, ha="right", va="bottom")
     limits = rows.reindex(columns=["shortfall_high", "shortfall_low"]).rsub(end, axis=0)
     if limits.count().any():
         ax.hlines(y + 0.38, limits.iloc[:, 0], limits.iloc[:, 1], color="0.3", linewidth=0.7)
         chart.key("95% interval of what is lost", linestyle="-", linewidth=0.7)
-    xlabel = _rate(rows) + (
-        ", weighted by tier" if _measure(rows) == "Score" else f", {_measure(rows).lower()}"
-    )
+    xlabel = f"{_rate(rows)}, {_measure(rows).lower().replace('score', 'weighted by tier')}"
     return chart.finish(xlabel, xlim=(0, 101), xticks=range(0, 101, 25), ylim=(len(y) - 0.5, -0.8))
 
 
@@ -280,10 +273,11 @@ def tier_decline(
     spans = chart.table.dropna(subset="rate").groupby("Model")["rate"].agg(_first_to_last)
     ax = chart.keyed_axis(2.1, spans.to_dict())
     chart.lines("x", "rate", dodge=0.3)
-    for marker, (name, rates) in zip("1+x", _published("tiers").items() if published else (), strict=False):
-        ax.plot([0, 3], list(rates.values()), marker, color="black")
-        chart.key(f"{name} (published){_first_to_last(rates.values())}", marker=marker, markersize=6)
-    chart.notes.append(_PUBLISHED * published)
+    if published:
+        chart.notes.append(_PUBLISHED)
+        for marker, (name, rates) in zip("1+x", _published("tiers").items(), strict=False):
+            ax.plot([0, 3], list(rates.values()), marker, color="black")
+            chart.key(f"{name} (published){_first_to_last(rates.values())}", marker=marker, markersize=6)
     ax.set_xticks(range(len(_TIERS)), list(_TIERS.values()))
     ylabel = _rate(chart.table) + _interval(chart.table)
     return chart.finish("The tier is the number of perturbations", ylabel, xlim=(-0.25, 3.25), ylim=(-3, 103))
@@ -306,22 +300,19 @@ def score_against(results: pd.DataFrame, x: str = "cost", **look: Unpack[Look]) 
         >>> curling.plots.score_against(curling.load_results(["runs/slow", "runs/fast"]), "wall_period")
     """
     given = look.copy()
-    every = needed(_table(results, look, curling.score_against, x), [x, "score"], "no case was answered")
+    every = needed(_table(results, look, curling.score_against, x=x), [x, "score"])
     rows = needed(every.dropna(subset=[x, "score"]), [x], f"no model has both a score and a known {x}")
     if x not in SPENDING and "series" in rows:  # A line is named by what its runs have in common.
-        shared = [
-            json.dumps({**json.loads(text), x: "default"})
-            for text in rows.get("differences", ["{}"] * len(rows))
-        ]
+        differences = rows.get("differences", ["{}"] * len(rows))
+        shared = [json.dumps({**json.loads(text), x: "default"}) for text in differences]
         rows, look = rows.assign(variant=rows["series"], differences=shared), given
     numeric = pd.api.types.is_numeric_dtype(rows[x]) and not pd.api.types.is_bool_dtype(rows[x])
-    places, values = pd.factorize(rows[x] if numeric else rows[x].astype(str))
-    chart = _chart(
-        rows.assign(place=rows[x] if numeric else places).sort_values("place", kind="stable"), look
-    )
-    ax, least, most = chart.keyed_axis(2.1), chart.table["place"].min(), chart.table["place"].max()
+    numbers, values = pd.factorize(rows[x] if numeric else rows[x].astype(str))
+    rows = rows.assign(place=rows[x] if numeric else numbers).sort_values("place", kind="stable")
+    chart = _chart(rows, look)
+    ax = chart.keyed_axis(2.1)
     chart.lines("place", "score", dodge=0 if numeric else 0.1)
-    if numeric and most > 20 * least > 0:
+    if numeric and rows[x].max() > 20 * rows[x].min() > 0:
         ax.set_xscale("log")
     else:
         ax.locator_params(axis="x", nbins=5)
@@ -347,21 +338,14 @@ def layout_difficulty(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     Returns:
         The axis.
     """
-    rates = needed(
-        _table(results, look, curling.layout_difficulty), ["layout", "rate"], "no case was answered"
-    )
+    rates = needed(_table(results, look, curling.layout_difficulty), ["layout", "rate"])
     chart = _chart(counted_layouts(rates), look)
     means = chart.table.groupby("layout")["rate"].mean().sort_values(ascending=False, kind="stable")
     ax = chart.keyed_axis(0.3 + 0.11 * min(len(means), 55))
     ax.barh(range(len(means)), means, color="0.88")
     for name, rows in chart.table.groupby("Model"):
-        ax.plot(
-            rows["rate"],
-            means.index.get_indexer(rows["layout"]),
-            linestyle="",
-            alpha=0.8,
-            **chart.styles[name],
-        )
+        y = means.index.get_indexer(rows["layout"])
+        ax.plot(rows["rate"], y, linestyle="", alpha=0.8, **chart.styles[name])
     shown = means if len(means) <= 70 else means[:0]
     ax.set_yticks(range(len(shown)), [plain(name[:40]) for name in shown.index], size=SMALL)
     chart.print_values(range(len(shown)), shown, 1)
@@ -393,8 +377,7 @@ def paired_drops(
         >>> curling.plots.paired_drops(results, switch="mass", mean=True)
     """
     effects = _of_switch(_table(results, look, curling.paired_effects, mean=mean), switch)
-    others = pd.DataFrame(_published("effects").get(switch, {}).items(), columns=["model", "effect"])
-    chart = _chart(effects, look, others if published and len(others) else None)
+    chart = _chart(effects, look, effect=_published("effects").get(switch, {}) if published else {})
     rows = chart.dots("effect")
     chart.print_values(rows["y"], rows["effect"], 1)
     return _finish_effect(chart, switch)
@@ -460,10 +443,7 @@ def confidence(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     if _is_results(results):
         throws = first_attempts(results).dropna(subset=["stated_chance", "value", "x"])
         throws = throws[[*PLAYER, "value", "stated_chance"]].merge(rows[[*PLAYER, "color"]])
-        faint: dict[str, Any] = {
-            "alpha": 0.5 if len(throws) < 1000 else 0.25,
-            "rasterized": len(throws) > 2000,
-        }
+        faint: Json = {"alpha": 0.5 if len(throws) < 1000 else 0.25, "rasterized": len(throws) > 2000}
         for color, own in throws.groupby("color"):
             ax.plot(100 * own["value"], 100 * own["stated_chance"], "o", color=color, ms=2.2, mew=0, **faint)
     chart.table = rows.assign(**rows.filter(["low", "high"]).add(rows["true"], axis=0))
@@ -485,7 +465,7 @@ def failure_causes(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     Returns:
         The axis.
     """
-    causes = needed(_table(results, look, curling.loss_causes), ["cause", "rate"], "no case was answered")
+    causes = needed(_table(results, look, curling.loss_causes), ["cause", "rate"])
     texts = ["" if not rate else "<1" if rate < 1 else f"{rate:.0f}" for rate in causes["rate"]]
     chart = _chart(causes, look)
     chart.heat("cause", "rate", texts, extra=1.1, cmap="OrRd", vmax=max(1, causes["rate"].max()))
@@ -521,21 +501,12 @@ def case_paths(
     """
     rows = first_attempts(results)
     look["labels"] = player_names(rows, look.get("labels"))
-    wanted = {
-        "model": model,
-        "layout": layout,
-        "group": group,
-        "repeat": repeat,
-        "variant": variant,
-        "phase": phase,
-    }
-    for name, value in wanted.items():
+    rows = rows[(rows["model"] == model) & (rows["layout"] == layout) & (rows["group"] == group)]
+    for name, value in {"repeat": repeat, "variant": variant, "phase": phase}.items():
         rows = rows if pd.isna(value) else rows[rows[name] == value]
     if len(rows) != 1:
         advice = "; give repeat, variant or phase" if len(rows) else ""
-        raise InputError(
-            f"{len(rows)} rows have model {model!r}, layout {layout!r} and group {group!r}{advice}"
-        )
+        raise InputError(f"{len(rows)} rows have model {model!r}, layout {layout!r}, group {group!r}{advice}")
     chart = Chart(rows, **look)
     position, config, rules, shot = case_of(row := rows.iloc[0])
     outcome = simulate(position, config, shot, rules=rules) if shot else None
@@ -546,9 +517,7 @@ def case_paths(
     title = "\n".join(plain(line, 14 * chart.width) for line in lines)
     below, above = 0.32 * chart.width + 0.5, 0.15 + 0.11 * len(title.splitlines())  # In inches.
     ax = chart.axis(below + chart.width + above - 0.3)
-    if not look.get(
-        "ax"
-    ):  # A layout engine would cut off the sheet, which hangs below an axis of fixed shape.
+    if not look.get("ax"):  # A layout engine would cut off the sheet, which hangs below the axis.
         ax.figure.figure.set_layout_engine("none")
         height = ax.figure.figure.get_figheight()
         ax.set_position((0.14, below / height, 0.83, chart.width / height))
@@ -557,7 +526,7 @@ def case_paths(
     # A throw that is stopped by the oscillating wall or a guard shows only on the whole sheet.
     sheet = draw_sheet(position, config, outcome=outcome, rules=rules, ax=ax.inset_axes((0, -0.3, 1, 0.2)))
     thrown = "T1 and T2 are the thrown stones." if config.double else "T1 is the thrown stone."
-    sheet.set_xlabel("z (m)" + f"\n{thrown}" * bool(outcome))
+    sheet.set_xlabel(f"z (m)\n{thrown}" if outcome else "z (m)")
     for part in ax, sheet:
         part.tick_params(labelsize=SMALL, length=2)
         part.xaxis.label.set_fontsize(FONT_SIZE)
@@ -580,15 +549,14 @@ def candidate_throws(sample: Json, **look: Unpack[Look]) -> Axes:
     about = sample.get("metadata", {})
     if (slips := about.get("slips")) is None:
         raise InputError("sample must be one of the samples of prediction_items")
-    rules, config = Rules(**about["rules"]), GROUPS[about["group"]]
-    layout = Layout.from_dict(about["layout"], rules=rules)
+    layout, config, rules, throws = case_in(sample)
     ax = draw_house(layout, config, rules=rules, ax=look.get("ax"))
     if (width := look.get("width")) and not look.get("ax"):
         ax.figure.figure.set_figwidth(width)
     near, far = ax.get_ylim()
     # The view reaches down to the oscillating wall, where a badly timed throw turns back.
     ax.set_ylim(near := min(near, rules.wall_z - 2.2) if config.oscillating_wall else near, far)
-    for index, (option, throw) in enumerate(about["throws"].items()):
+    for index, (option, throw) in enumerate(throws.items()):
         path = simulate(layout, config, Shot(*throw), rules=rules).paths[len(layout.stones)]
         dashes, weight = ("k--", 0.7) if option in slips else ("k-", 1.5)
         ax.plot(*path.T, dashes, linewidth=weight, zorder=5, scalex=False, scaley=False)
@@ -597,7 +565,7 @@ def candidate_throws(sample: Json, **look: Unpack[Look]) -> Axes:
         box = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "linewidth": 0.5}
         ax.annotate(option, place, size=SMALL, ha="center", va="center", bbox=box, zorder=6)
     ax.set_title(f"Twin {about['twin']}" if about["twin"] else plain(layout.id), size=FONT_SIZE + 1)
-    notes = [f"{option}: {slips.get(option, 'WINS')}" for option in about["throws"]]
+    notes = [f"{option}: {slips.get(option, 'WINS')}" for option in throws]
     ax.set_xlabel("\n".join(notes), size=FONT_SIZE, multialignment="left")
     return with_fonts(ax)
 
@@ -622,14 +590,14 @@ def recognition_gap(
     Returns:
         The axis.
     """
-    found = _table(results, look, curling.recognise_vs_produce, pairs, reading=reading)
+    found = _table(results, look, curling.recognise_vs_produce, pairs=pairs, reading=reading)
     found = needed(found, ["part", "recognise", "produce"], "no case was answered both ways")
     if part not in set(found["part"]):
         raise InputError(f"part must be one of {', '.join(found['part'].unique())}, not {part!r:.40}")
     found = found[found["part"] == part]
     if "difficulty" in found:
         found = found.sort_values("difficulty", key=lambda names: -names.map(MARGINS), kind="stable")
-    chart = _chart(_stacked(found, {"recognise": "Recognise", "produce": "Produce"}), look)
+    chart = _chart(pd.concat([_as_value(found, "recognise"), _as_value(found, "produce")]), look)
     rows = chart.dots("value", kind="kind", kinds=["Recognise", "Produce"])
     chart.print_values(rows["y"], rows["value"], 0)
     chart.ax.axvline(0, **GUIDE)
@@ -649,9 +617,7 @@ def attempt_curves(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     Returns:
         The axis.
     """
-    chart = _chart(
-        needed(_table(results, look, curling.wins_within), ["attempts"], "no case was answered"), look
-    )
+    chart = _chart(needed(_table(results, look, curling.wins_within), ["attempts"]), look)
     chart.keyed_axis(2.1)
     rows = chart.table.drop(columns=["low", "high"], errors="ignore")  # These are of the gain.
     arms = {"feedback": ("With feedback", "-"), "control": ("Told only that it lost", "--")}
@@ -677,39 +643,41 @@ def counted_layouts(difficulty: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
+def places(players: pd.DataFrame, board: pd.DataFrame) -> np.ndarray:
+    """Where each model and variant stands on the leaderboard. One that is not on it comes last."""
+    found = pd.MultiIndex.from_frame(board[PLAYER]).get_indexer(pd.MultiIndex.from_frame(players))
+    return np.where(found < 0, len(board), found)
+
+
 def ranked(frame: pd.DataFrame, board: pd.DataFrame) -> pd.DataFrame:
     """The rows of a table in the order of the leaderboard."""
-    order = pd.MultiIndex.from_frame(board[PLAYER]).get_indexer(pd.MultiIndex.from_frame(frame[PLAYER]))
-    return frame.iloc[(order % (len(board) + 1)).argsort(kind="stable")].reset_index(drop=True)
+    return frame.iloc[places(frame[PLAYER], board).argsort(kind="stable")].reset_index(drop=True)
 
 
 def _is_results(frame: pd.DataFrame) -> bool:
     return not isinstance(frame, pd.DataFrame) or "win" in frame or "win_chance" in frame
 
 
-def _table(
-    results: pd.DataFrame, look: Look, analysis: Callable[..., pd.DataFrame], *arguments: Any, **options: Any
-) -> pd.DataFrame:
+def _table(results: pd.DataFrame, look: Look, analysis: Analysis, **options: Any) -> pd.DataFrame:
     """The figure's table, unless it was given that. Puts the full run's names in `look`."""
     if not _is_results(results):
         return results
-    found, board = analysis(results, *arguments, **options), curling.leaderboard(results)
-    look["labels"] = {
-        **(look.get("labels") or {}),
-        **player_names(first_attempts(results), look.get("labels")),
-    }
-    return ranked(found, board)
+    board, labels = curling.leaderboard(results), look.get("labels") or {}
+    look["labels"] = {**labels, **player_names(board, labels)}
+    return ranked(analysis(results, **options), board)
 
 
-def _chart(rows: pd.DataFrame, look: Look, published: pd.DataFrame | None = None) -> Chart:
-    if published is not None:
-        names = published["model"] + " (published)"
+def _chart(rows: pd.DataFrame, look: Look, **published: Mapping[str, float]) -> Chart:
+    """A chart of the rows, followed by any `published` figures, which are given by column and model."""
+    others = pd.DataFrame(published).rename(index="{} (published)".format)
+    if len(others):
         # They have no variant, and must not make the variants of the other rows seem to differ.
-        look["labels"] = player_names(rows, look.get("labels")) | {(name, "default"): name for name in names}
-        look["colors"] = {**dict.fromkeys(names, "black"), **(look.get("colors") or {})}
-        rows = pd.concat([rows, published.assign(model=names)])
+        names = {(name, "default"): name for name in others.index}
+        look["labels"] = player_names(rows, look.get("labels")) | names
+        look["colors"] = {**dict.fromkeys(others.index, "black"), **(look.get("colors") or {})}
+        rows = pd.concat([rows, others.reset_index(names="model")])
     chart = Chart(rows, also=[*_JUDGES, "measure"], **look)
-    chart.notes.append("" if published is None else _PUBLISHED)
+    chart.notes.append(_PUBLISHED if len(others) else "")
     return chart
 
 
@@ -738,7 +706,7 @@ def _first_to_last(rates: Any) -> str:
 
 
 def _rates(results: pd.DataFrame, by: str, mean: bool, look: Look) -> Chart:
-    rates = _table(results, look, curling.breakdown, by, mean=mean)
+    rates = _table(results, look, curling.breakdown, by=by, mean=mean)
     rates = rates.drop(columns=[] if by == "family" else "measure", errors="ignore")
     return _chart(needed(rates, [by, "rate"], f"no {by} has results in all of its groups"), look)
 
@@ -748,9 +716,8 @@ def _heat_with_intervals(chart: Chart, by: str, heading: str) -> Axes:
     texts = [f"{rate:.0f}" + (f"\n{low:.0f}–{high:.0f}" if low <= high else "") for rate, low, high in cells]
     chart.heat(by, "rate", texts, extra=0.7)
     chart.ax.tick_params(axis="x", rotation=90)
-    return chart.finish(
-        heading + ", with 95% interval" * any("\n" in text.get_text() for text in chart.ax.texts)
-    )
+    has_intervals = any("\n" in text.get_text() for text in chart.ax.texts)
+    return chart.finish(f"{heading}, with 95% interval" if has_intervals else heading)
 
 
 def _of_switch(effects: pd.DataFrame, switch: str, *more: str) -> pd.DataFrame:
@@ -763,19 +730,13 @@ def _of_switch(effects: pd.DataFrame, switch: str, *more: str) -> pd.DataFrame:
 def _arrows(chart: Chart, switch: str, start: str, before: str, after: str) -> Axes:
     rows, ax = chart.dots("effect", below=0.22), chart.ax
     arrow = {"arrowstyle": "-|>", "linewidth": 1.5, "shrinkA": 0, "shrinkB": 2, "mutation_scale": 9}
-    label: dict[str, Any] = {
-        "textcoords": "offset points",
-        "size": SMALL,
-        "in_layout": False,
-        "bbox": {"color": "white", "pad": 0.5},
-    }
+    label: Json = {"textcoords": "offset points", "ha": "center", "size": SMALL, "in_layout": False}
+    label["bbox"] = {"color": "white", "pad": 0.5}
     for row in rows.dropna(subset=start).to_dict("records"):
         first, last, y = row[start], row["effect"], row["y"]
         ax.annotate("", (last, y), (first, y), arrowprops=arrow | {"color": row["color"]}, in_layout=False)
         ax.plot(first, y, "x", color=row["color"], markersize=4.5)
-        ax.annotate(
-            f"{signed(first, 0)} → {signed(last, 0)}", ((first + last) / 2, y), (0, 5), ha="center", **label
-        )
+        ax.annotate(f"{signed(first, 0)} → {signed(last, 0)}", ((first + last) / 2, y), (0, 5), **label)
     chart.key(before, marker="x")
     chart.key(after, marker="o")
     ax.margins(x=0.12)
@@ -787,10 +748,7 @@ def _finish_effect(chart: Chart, switch: str) -> Axes:
     return chart.finish(f"Effect of {SWITCHES[switch].label}, in points{_interval(chart.table)}")
 
 
-def _stacked(rows: pd.DataFrame, kinds: Mapping[str, str]) -> pd.DataFrame:
-    """A row for each of some columns, with its name as `kind` and its interval as `low` and `high`."""
-    parts = (
-        rows.assign(kind=kind, value=rows[name], low=rows.get(f"{name}_low"), high=rows.get(f"{name}_high"))
-        for name, kind in kinds.items()
-    )
-    return pd.concat(parts)
+def _as_value(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The rows with one column as `value`, its interval as `low` and `high`, and its name as `kind`."""
+    low, high = rows.get(f"{name}_low"), rows.get(f"{name}_high")
+    return rows.assign(kind=name.capitalize(), value=rows[name], low=low, high=high)

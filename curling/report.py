@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ import pandas as pd
 import curling
 from curling import plots
 from curling.analysis import diagnosis
-from curling.analysis.grid import FLIP, MEAN, PLAYER, first_attempts
+from curling.analysis.grid import FLIP, MEAN, PLAYER, first_attempts, valued
 from curling.analysis.scores import factors
 from curling.game.layouts import SHIPPED
 from curling.game.physics import DRAWS
@@ -26,13 +26,10 @@ from labkit.errors import InputError
 from labkit.figures import Colors, Look
 from labkit.files import StrPath, write_atomic
 from labkit.models import BASELINE_PREFIX, digest
-from labkit.report import Figures, Report, settings_of
-from labkit.runlog import package_versions
+from labkit.report import Figures, Report, provenance, software
 from labkit.tables import Labels, counted, csv_pieces, footnote, listed, named
 
 _LEAD = "leaderboard shortfall confidence attempts tiers adaptation_oscillating_wall paired_effects groups"
-_OPTIONAL = "variant attempt arm family served_by host time cost reasoning_tokens phase prompt_spec"
-_OPTIONAL += " stated_chance"
 _SAMPLE = 160  # About how many throws the search for the shortfall's split takes.
 _SAMPLED = "Choice and aim are estimated from a sample of the cases, drawn in proportion to the points lost."
 _MOST_PAIRS, _MOST_THROWS = 10, 20
@@ -69,26 +66,31 @@ def write_report(
     """
     results = results if isinstance(results, pd.DataFrame) else curling.load_results(results)
     run = _Run(results, Look(labels=labels, colors=colors, width=width), published)
-    with ThreadPoolExecutor(1) as pool:  # The searches have the other cores while this one draws.
+    with ThreadPoolExecutor(1) as pool:  # The replays and searches have the other cores while this one draws.
+        adapting = pool.submit(curling.adaptation, run.first)
+        timing = pool.submit(curling.wall_timing, run.first)
         if run.chances:
             splitting = pool.submit(curling.shortfall, run.first, sample=_SAMPLE, progress=False)
-        if has_exact := not run.first["uncertain"].all():  # A pressure end already allows for an error.
+        if run.wins:  # A pressure end already allows for an error.
             shaking = pool.submit(curling.rescore_with_noise, run.first)
         diagnosing = pool.submit(curling.diagnose, results)
         _scores(run)
         _comparisons(run)
-        _switches(run)
+        _switches(run, adapting.result)
+        run.section("wall_timing", timing.result())
         if run.chances:
             _pressure(run, splitting.result())
         _variants(run)
-        if has_exact:
+        if run.wins:
             _noise(run, shaking.result())
     diagnosed = diagnosing.result()
-    _losses(run, first_attempts(_tidy(diagnosed)))
-    scripts = "Every baseline/ player is a script, not a language model." * bool(run.board["baseline"].any())
-    warning = f"{footnote(named(run.board))} {scripts}".strip()
+    _losses(run, first_attempts(diagnosed))
+    warning = footnote(named(run.board))
+    if run.board["baseline"].any():
+        warning += " Every baseline/ player is a script, not a language model."
     findings = list(curling.findings(run.first, labels=run.look["labels"])["finding"])
-    run.write(out, _LEAD.split(), _methods(run, results), _listings(run), warning=warning, findings=findings)
+    methods = _methods(run, results.attrs.get("versions", []))
+    run.write(out, _LEAD.split(), methods, _listings(run), warning=warning.strip(), findings=findings)
     cases = diagnosed.drop(columns=["reply", "thinking"], errors="ignore").assign(schema_version=CSV_VERSION)
     write_atomic(Path(out) / "cases.csv", csv_pieces(cases))
     return Path(out)
@@ -98,37 +100,27 @@ class _Run(Report):
     """A report, with the rows and the leaderboard that its sections share."""
 
     def __init__(self, results: pd.DataFrame, look: Look, published: bool) -> None:
-        first = first_attempts(results)
-        self.chances, self.published = bool(first["uncertain"].any()), published
-        facts = {
-            "DRAWS": DRAWS,
-            "NUDGE": NUDGE,
-            "flip": 100 * FLIP,
-            "weights": listed(map(str, TIER_WEIGHTS)),
-        }
+        self.rows, self.first, self.published = valued(results), first_attempts(results), published
+        # Whether any case is worth its chance, and whether any is worth 1 or 0.
+        self.chances, self.wins = self.first["uncertain"].any(), not self.first["uncertain"].all()
+        facts = {"DRAWS": DRAWS, "NUDGE": NUDGE, "flip": 100 * FLIP}
+        facts["weights"] = listed(map(str, TIER_WEIGHTS))
         facts["rate"] = "Chances of winning" if self.chances else "Win rates"
-        super().__init__(first, plots, vars(diagnosis) | facts, look)
-        self.rows = _tidy(results)
-        self.first = first_attempts(self.rows)
+        super().__init__(self.first, plots, vars(diagnosis) | facts, look)
         self.mean = len({model for model, _ in self.names if not model.startswith(BASELINE_PREFIX)}) > 1
         self.board = curling.leaderboard(self.first, mean=self.mean)
+
+    def ranked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of single players, in the order of the leaderboard."""
+        return _players(plots.ranked(table, self.board))
 
     def section(
         self, key: str, table: pd.DataFrame, figures: Figures | None = None, shown: Any = None, **more: Any
     ) -> None:
         """Add a section whose figures draw `table`. Its paper table is `shown`, or else `table` too."""
-        ranked = plots.ranked(table, self.board)
-        drawn = {file: partial(plot, ranked) for file, plot in (figures or {}).items()}
-        self.add(key, _players(table), _players(ranked) if shown is None else shown, drawn, **more)
-
-
-def _tidy(results: pd.DataFrame) -> pd.DataFrame:
-    """The rows without the replies, which each step would copy, and with what a user's table may lack."""
-    rows = results.drop(columns=["reply", "thinking", "reasoning"], errors="ignore")
-    rows = rows.assign(**{name: None for name in _OPTIONAL.split() if name not in rows})
-    rows = rows.fillna({"variant": "default", "attempt": 1})
-    rows.attrs = {}
-    return rows
+        rows = plots.ranked(table, self.board)
+        drawn = {file: partial(plot, rows) for file, plot in (figures or {}).items()}
+        self.add(key, _players(table), self.ranked(table) if shown is None else shown, drawn, **more)
 
 
 def _players(table: pd.DataFrame) -> pd.DataFrame:
@@ -141,19 +133,17 @@ def _scores(run: _Run) -> None:
     figures: Figures = {"leaderboard": partial(plots.leaderboard, published=run.published)}
     run.section("leaderboard", run.board, figures, shown)
 
-    tiers, slices, groups = (
-        curling.breakdown(run.first, by, mean=run.mean) for by in ("tier", "slice", "group")
-    )
+    breakdown = partial(curling.breakdown, run.first, mean=run.mean)
+    tiers, slices, groups = breakdown("tier"), breakdown("slice"), breakdown("group")
     run.section("tiers", tiers, {"tiers": partial(plots.tier_decline, published=run.published)})
     run.section("slices", slices, {"slices": plots.slices})
-    shown = plots.ranked(_players(groups), run.board).dropna(subset="rate")
+    shown = run.ranked(groups).dropna(subset="rate")
     shown = shown.drop(columns=["low", "high"] if shown["group"].nunique() > 4 else [])
     run.section("groups", groups, {"groups": plots.group_heatmap}, shown)
     if run.first["family"].nunique() > 1:
-        table = curling.breakdown(run.first, "family", mean=run.mean)
-        run.section(
-            "families", table, {"families": plots.families}, measure=" or ".join(table["measure"].unique())
-        )
+        table = breakdown("family")
+        measure = " or ".join(table["measure"].unique())
+        run.section("families", table, {"families": plots.families}, measure=measure)
 
     table = curling.layout_difficulty(run.first)
     rates = plots.counted_layouts(table)
@@ -165,13 +155,13 @@ def _scores(run: _Run) -> None:
     if run.mean:
         effects = curling.paired_effects(run.first, mean=True)
         names = [f"Effect of {SWITCHES[name].label}" for name in effects["switch"]]
+        board = run.board.assign(low=run.board["rate_low"], high=run.board["rate_high"])
         parts = [
-            run.board.assign(measure=run.board["measure"].str.capitalize(), value=run.board["rate"]),
+            board.assign(measure=board["measure"].str.capitalize(), value=board["rate"]),
             tiers.assign(measure=tiers["tier"].str.replace("T", "Tier "), value=tiers["rate"]),
             slices.assign(measure="Slice: " + slices["slice"], value=slices["rate"]),
             effects.assign(measure=names, value=effects["effect"]),
         ]
-        parts[0] = parts[0].assign(low=run.board["rate_low"], high=run.board["rate_high"])
         kept = [*PLAYER, "measure", "value", "low", "high", "models", "layouts", "incomplete"]
         table = pd.concat([part.loc[part["model"] == MEAN, kept] for part in parts if len(part)])
         table = table.dropna(subset="value").astype({"models": int})
@@ -187,54 +177,48 @@ def _comparisons(run: _Run) -> None:
     scripts = set(run.board.loc[run.board["baseline"], "model"])
     models = table[~table[["model", "other"]].isin(scripts).any(axis=1)]
     shown, board = (models, run.board[~run.board["baseline"]]) if len(models) else (table, run.board)
-    note = "Comparisons with baselines are in the CSV." * (len(shown) < len(table))
-    place = {player: number for number, player in enumerate(board[PLAYER].itertuples(False, None))}
-    steps = [
-        place[row.other, row.other_variant] - place[row.model, row.variant] for row in shown.itertuples()
-    ]
-    shown = plots.ranked(shown.assign(steps=steps).sort_values("steps"), run.board)
+    note = "Comparisons with baselines are in the CSV." if len(shown) < len(table) else ""
+    steps = plots.places(shown[["other", "other_variant"]], board) - plots.places(shown[PLAYER], board)
+    shown = run.ranked(shown.assign(steps=steps).sort_values("steps"))
     if len(shown) > _MOST_PAIRS:
         note = f"Of {len(shown):,} comparisons, these are between neighbours on the leaderboard. {note}"
         shown = shown[shown["steps"].abs() == 1]
     run.section("model_differences", table, shown=shown, note=note)
 
 
-def _switches(run: _Run) -> None:
+def _switches(run: _Run, adaptation: Callable[[], pd.DataFrame]) -> None:
     effects = curling.paired_effects(run.first, mean=run.mean)
     switches = sorted(set(effects["switch"]), key=["oscillating_wall", *SWITCHES].index)
     drops = partial(plots.paired_drops, published=run.published)
     run.section("paired_effects", effects, {f"drop_{name}": partial(drops, switch=name) for name in switches})
     if (effects["no_throw_effect"].abs() > 1e-9).any():
-        run.section(
-            "no_throw_effects", effects[[*PLAYER, "switch", "effect", "no_throw_effect", "incomplete"]]
-        )
+        table = effects[[*PLAYER, "switch", "effect", "no_throw_effect", "incomplete"]]
+        run.section("no_throw_effects", table)
     table = curling.interactions(run.first)
-    run.section("interactions", table, shown=plots.ranked(table, run.board).dropna(subset="ratio"))
-    run.section("adaptation", adapted := curling.adaptation(run.first))
-    splits = {"adaptation": (adapted, plots.adaptation_split)}
-    if run.chances:
-        splits["drop_split"] = effects.dropna(subset="best_effect"), plots.drop_split
-    for name, (table, plot) in splits.items():
+    run.section("interactions", table, shown=run.ranked(table).dropna(subset="ratio"))
+
+    def by_switch(name: str, table: pd.DataFrame, plot: Any) -> None:
         for switch in switches:
-            rows, figures = (
-                table[table["switch"] == switch],
-                {f"{name}_{switch}": partial(plot, switch=switch)},
-            )
+            rows = table[table["switch"] == switch]
+            figures = {f"{name}_{switch}": partial(plot, switch=switch)}
             run.section(name + "_{switch}", rows, figures, switch=switch, label=SWITCHES[switch].label)
-    run.section("wall_timing", curling.wall_timing(run.first))
+
+    run.section("adaptation", adaptation())
+    by_switch("adaptation", adaptation(), plots.adaptation_split)
+    if run.chances:
+        by_switch("drop_split", effects.dropna(subset="best_effect"), plots.drop_split)
 
 
 def _pressure(run: _Run, table: pd.DataFrame) -> None:
-    run.section(
-        "shortfall", table, {"shortfall": plots.shortfall}, sampled=_SAMPLED * bool(table["sampled"].any())
-    )
+    sampled = _SAMPLED if table["sampled"].any() else ""
+    run.section("shortfall", table, {"shortfall": plots.shortfall}, sampled=sampled)
     table = curling.confidence(run.first)
     run.section("confidence", table, {"confidence": lambda _, **look: plots.confidence(run.first, **look)})
     if table["stated_change"].count():
         run.section("confidence_changes", table)
     table = curling.beaten_certificates(run.first)
     best = table.loc[(table["chance"] - table["best_chance"]).astype(float).nlargest(_MOST_THROWS).index]
-    note = f"The {_MOST_THROWS} largest gains, of {len(table):,}." * (len(table) > _MOST_THROWS)
+    note = f"The {_MOST_THROWS} largest gains, of {len(table):,}." if len(best) < len(table) else ""
     run.section("beaten_certificates", table, shown=best, note=note)
 
 
@@ -242,10 +226,8 @@ def _variants(run: _Run) -> None:
     used = [name for name in ("cost", "reasoning_tokens") if run.first[name].sum() > 0]
     for x in [*used, *factors(run.first)]:
         with contextlib.suppress(InputError):  # The players may have no group in common.
-            table, figures = (
-                curling.score_against(run.first, x),
-                {f"score_by_{x}": partial(plots.score_against, x=x)},
-            )
+            table = curling.score_against(run.first, x)
+            figures = {f"score_by_{x}": partial(plots.score_against, x=x)}
             run.section("score_by_{x}", table, figures, table, x=x, words=x.replace("_", " "))
     if not len(later := run.rows[run.rows["attempt"] > 1]):
         return
@@ -268,12 +250,10 @@ def _noise(run: _Run, shaken: pd.DataFrame) -> None:
 
 def _losses(run: _Run, diagnosed: pd.DataFrame) -> None:
     table = curling.loss_causes(diagnosed)
-    seen = plots.ranked(table[table.groupby("cause")["rate"].transform("max") > 0], run.board)
-    run.section(
-        "loss_causes", table, {"failure_causes": plots.failure_causes}, seen.drop(columns=["low", "high"])
-    )
+    seen = table[table.groupby("cause")["rate"].transform("max") > 0].drop(columns=["low", "high"])
+    run.section("loss_causes", table, {"failure_causes": plots.failure_causes}, run.ranked(seen))
 
-    rows = plots.ranked(diagnosed.dropna(subset="value"), run.board)
+    rows = run.ranked(diagnosed.dropna(subset="value"))
     rows = rows.assign(script=rows["model"].str.startswith(BASELINE_PREFIX), other=rows["status"] != "miss")
     if len(row := rows.sort_values(["other", "script"], kind="stable").head(1)):
         case = [*PLAYER, "layout", "group", "repeat", "phase"]
@@ -281,13 +261,13 @@ def _losses(run: _Run, diagnosed: pd.DataFrame) -> None:
         run.add("case", table, table, {"case": partial(plots.case_paths, run.first, **row[case].iloc[0])})
 
 
-def _methods(run: _Run, results: pd.DataFrame) -> list[Iterable[str]]:
+def _methods(run: _Run, versions: list[dict[str, str]]) -> list[Iterable[str]]:
     """What a reader needs to redo the run, in paragraphs of sentences, and only what it really did."""
     rows, done = dict(list(run.rows.groupby(PLAYER))), run.sections.keys()
     models = [_model(run, row, rows[row.model, row.variant]) for row in _players(run.board).itertuples()]
     tested = done & {"paired_effects", "model_differences", "attempts"}
     replayed = done & {"adaptation", "wall_timing"}
-    wins = "groups" in done and not run.first["uncertain"].all()
+    wins = "groups" in done and run.wins
     statistics = run.said(
         repeats=run.first["repeat"].nunique() > 1,
         cluster="groups" in done,
@@ -299,14 +279,9 @@ def _methods(run: _Run, results: pd.DataFrame) -> list[Iterable[str]]:
         ranks=done >= {"rank_ranges", "model_differences"},
         missing=run.board["missing"].any(),
     )
-    statistics += run.methods + run.said(
-        padding=wins and "interactions" in done, draws=replayed and run.chances
-    )
-    closing = run.said(caveats=True, published=run.published)
-    closing += [
-        f"Replies were collected with {_versions(used)}." for used in results.attrs.get("versions", [])
-    ]
-    closing.append(f"The analysis used {_versions(package_versions())}.")
+    statistics += run.methods
+    statistics += run.said(padding=wins and "interactions" in done, draws=replayed and run.chances)
+    closing = run.said(caveats=True, published=run.published) + software(versions)
     return [_design(run), *models, _prompting(run), statistics, closing]
 
 
@@ -314,13 +289,10 @@ def _design(run: _Run) -> Iterator[str]:
     first, sets = run.first, []
     for name, rows in first.groupby("layout_set"):
         ids = sorted(rows["layout"].unique())
-        sets.append(counted(len(ids), f"{name} layout".strip()) + f" ({', '.join(ids)})" * (len(ids) < 30))
+        layouts = counted(len(ids), f"{name} layout".strip())
+        sets.append(f"{layouts} ({', '.join(ids)})" if len(ids) < 30 else layouts)
     groups = [group for group in GROUPS if group in set(first["group"])]
-    where = (
-        "all 16 groups"
-        if len(groups) == len(GROUPS)
-        else f"{len(groups)} of its 16 groups ({listed(groups)})"
-    )
+    where = f"{len(groups)} of its 16 groups ({listed(groups)})" if len(groups) < 16 else "all 16 groups"
     often = "once" if (repeats := first["repeat"].nunique()) == 1 else f"up to {repeats} times"
     yield f"We ran the curling benchmark on {listed(sets)}, in {where}, asking each case {often}."
     if (phases := first.groupby([*PLAYER, "layout", "group"])["phase"].nunique().max()) > 1:
@@ -346,19 +318,9 @@ def _design(run: _Run) -> Iterator[str]:
 
 
 def _model(run: _Run, board: Any, rows: pd.DataFrame) -> Iterator[str]:
-    def known(column: str) -> list[str]:
-        return sorted(set(map(str, rows[column].dropna())))
-
     name = run.names[board.model, board.variant]
-    who = board.model + f' ("{name}" in the figures)' * (name != board.model)
-    yield f"{who} is a scripted baseline, not a language model. It" if board.baseline else who
-    yield f"ran with {settings_of(rows) or 'default settings'}."
-    if served := known("served_by"):
-        yield f"It was served as {listed(served)}" + ", a mix of model versions" * (len(served) > 1) + "."
-    if hosts := known("host"):
-        yield f"It was hosted by {listed(hosts)}."
-    if days := sorted({time[:10] for time in known("time")}):
-        yield f"Its replies date from {' to '.join(dict.fromkeys([days[0], days[-1]]))} (UTC)."
+    yield board.model if name == board.model else f'{board.model} ("{name}" in the figures)'
+    yield from provenance(rows)
     yield f"It answered {counted(board.cases, 'case')}, with {board.missing:,} missing."
     first = rows[rows["attempt"] == 1]
     counts = first["status"].value_counts().filter(["unreadable", "truncated", "refused", "out_of_bounds"])
@@ -370,14 +332,11 @@ def _model(run: _Run, board: Any, rows: pd.DataFrame) -> Iterator[str]:
         yield f"It gave no usable p_win for {counted(unstated, 'throw')}."
     if (most := rows["attempt"].max()) > 1:
         arms = {"feedback": "told what its throw did", "control": "told only that it lost (the control)"}
-        told = " and, separately, ".join(words for arm, words in arms.items() if arm in known("arm"))
+        told = " and, separately, ".join(words for arm, words in arms.items() if arm in set(rows["arm"]))
         # The rows show how many throws were allowed only if some case used them all without winning.
-        solved = (rows.loc[rows["attempt"] == most, "status"] == "win").all()
-        limit = (
-            f"until it won, which took at most {most:.0f} throws"
-            if solved
-            else f"up to {most:.0f} throws in all"
-        )
+        limit = f"up to {most:.0f} throws in all"
+        if (rows.loc[rows["attempt"] == most, "status"] == "win").all():
+            limit = f"until it won, which took at most {most:.0f} throws"
         yield f"After a loss it was {told}, and threw again, {limit}. Only the first enters the score."
 
 
@@ -397,13 +356,10 @@ def _prompting(run: _Run) -> Iterator[str]:
         template = f"the kit's default template (prompt.jinja, digest {digest(DEFAULT_TEMPLATE)[:8]})"
         if prompt.get("template"):
             template = f"template {digest(prompt['template'])[:8]}, quoted below"
-        system = (
-            f", after system prompt {digest(prompt['system'])[:8]}, quoted below"
-            if prompt.get("system")
-            else ""
-        )
+        if prompt.get("system"):
+            template += f", after system prompt {digest(prompt['system'])[:8]}, quoted below"
         inputs = plots.WORDING["inputs"][prompt.get("inputs", "both")]
-        yield f"For {listed(names)}, the prompt was {inputs}, from {template}{system}."
+        yield f"For {listed(names)}, the prompt was {inputs}, from {template}."
         if told := prompt.get("told"):
             stated = listed(f"{name} = {value}" for name, value in told.items())
             yield f"It stated {stated}, whatever was true."
@@ -419,7 +375,3 @@ def _listings(run: _Run) -> dict[str, str]:
         for key, kind in (("template", "Template"), ("system", "System prompt"))
         if prompt and prompt.get(key)
     }
-
-
-def _versions(versions: Mapping[str, str]) -> str:
-    return listed(f"{name} {version}" for name, version in versions.items())

@@ -5,7 +5,7 @@ import hashlib
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from io import BytesIO
 from typing import Annotated, Any, TypedDict
@@ -29,6 +29,7 @@ from labkit.tables import MEAN_PREFIX, Labels, footnote, measured, named, wrappe
 
 Width = Annotated[Number, Field(ge=2.75, le=20)]  # In inches.
 Colors = Mapping[Any, Any]
+Analysis = Callable[..., pd.DataFrame]
 FONT_SIZE, SMALL = 7, 6
 GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.7, "linestyle": ":", "zorder": 1}
 _PAGE = 7.6  # The inches of a page that rows or a key may take.
@@ -251,7 +252,7 @@ class Chart:
         return self.table.astype({value: float}).assign(low=ends.iloc[:, 0], high=ends.iloc[:, 1])
 
 
-def needed(table: pd.DataFrame, columns: Sequence[str], lack: str) -> pd.DataFrame:
+def needed(table: pd.DataFrame, columns: Sequence[str], lack: str = "no case was answered") -> pd.DataFrame:
     """The table, if it has these columns and a value in the last. Otherwise the error says what it lacks."""
     if absent := [name for name in ("model", *columns) if name not in getattr(table, "columns", ())]:
         raise InputError(f"this figure takes the results, or a table with the column {absent[0]!r}")
@@ -263,32 +264,22 @@ def needed(table: pd.DataFrame, columns: Sequence[str], lack: str) -> pd.DataFra
 def _styles(table: pd.DataFrame, colors: Colors) -> dict[str, dict[str, Any]]:
     """A model's colour follows from its name alone, and its further variants are shades of that colour."""
     styles, used = {}, Counter[Any]()
-    players = table.drop_duplicates("Model").sort_values(
-        "variant", key=lambda names: names.replace("default", "")
-    )
+    players = table.drop_duplicates("Model").replace({"variant": {"default": ""}}).sort_values("variant")
     for model, variants in players.groupby("model"):
         hue, light, start = hashlib.sha256(model.encode(errors="replace")).digest()[13:16]
         baseline = model.startswith(BASELINE_PREFIX)
+        markers = _MARKERS[start % 4 :] + _MARKERS
         for number, (name, variant) in enumerate(variants[["Model", "variant"]].to_numpy()):
             lightness = 0.28 + (0.14 + 0.2 * light / 256 + 0.48 * number / len(variants)) % 0.48
             own = sns.husl_palette(1, h=hue / 256, s=0 if baseline else 0.75, l=lightness)[0]
-            color = colors.get(
-                (model, variant), colors.get(model, "k" if model.startswith(MEAN_PREFIX) else own)
-            )
-            if not is_color_like(color):
+            usual = colors.get(model, "k" if model.startswith(MEAN_PREFIX) else own)
+            if not is_color_like(color := colors.get((model, variant or "default"), usual)):
                 raise InputError(f"colors: {color!r:.40} is not a colour that matplotlib knows")
             color = to_hex(color)
-            markers = _MARKERS[start % 4 :] + _MARKERS
             marker = min(markers, key=lambda marker: (used[color, marker], used[marker]))
             used.update([marker, (color, marker)])
-            faces = {"markerfacecolor": "white" if baseline else color, "markeredgecolor": color}
-            styles[name] = {
-                "color": color,
-                "marker": marker,
-                "markersize": 4,
-                "markeredgewidth": 0.8,
-                **faces,
-            }
+            styles[name] = {"color": color, "marker": marker, "markersize": 4, "markeredgewidth": 0.8}
+            styles[name] |= {"markerfacecolor": "white" if baseline else color, "markeredgecolor": color}
     return styles
 
 
@@ -322,12 +313,13 @@ def with_fonts(ax: Axes) -> Axes:
 @cache
 def _font_with(char: str) -> str | None:
     """The family of an installed font that has the character: "" for matplotlib's own, or None."""
-    if font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_char_index(ord(char)):
+
+    def has_it(path: str) -> bool:
+        return font_manager.get_font(path).get_char_index(ord(char)) > 0
+
+    if has_it(font_manager.findfont("DejaVu Sans")):
         return ""
-    having = (
-        name for name, path in _installed_fonts() if font_manager.get_font(path).get_char_index(ord(char))
-    )
-    return next(having, None)
+    return next((name for name, path in _installed_fonts() if has_it(path)), None)
 
 
 @cache

@@ -11,12 +11,11 @@ import tempfile
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
@@ -32,7 +31,9 @@ from labkit.console import printable
 from labkit.errors import InputError
 from labkit.figures import CannotDrawError, Chart, Look
 from labkit.files import StrPath, write_atomic
-from labkit.tables import PaperTable, measured, player_names, to_csv, wrapped
+from labkit.models import BASELINE_PREFIX
+from labkit.runlog import package_versions
+from labkit.tables import PaperTable, listed, measured, player_names, to_csv, wrapped
 
 Figures = Mapping[str, Callable[..., Axes]]  # By the name of their files.
 _FORMATS: dict[str, dict[str, Any]] = {
@@ -54,26 +55,12 @@ _HEIGHT = 510  # In points: a page of the article class, less a caption.
 _FORMS = ((9, 10, 60, False), (8, 8, 30, False), (8, 6, 28, True), (7, 6, 24, True), (7, 6, 16, True))
 _DIGIT = {9: 4.63, 8: 4.25, 7: 3.99}  # A digit's width in points, by the size of Computer Modern.
 _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {'"': "''", "–": "--", "—": "---", "’": "'"}
-_ESCAPES |= {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-}
-_ESCAPES |= {
-    "…": r"\dots{}",
-    "†": r"\dag{}",
-    "−": "$-$",
-    "<": "$<$",
-    ">": "$>$",
-    "×": r"$\times$",
-    "π": r"$\pi$",
-}
-_ESCAPES |= {"≤": r"$\leq$", "≥": r"$\geq$", "±": r"$\pm$"}
+_ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_ESCAPES |= {"|": r"\textbar{}", "…": r"\dots{}", "†": r"\dag{}", "−": "$-$", "<": "$<$", ">": "$>$"}
+_ESCAPES |= {"×": r"$\times$", "π": r"$\pi$", "≤": r"$\leq$", "≥": r"$\geq$", "±": r"$\pm$"}
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """One question that a report answers, as the page shows it."""
 
     name: str
@@ -99,47 +86,39 @@ class Report:
         for option, given in ("labels", look["labels"]), ("colors", look["colors"]):
             if unknown := [key for key in given or () if key not in known]:
                 models = ", ".join(sorted(rows["model"].unique()))
-                raise InputError(
-                    f"{option}: the results have no model {unknown[0]!r}; they have {models:.300}"
-                )
+                raise InputError(f"{option}: no model {unknown[0]!r} is in the results, only {models:.300}")
         self.look: Look = {**look, "labels": {**(look["labels"] or {}), **self.names}}
         self.plots, self.facts = plots, facts
         self.sections: dict[str, Section] = {}
         self.methods: list[str] = []  # Those of the sections so far.
         self._files: dict[str, str | bytes] = {}
 
-    def add(
-        self,
-        key: str,
-        table: pd.DataFrame,
-        shown: pd.DataFrame,
-        figures: Figures,
-        note: str = "",
-        **facts: Any,
-    ) -> None:
+    def add(self, key: str, table: pd.DataFrame, shown: pd.DataFrame, figures: Figures, **facts: Any) -> None:
         """Add a section, with `table` as its CSV and `shown` as its paper table. Empty parts are left out."""
-        words, facts = self.plots.WORDING["sections"][key], {**self.facts, **facts}
-        name, html, pictures = _file_name(key.format(**facts)), "", []
+        facts = {**self.facts, **facts}
+        words = self.plots.WORDING["sections"][key]
         text = {part: words.get(part, "").format(**facts) for part in ("title", "reading", "note", "method")}
+        name = _file_name(key.format(**facts))
         if len(table):
             self._files[f"tables/{name}.csv"] = to_csv(table)
         across = words.get("across")
         wanted = [column.format(**facts) for column in [*words.get("columns", []), *(across or [])[1:]]]
         columns = {column: words.get("headings", {}).get(column, "") for column in wanted if column in shown}
+        html = ""
         if len(shown) and shown[list(columns)].count().any():
             paper = self.plots.table(shown, columns, labels=self.look["labels"], across=across)
-            paper = PaperTable(paper.cells, " ".join(f"{text['note']} {note} {paper.note}".split()))
+            paper = PaperTable(paper.cells, _sentences([text["note"], facts.get("note", ""), paper.note]))
             markdown = f"{paper.laid_out('pipe', _markdown)}\n\n{_markdown(paper.note)}"
             self._files[f"tables/{name}.md"] = markdown.strip() + "\n"
             self._files[f"tables/{name}.tex"] = to_latex(paper, self.look["width"] or 5.5)
             html = paper._repr_html_()
+        pictures = []
         for file, plot in figures.items():
             with contextlib.suppress(CannotDrawError), _no_collection():
                 figure = plot(**self.look).figure.figure
                 saved = _render(figure)
-                self._files |= {
-                    f"figures/{_file_name(file)}.{suffix}": data for suffix, data in saved.items()
-                }
+                for suffix, content in saved.items():
+                    self._files[f"figures/{_file_name(file)}.{suffix}"] = content
                 pictures.append((file, figure.get_figwidth(), base64.b64encode(saved["png"]).decode()))
         if html or pictures:
             self.sections[name] = Section(name, text["title"], text["reading"], html, pictures)
@@ -159,12 +138,8 @@ class Report:
         **page: Any,
     ) -> Path:
         """Write the files. The page opens on its `findings` and the first five `lead` sections."""
-        paragraphs = [
-            text for sentences in methods if (text := " ".join(printable(" ".join(sentences)).split()))
-        ]
-        quoted = {
-            printable(name): "\n".join(map(printable, text.splitlines())) for name, text in listings.items()
-        }
+        paragraphs = list(filter(None, map(_sentences, methods)))
+        quoted = {name: "\n".join(map(printable, text.splitlines())) for name, text in listings.items()}
         blocks = [f"{_markdown(name)}\n\n{textwrap.indent(text, '    ')}" for name, text in quoted.items()]
         files = self._files | {"methods.md": "\n\n".join([*map(_markdown, paragraphs), *blocks]) + "\n"}
         page |= self.plots.WORDING["page"] | {"methods": paragraphs, "listings": quoted}
@@ -182,15 +157,39 @@ class Report:
         return Path(out)
 
 
-def settings_of(rows: pd.DataFrame) -> str:
-    """How one player differs from the defaults. Its server's address is of no use, and may be private."""
-    first = rows.reindex(columns=["variant", "differences"]).iloc[0]
-    if pd.isna(first["differences"]):
-        return "" if first["variant"] == "default" else first["variant"]
-    words = {"endpoint": "a custom endpoint", "layouts": "the {1} layouts"}
-    return ", ".join(
-        words.get(key, "{}={}").format(key, value) for key, value in json.loads(first["differences"]).items()
-    )
+def provenance(rows: pd.DataFrame) -> Iterator[str]:
+    """What follows a player's name in the methods: its settings, who served it, and when."""
+    rows = rows.reindex(columns=["model", "variant", "differences", "served_by", "host", "time"])
+    model, variant, differences = rows.iloc[0, :3]
+    settings = "" if variant == "default" else variant
+    if pd.notna(differences) and (differing := json.loads(differences)):
+        # A server's address is of no use to a reader, and may be private.
+        words = {"endpoint": "a custom endpoint", "layouts": "the {1} layouts"}
+        settings = ", ".join(words.get(key, "{}={}").format(key, value) for key, value in differing.items())
+    if model.startswith(BASELINE_PREFIX):
+        yield "is a scripted baseline, not a language model. It"
+    yield f"ran with {settings or 'default settings'}."
+
+    def known(column: str) -> list[str]:
+        return sorted({name for cell in rows[column].dropna().unique() for name in str(cell).split(", ")})
+
+    if served := known("served_by"):
+        yield f"It was served as {listed(served)}{', a mix of model versions' if served[1:] else ''}."
+    if hosts := known("host"):
+        yield f"It was hosted by {listed(hosts)}."
+    if days := sorted({time[:10] for time in known("time")}):
+        yield f"Its replies date from {' to '.join(dict.fromkeys([days[0], days[-1]]))} (UTC)."
+
+
+def software(collected: Iterable[Mapping[str, str]] = ()) -> list[str]:
+    """The sentences on the package versions with which replies were `collected`, and on the present ones."""
+    uses = [("Replies were collected with", versions) for versions in collected]
+    uses.append(("The analysis used", package_versions()))
+    return [f"{use} {listed(map(' '.join, versions.items()))}." for use, versions in uses]
+
+
+def _sentences(sentences: Iterable[str]) -> str:
+    return " ".join(printable(" ".join(sentences)).split())
 
 
 def _file_name(name: str) -> str:
@@ -259,9 +258,7 @@ def to_latex(paper: PaperTable, width: float) -> str:
 def _tabulars(columns: list[list[str]], numeric: list[bool], note: str, room: float) -> list[str]:
     """Set columns that start with their headings, in as few tabulars as fit `room` points and a page."""
     for size, gap, most, stacked in _FORMS:
-        blocks = [
-            _lines(column, number, most, stacked) for column, number in zip(columns, numeric, strict=True)
-        ]
+        blocks = [_lines(*column, most, stacked) for column in zip(columns, numeric, strict=True)]
         digits = sum(max(measured(line) for cell in block for line in cell) for block in blocks)
         if (used := digits * _DIGIT[size] + gap * (len(columns) - 1)) <= room:
             break
@@ -272,10 +269,8 @@ def _tabulars(columns: list[list[str]], numeric: list[bool], note: str, room: fl
     if used > room and len(columns) > 2:
         names = min(names or 1, len(columns) - 2)
         middle = (names + len(columns)) // 2
-        first = _tabulars(columns[:middle], numeric[:middle], note, room)
-        return first + _tabulars(
-            columns[:names] + columns[middle:], numeric[:names] + numeric[middle:], note, room
-        )
+        rest = columns[:names] + columns[middle:], numeric[:names] + numeric[middle:]
+        return _tabulars(columns[:middle], numeric[:middle], note, room) + _tabulars(*rest, note, room)
     headings, *rows = zip(*blocks, strict=True)
     foot = wrapped(note, max(used, room / 2) / _DIGIT[size])
     sides = "".join("r" if number else "l" for number in numeric)
@@ -288,11 +283,8 @@ def _tabulars(columns: list[list[str]], numeric: list[bool], note: str, room: fl
         pages[-1].append(" & ".join(map(_stack, row, sides)) + r" \\")
         left -= height
     start = "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")) + "%\n"
-    start += (
-        rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{gap // 2}pt}}\noindent"
-        + "\n"
-    )
-    start += rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}" + "\n\\toprule\n"
+    start += rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{gap // 2}pt}}\noindent"
+    start += "\n" + rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}" + "\n\\toprule\n"
     start += " & ".join(_stack(lines, side, "b") for lines, side in zip(headings, sides, strict=True))
     end = rf"\multicolumn{{{len(sides)}}}{{@{{}}l@{{}}}}{{{_stack(foot, 'l')}}}" + "\n" if note else ""
     # Rows of several lines need parting.
@@ -306,12 +298,10 @@ def _tabulars(columns: list[list[str]], numeric: list[bool], note: str, room: fl
 def _lines(column: list[str], numeric: bool, most: float, stacked: bool) -> list[list[str]]:
     """The lines of each cell of a column. The heading wraps to the width of the cells."""
     heading, *cells = column
-    body = [
-        re.split(r" (?=\[)", cell) if numeric and stacked else wrapped(cell, 60 if numeric else most)
-        for cell in cells
-    ]
+    most = 60 if numeric else most
+    body = [re.split(r" (?=\[)", cell) if numeric and stacked else wrapped(cell, most) for cell in cells]
     widest = max(measured(line) for cell in [*body, heading.split()] for line in cell)
-    return [wrapped(heading, max(min(widest, 60 if numeric else most), 8)), *body]
+    return [wrapped(heading, max(min(widest, most), 8)), *body]
 
 
 def _stack(lines: list[str], side: str, align: str = "t") -> str:
@@ -325,10 +315,7 @@ def _settable(text: str) -> str:
     """The text with the code point, such as (U+6A21), of each character that pdflatex cannot set."""
 
     def known(char: str) -> bool:
-        return (
-            char.isascii()
-            or char in _ESCAPES
-            or ("À" <= char <= "ÿ" and bool(unicodedata.decomposition(char)))
-        )
+        is_accented = "À" <= char <= "ÿ" and bool(unicodedata.decomposition(char))
+        return char.isascii() or char in _ESCAPES or is_accented
 
     return "".join(char if known(char) else f"(U+{ord(char):04X})" for char in text)

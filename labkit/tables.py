@@ -115,9 +115,8 @@ def named(table: pd.DataFrame, labels: Labels | None = None, *, also: Sequence[s
     names = player_names(everyone, labels)
     varied = [name for name in also if name in table and everyone[name].nunique() > 1]
     for column, side in sides.items():
-        shown = pd.Series(
-            [names[player] for player in side[["model", "variant"]].itertuples(False)], dtype=object
-        )
+        players = side[["model", "variant"]].itertuples(False)
+        shown = pd.Series([names[player] for player in players], dtype=object)
         for name in varied:
             shown += ", " + side[name].str.replace("_", " ")
         table[column] = shown.astype(object)
@@ -248,9 +247,8 @@ def _cell(value: Any, places: int, *, small: bool) -> str:
     if isinstance(value, float | np.floating):
         text = f"{value:z.{places}f}"
         # A small cost or probability must not read as zero.
-        return (
-            f"{value:.2g}" if small and places > 2 and abs(float(value)) > 1e-9 and not float(text) else text
-        )
+        is_lost = small and places > 2 and abs(float(value)) > 1e-9 and not float(text)
+        return f"{value:.2g}" if is_lost else text
     return printable(value)
 
 

@@ -60,12 +60,9 @@ def _print_findings(pairs: pd.DataFrame) -> None:
     for names, run in pairs.groupby(RUN):
         print(printable(", ".join(str(name) for name in names if name not in ("default", "plain"))))
         print(printable(mathprobe.findings(run)["summary"][0]))
+        columns = ["scale", "measure", "value", "low", "high", "chance", "problems", "note"]
         for table in filter(len, [mathprobe.accuracy(run), mathprobe.score_errors(run)]):
-            print(
-                to_text(
-                    table.filter(["scale", "measure", "value", "low", "high", "chance", "problems", "note"])
-                )
-            )
+            print(to_text(table.filter(columns)))
         print()
 
 

@@ -11,8 +11,10 @@ an incomplete run. Every figure has these options:
 - `ax`: the axis to draw on. The default is a new figure.
 """
 
+import re
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -21,7 +23,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from labkit.errors import check
-from labkit.figures import GUIDE, SMALL, CannotDrawError, Chart, Look, needed, plain, signed
+from labkit.figures import GUIDE, SMALL, Analysis, CannotDrawError, Chart, Look, needed, plain, signed
 from labkit.tables import Columns, Labels, PaperTable, counted, named, own_columns, paper_table, player_names
 from mathprobe.analysis import agreement, calibration
 from mathprobe.analysis.calibration import READINGS, check_reading
@@ -76,13 +78,11 @@ def table(
     if columns is None:
         columns = [name for name in own_columns(frame) if name not in (*_ALSO, "other_method")]
     for name in frame.filter(["measure", "metric", "role"]):
-        frame[name] = frame[name].map(
-            lambda word: WORDING["measures"].get(word, str(word).replace("_", " ").capitalize())
-        )
+        spelt = {word: str(word).replace("_", " ").capitalize() for word in frame[name]}
+        frame[name] = frame[name].map(spelt | WORDING["measures"])
     if "left_out" in frame:
-        frame = frame.assign(
-            **frame.filter(["left_out", "if_wrong", "if_right"]).where(frame["left_out"] > 0, axis=0)
-        )
+        bounds = frame.filter(["left_out", "if_wrong", "if_right"])
+        frame = frame.assign(**bounds.where(frame["left_out"] > 0, axis=0))
     paper = paper_table(frame, columns, WORDING["headings"], {}, across)
     return PaperTable(paper.cells, f"{paper.note} {_too_few(frame)}".strip())
 
@@ -105,11 +105,8 @@ def readings(pairs: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     ax.hlines(y, both["p_choice"], both["p_noul"], color=color, linewidth=1)
     for name, marker, face, size in ("noul", "s", "white", 5), ("choice", "o", color, 3.5):
         [chart.keys[name]] = ax.plot(both[f"p_{name}"], y, marker, color=color, mfc=face, markersize=size)
-    texts = [plain(text, 22).split("\n") for text in both["text"]]
-    marks = both["role"].map({"right": "✓ "}).fillna("")
-    ax.set_yticks(
-        y, [mark + first + "…" * bool(rest) for mark, (first, *rest) in zip(marks, texts, strict=True)]
-    )
+    texts = both["text"].map(lambda text: re.sub(r"(?s)\n.*", "…", plain(text, 22)))
+    ax.set_yticks(y, texts.mask(both["role"] == "right", "✓ " + texts))
     for item, row in zip(both["item"].unique(), y[~both["item"].duplicated()], strict=True):
         ax.text(0, row - 0.65, plain(item[:40]), size=SMALL, color="0.35")
     chart.title = chart.table["Model"][0]
@@ -150,9 +147,8 @@ def accuracy(pairs: pd.DataFrame, *, by: str | None = None, **look: Unpack[Look]
         The axis.
     """
     kinds = ["choice", "noul", "lone noul"]
-    chart = _chart(
-        pairs, look, agreement.accuracy, ["value"], "a known answer", {"measure": kinds}, by=by or ()
-    )
+    analysis = partial(agreement.accuracy, by=by or ())
+    chart = _chart(pairs, look, analysis, ["value"], "a known answer", measure=kinds)
     ylabel = _dots(chart, "value", "measure", kinds, by)
     for chance in chart.table["chance"].round(2).unique() if "chance" in chart.table else ():
         chart.ax.axvline(chance, **GUIDE)
@@ -170,7 +166,7 @@ def lift(pairs: pd.DataFrame, *, by: str | None = None, **look: Unpack[Look]) ->
     Returns:
         The axis.
     """
-    chart = _chart(pairs, look, agreement.lift, ["role", "lift"], "both readings", by=by or ())
+    chart = _chart(pairs, look, partial(agreement.lift, by=by or ()), ["role", "lift"], "both readings")
     ylabel = _dots(chart, "lift", "role", ["right", "distractor", "unknown"], by)
     chart.ax.axvline(0, **GUIDE)
     return chart.finish("Noul minus choice", ylabel)
@@ -233,15 +229,14 @@ def levels(pairs: pd.DataFrame, *, measure: str = "accuracy", **look: Unpack[Loo
     """
     check(Literal[agreement.LEVEL_MEASURES], measure, "measure")
     what = f"a level and a value for {measure}"
-    chart = _chart(pairs, look, agreement.level_effects, ["level", "value"], what, {"measure": [measure]})
+    chart = _chart(pairs, look, agreement.level_effects, ["level", "value"], what, measure=[measure])
     chart.table["place"], names = pd.factorize(in_order(chart.table["level"]), sort=True)
     ax = chart.keyed_axis(2)
     chart.table = chart.table.sort_values("place", kind="stable")
     chart.lines("place", "value", dodge=0.25)
     for row in chart.table.itertuples() if len(chart.styles) == 1 else ():
-        ax.annotate(
-            signed(row.value, 2), (row.place, row.value), (4, 4), textcoords="offset points", size=SMALL
-        )
+        point = row.place, row.value
+        ax.annotate(signed(row.value, 2), point, (4, 4), textcoords="offset points", size=SMALL)
     ax.set_xticks(range(len(names)), [plain(part_name(name), 12) for name in names])
     if measure in ("accuracy", "confidence"):
         ax.set_ylim(-0.03, 1.08)
@@ -265,12 +260,13 @@ def reliability(
     Returns:
         The axis.
     """
-    chart = _of_reading(
-        pairs, look, calibration.reliability, ["stated", "observed"], reading, bins=bins, top=top
-    )
+    analysis = partial(calibration.reliability, bins=bins, top=top)
+    chart = _of_reading(pairs, look, analysis, ["stated", "observed"], reading)
     chart.keyed_axis(2.8)
     chart.lines("stated", "observed")
-    return _finish_square(chart, f"Stated probability ({'top ' * top}{reading})", "Share that were right")
+    return _finish_square(
+        chart, f"Stated probability ({'top ' if top else ''}{reading})", "Share that were right"
+    )
 
 
 def reliability_curve(
@@ -288,14 +284,12 @@ def reliability_curve(
     Returns:
         The axis.
     """
-    options = {"top": top, "seed": seed, "reading": reading}
-    chart = _of_reading(
-        pairs, look, calibration.reliability_curve, ["stated", "observed"], reading, **options
-    )
+    analysis = partial(calibration.reliability_curve, top=top, seed=seed, reading=reading)
+    chart = _of_reading(pairs, look, analysis, ["stated", "observed"], reading)
     chart.table = chart.table.rename(columns={"band_low": "low", "band_high": "high"})
     chart.keyed_axis(2.8)
     chart.lines("stated", "observed", band=True)
-    xlabel = f"Stated probability ({'top ' * top}{reading}). Shaded: a perfect model"
+    xlabel = f"Stated probability ({'top ' if top else ''}{reading}). Shaded: a perfect model"
     return _finish_square(chart, xlabel, "Share that were right")
 
 
@@ -329,7 +323,7 @@ def auroc(pairs: pd.DataFrame, *, top: bool = False, **look: Unpack[Look]) -> Ax
     """
     chart = _of_metric(pairs, look, "auroc", "both right and wrong options", top=top)
     chart.ax.axvline(0.5, **GUIDE)
-    return chart.finish(f"AUROC{' of the top option' * top} (dotted: chance)")
+    return chart.finish(f"AUROC{' of the top option' if top else ''} (dotted: chance)")
 
 
 def abstention(pairs: pd.DataFrame, *, reading: str = "choice", **look: Unpack[Look]) -> Axes:
@@ -366,14 +360,7 @@ def _is_pairs(frame: pd.DataFrame) -> bool:
 
 
 def _chart(
-    pairs: pd.DataFrame,
-    look: Look,
-    analysis: Callable[..., pd.DataFrame],
-    columns: Sequence[str],
-    what: str,
-    kept: Mapping[str, Sequence[str]] | None = None,
-    /,
-    **options: Any,
+    pairs: pd.DataFrame, look: Look, analysis: Analysis, columns: list[str], what: str, **kept: Sequence[str]
 ) -> Chart:
     """A chart of the `kept` rows of an analysis of the shared problems, or of the table that was given."""
     rows, notes = pairs, []
@@ -382,15 +369,15 @@ def _chart(
         look["labels"] = player_names(pairs, look.get("labels"))
         runs = pairs.drop_duplicates(RUN)[[*RUN, "incomplete"]]
         # Calibration skips an unreadable reading, so several runs or readings share only the whole items.
-        whole = analysis.__module__ == calibration.__name__ and (len(runs) > 1 or "metrics" in options)
+        whole = "metric" in kept or ("reading" in kept and len(runs) > 1)
         shared = shared_problems(pairs, ["answered"]) if whole else shared_problems(pairs)
         # The cut hides what a run lacks, so its flag comes from all its pairs.
-        rows = analysis(shared, **options).drop(columns="incomplete", errors="ignore").merge(runs, on=RUN)
+        rows = analysis(shared).drop(columns="incomplete", errors="ignore").merge(runs, on=RUN)
         if (count := shared["base"].nunique()) < replied(pairs)["base"].nunique():
             notes.append(f"On the {counted(count, 'problem')} that all of these answered.")
         if dropped := len(runs) - len(shared.drop_duplicates(RUN)):
             notes.append(f"Left out for sharing none of them: {counted(dropped, 'run')}.")
-    for name, values in (kept or {}).items():
+    for name, values in kept.items():
         rows = rows[rows[name].isin(values)] if name in rows else rows.assign(**{name: values[0]})
     rows = needed(rows, columns, f"no answered problem has {what}").dropna(subset=columns[-1])
     chart = Chart(rows, also=_ALSO, **look)
@@ -398,18 +385,14 @@ def _chart(
     return chart
 
 
-def _of_reading(
-    pairs: pd.DataFrame, look: Look, analysis: Any, columns: list[str], reading: str, /, **options: Any
-) -> Chart:
-    check_reading(reading)
-    return _chart(
-        pairs, look, analysis, columns, f"a {reading} and a known answer", {"reading": [reading]}, **options
-    )
+def _of_reading(pairs: pd.DataFrame, look: Look, analysis: Analysis, columns: list[str], name: str) -> Chart:
+    check_reading(name)
+    return _chart(pairs, look, analysis, columns, f"a {name} and a known answer", reading=[name])
 
 
 def _of_metric(pairs: pd.DataFrame, look: Look, metric: str, what: str, **options: Any) -> Chart:
-    analysis, kept = calibration.calibration_scores, {"metric": [metric]}
-    chart = _chart(pairs, look, analysis, ["reading", "value"], what, kept, metrics=metric, **options)
+    analysis = partial(calibration.calibration_scores, metrics=metric, **options)
+    chart = _chart(pairs, look, analysis, ["reading", "value"], what, metric=[metric])
     _dots(chart, "value", "reading", READINGS)
     return chart
 
@@ -418,10 +401,7 @@ def _dots(chart: Chart, value: str, kind: str = "", kinds: Sequence[str] = (), b
     """Draw a row per run and value of `by`, and return what the rows are."""
     rows = chart.table["Model"]
     if by:
-        needed(chart.table, [by, value], "")
-        parts = (
-            chart.table[by].astype(object).map(lambda part: f"no {by}" if pd.isna(part) else part_name(part))
-        )
+        parts = needed(chart.table, [by, value])[by].astype(object).fillna(f"no {by}").map(part_name)
         chart.title, rows = (rows[0], parts) if rows.nunique() == 1 else ("", rows + ": " + parts)
     chart.table["row"] = rows
     chart.table = chart.dots(value, row="row", kind=kind, kinds=kinds)
@@ -436,8 +416,5 @@ def _finish_square(chart: Chart, xlabel: str, ylabel: str) -> Axes:
 
 def _too_few(rows: pd.DataFrame) -> str:
     thin = rows["note"].astype(str).str.startswith("too few") if "note" in rows else pd.Series()
-    return (
-        f"{'All' if thin.all() else 'Some'} values rest on too few problems or templates."
-        if thin.any()
-        else ""
-    )
+    share = "All" if thin.all() else "Some"
+    return f"{share} values rest on too few problems or templates." if thin.any() else ""

@@ -10,14 +10,13 @@ import pandas as pd
 from labkit.figures import Colors, Look
 from labkit.files import StrPath, write_atomic
 from labkit.models import BASELINE_PREFIX
-from labkit.report import Figures, Report, settings_of
-from labkit.runlog import package_versions
+from labkit.report import Figures, Report, provenance, software
 from labkit.tables import Labels, counted, csv_pieces, footnote, named
 from mathprobe import plots
 from mathprobe.analysis import agreement, calibration
 from mathprobe.analysis.grouping import LOSSES, MIN_CLUSTERS, checked_pairs, main_form, replied
 from mathprobe.harness import ask
-from mathprobe.harness.pairs import MODEL, PROBLEM, PUBLISHED, RUN, names_in
+from mathprobe.harness.pairs import MODEL, PROBLEM, PUBLISHED, RUN
 from mathprobe.problems.items import WORDINGS
 
 _LEAD = ("accuracy", "lift", "calibration", "auroc", "findings", "score-errors")
@@ -91,18 +90,15 @@ class _Run(Report):
 
 def _each_problem(run: _Run) -> None:
     table = agreement.verdicts(run.pairs)
-    verdicts = table["right"].map(
-        lambda right: {1: "right", 0: "wrong"}.get(right, "tied"), na_action="ignore"
-    )
+    verdicts = table["right"].dropna().map(lambda right: {1: "right", 0: "wrong"}.get(right, "tied"))
     run.section("verdicts", table, shown=table.assign(verdict=verdicts))
     kept = ["repeat", "item", "option", "text", "role", "p_choice", "p_noul", "lift", "incomplete"]
     run.section("option-readings", agreement.lifts(run.pairs).filter([*RUN, *kept]))
     firsts = run.main[run.main["repeat"] == run.main["repeat"].min()]
     for count, (_, own) in enumerate(firsts.groupby(MODEL), 1):
-        number, none = f"-{count}" * (count > 1), pd.DataFrame()
-        run.add(
-            "readings{number}", none, none, {f"readings{number}": partial(plots.readings, own)}, number=number
-        )
+        number = f"-{count}" if count > 1 else ""
+        figures = {f"readings{number}": partial(plots.readings, own)}
+        run.add("readings{number}", pd.DataFrame(), pd.DataFrame(), figures, number=number)
 
 
 def _answers(run: _Run) -> None:
@@ -110,12 +106,8 @@ def _answers(run: _Run) -> None:
     run.add("usage", usage := agreement.usage(pairs), usage, {})
     run.section("accuracy", agreement.accuracy(pairs), {"accuracy": plots.accuracy})
     table, flags = agreement.model_differences(pairs), usage.set_index(RUN)["incomplete"]
-    sides = (
-        table[[*names, "language", "form"]].itertuples(False, None) for names in (MODEL, agreement.OTHER)
-    )
-    table["incomplete"] = [
-        " and ".join(filter(None, [flags[a], flags[b]])) for a, b in zip(*sides, strict=True)
-    ]
+    sides = [flags[table.set_index([*who, "language", "form"]).index] for who in (MODEL, agreement.OTHER)]
+    table["incomplete"] = [" and ".join(filter(None, both)) for both in zip(*sides, strict=True)]
     # Baselines push no comparison between models out of the paper table.
     models = table[~table[["model", "other"]].map(lambda name: name.startswith(BASELINE_PREFIX)).any(axis=1)]
     run.section("model-differences", table, shown=models if len(models) else table)
@@ -124,16 +116,14 @@ def _answers(run: _Run) -> None:
     run.section("lift", agreement.lift(pairs), {"lift": plots.lift})
     if (table := agreement.level_effects(pairs))["level"].nunique() > 1:
         measures = {f"level-{name.replace('_', '-')}": name for name in agreement.LEVEL_MEASURES}
-        run.section(
-            "levels", table, {file: partial(plots.levels, measure=name) for file, name in measures.items()}
-        )
+        figures = {file: partial(plots.levels, measure=name) for file, name in measures.items()}
+        run.section("levels", table, figures)
     run.section("noul-sums", agreement.noul_sums(pairs), {"noul-sums": plots.noul_sums})
     run.section("score-errors", agreement.score_errors(pairs))
     run.section("position-effects", agreement.position_effects(pairs))
     table = agreement.form_effects(pairs)
-    run.add(
-        "form-effects", table, plots.by_change(table), {"form-effects": partial(plots.form_effects, table)}
-    )
+    figures = {"form-effects": partial(plots.form_effects, table)}
+    run.add("form-effects", table, plots.by_change(table), figures)
 
 
 def _probabilities(run: _Run) -> None:
@@ -151,9 +141,8 @@ def _probabilities(run: _Run) -> None:
     if scores["note"].str.startswith("too few").any():
         run.methods += run.said(few=True)
     run.section("auroc", of(scores, "auroc").dropna(subset="value"), {"auroc": plots.auroc})
-    run.section(
-        "corp", of(scores, *calibration.CORP), per_reading("isotonic", plots.reliability_curve, seed=seed)
-    )
+    figures = per_reading("isotonic", plots.reliability_curve, seed=seed)
+    run.section("corp", of(scores, *calibration.CORP), figures)
     run.section("reliability", calibration.reliability(pairs), per_reading("reliability", plots.reliability))
     top = calibration.calibration_scores(pairs, top=True, seed=seed)
     run.section("calibration-top", top, shown=of(top, "brier", "auroc", "calibration_error"))
@@ -186,10 +175,8 @@ def _methods(run: _Run) -> list[Iterable[str]]:
         differences=done & {"model-differences", "form-effects"},
         holm="model-differences" in done,
     )
-    libraries = [f"{name} {version}" for name, version in package_versions().items() if name != "numba"]
     models = (_model(run, own) for _, own in pairs.groupby(MODEL))
-    closing = [f"The analysis used {', '.join(libraries)}."]
-    return [[*_data(pairs), *_questions(run, replied(pairs))], *models, statistics + run.methods, closing]
+    return [[*_data(pairs), *_questions(run, replied(pairs))], *models, statistics + run.methods, software()]
 
 
 def _data(pairs: pd.DataFrame) -> Iterator[str]:
@@ -204,7 +191,7 @@ def _data(pairs: pd.DataFrame) -> Iterator[str]:
     told = []
     for noun, values in facts.items():
         if names := sorted({plots.part_name(value).replace("_", " ") for value in values.dropna().unique()}):
-            told.append(f"{noun}{'s' * (len(names) > 1)} {', '.join(names)}")
+            told.append(f"{noun}{'s' if names[1:] else ''} {', '.join(names)}")
     problems, clusters = pairs["base"].nunique(), pairs["cluster"].nunique()
     source = f" from {counted(clusters, 'template')}" if clusters < problems else ""
     yield f"We used {counted(problems, 'problem')}{source} ({'; '.join(told)})."
@@ -214,46 +201,32 @@ def _data(pairs: pd.DataFrame) -> Iterator[str]:
 
 def _questions(run: _Run, rows: pd.DataFrame) -> Iterator[str]:
     """What was asked, as far as the answers show it."""
-    choices = rows.dropna(subset="question")
-    sizes = choices.groupby(PROBLEM).size()
+    in_choice, has_noul = rows["question"].notna(), rows["p_noul"].notna()
+    known = rows.reindex(columns=["stated_score", "noul_items", "correct", "reference_score"]).notna()
+    sizes = rows[in_choice].groupby(PROBLEM).size()
     among = " to ".join(dict.fromkeys([str(sizes.min()), str(sizes.max())]))
     asked = {
-        f"as a choice among {among} options": choices,
-        "as a yes-or-no question (a noul) on each of some or all options": choices.dropna(subset="p_noul"),
-        "as a yes-or-no question (a noul) with no list of options": rows[rows["question"].isna()].dropna(
-            subset="p_noul"
-        ),
-        "as a score question, on a scale of ordered levels": rows.reindex(
-            columns=["base", "stated_score"]
-        ).dropna(),
+        f"as a choice among {among} options": in_choice,
+        "as a yes-or-no question (a noul) on each of some or all options": in_choice & has_noul,
+        "as a yes-or-no question (a noul) with no list of options": ~in_choice & has_noul,
+        "as a score question, on a scale of ordered levels": known["stated_score"],
     }
     for how, part in asked.items():
-        if count := part["base"].nunique():
+        if count := rows.loc[part, "base"].nunique():
             yield f"{counted(count, 'answered problem')} {'was' if count == 1 else 'were'} put {how}."
-    known = rows.reindex(columns=["noul_items", "correct", "reference_score"]).count()
-    yield from run.said(linked=known["noul_items"], unscored=len(rows) and not known.iloc[1:].any())
+    scored = (known["correct"] | known["reference_score"]).any()
+    yield from run.said(linked=known["noul_items"].any(), unscored=len(rows) and not scored)
 
 
 def _model(run: _Run, rows: pd.DataFrame) -> Iterator[str]:
-    (model, variant, method), total = (
-        rows[MODEL].iloc[0],
-        agreement.usage(rows)[["asked", "answered", *LOSSES]].sum(),
-    )
-    versions, hosts, repeats = names_in(rows, "served_by"), names_in(rows, "host"), rows["repeat"].nunique()
-    days = sorted({time[:10] for time in rows["time"].dropna().unique()})
-    facts = [
-        settings_of(rows),
-        "a baseline, not a language model" * model.startswith(BASELINE_PREFIX),
-        versions and f"served as {'a mix of ' * (', ' in versions)}{versions}",
-        hosts and f"hosted by {hosts}",
-        " to ".join(dict.fromkeys(days[:1] + days[-1:])),
-        f"{repeats} repeats" * (repeats > 1),
-    ]
-    details, extras = (
-        "; ".join(filter(None, facts)),
-        rows.reindex(columns=["tokens_listed", "choice_sum", "reused"]),
-    )
-    yield f"{model}{details and f' ({details})'} answered {total['answered']} of {total['asked']} items"
+    model, variant, method = rows[MODEL].iloc[0]
+    total = agreement.usage(rows)[["asked", "answered", *LOSSES]].sum()
+    extras = rows.reindex(columns=["tokens_listed", "choice_sum", "reused"])
+    yield model
+    yield from provenance(rows)
+    if (repeats := rows["repeat"].nunique()) > 1:
+        yield f"It was run for {repeats} repeats."
+    yield f"It answered {total['answered']} of {total['asked']} items"
     tokens = extras["tokens_listed"].max() if extras["tokens_listed"].count() else ask.TOP_LOGPROBS
     yield plots.WORDING["how"].get(method, "").format(listed=tokens, mass=ask.MIN_MASS) + "."
     if lost := [f"{total[name]} {name}" for name in LOSSES if total[name]]:
