@@ -9,6 +9,7 @@ scored on, and prints them as data/layouts/KIND-fixed-throws.json holds them. Th
 
 import argparse
 import json
+from typing import Literal
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from curling.solver import aimed_throws
 TRAINING_SEED = 2**64 - 1  # The last that `generate_set` takes, so that nobody picks it by chance.
 
 
-def train(kind: str) -> None:
+def train(kind: Literal["standard", "pressure"]) -> None:
     layouts = curling.generate_set(30, seed=TRAINING_SEED, kind=kind)
     best = best_fixed_throws(layouts, throws=32_768)
     throws = {row.group: [row.x, row.vx, row.vz] for row in best.itertuples()}

@@ -76,8 +76,8 @@ def _message(role: str, content: str | list[Json]) -> Any:
     if isinstance(content, str):
         return kind(content=content)
     *pictures, text = content
-    parts = [*(ContentImage(image=part["image_url"]["url"]) for part in pictures), ContentText(**text)]
-    return kind(content=parts if pictures else text["text"])
+    images = [ContentImage(image=part["image_url"]["url"]) for part in pictures]
+    return kind(content=[*images, ContentText(text=text["text"])] if images else text["text"])
 
 
 @metric

@@ -65,7 +65,7 @@ def layout_values(cells: Array, weights: Array) -> Array:
     """Each layout's weighted sum over the last axis. It is NaN throughout if a weighted column is empty."""
     cells, weights = cells[..., weights != 0], weights[weights != 0]
     known = ~np.isnan(cells)
-    present = known.any(axis=-1, keepdims=True)
+    present = known.sum(axis=-1, keepdims=True) > 0
     means = known_mean(cells, -2, keepdims=True)
     # A missing cell takes its column's mean, and the other cells spread further to make up for it. So the
     # values average to the weighted sum of the columns' means, and their spread gives its standard error.

@@ -85,8 +85,7 @@ def run(
     plan = _Plan(**locals())
     with results.open_log(out).writing() as log:
         plan.find_best_chances(log, progress=progress)
-        pace: Json = {"concurrency": concurrency, "max_cost": max_cost, "progress": progress}
-        run_jobs(plan.jobs, plan.play, log, meanwhile=_load_simulator, **pace)
+        run_jobs(plan.jobs, plan.play, log, concurrency=concurrency, max_cost=max_cost, progress=progress)
         table = results.as_results(results.folder_batches(log, last_only=True))
         table.attrs["versions"] = log.versions()
         return table
@@ -176,6 +175,9 @@ class _Plan:
         """In each arm, ask for throws until one wins as named or has no result, or the attempts run out."""
         first = Turn(**vars(self.asked[id(job.case)].case), repeat=job.repeat)
         first_reply = ask(_request(first, "first"))
+        if first_reply.body and job is self.jobs[len(self.jobs) // 2]:
+            # The first throw loads the compiled simulator, which is best done while replies are awaited.
+            simulate(Layout("empty", ()), Config(), Shot(0, 0, 2))
         for arm in job.notes["arms"]:
             turn, reply = first, first_reply
             for _ in range(job.notes["attempts"] - 1):
@@ -249,8 +251,3 @@ def _with_script(model: Model) -> Model:
         return model
     function = script(model.name.removeprefix(BASELINE_PREFIX))
     return Model(model.name, function=function, price=(0, 0), version="1")
-
-
-def _load_simulator() -> None:
-    """The first throw loads the compiled simulator, which is best done while replies are awaited."""
-    simulate(Layout("empty", ()), Config(), Shot(0, 0, 2))
