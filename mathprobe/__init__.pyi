@@ -25,9 +25,9 @@ from .harness.run import published_results as published_results
 from .harness.run import recorded_results as recorded_results
 from .harness.run import run as run
 from .problems.generate import generate_items as generate_items
-from .problems.generate import vary as vary
 from .problems.items import InputError as InputError
 from .problems.items import load_items as load_items
 from .problems.items import options as options
 from .problems.items import save_items as save_items
+from .problems.items import vary as vary
 from .report import write_report as write_report

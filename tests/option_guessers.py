@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn import config_context
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 
@@ -17,6 +18,7 @@ def value_of(text):
     return eval(code, {"e": math.e, "π": math.pi, "ln": math.log, "sqrt": math.sqrt})
 
 
+@cache
 def features(texts):
     """For each named feature, a number an option."""
     values = np.array([value_of(text) for text in texts], dtype=float)
@@ -24,7 +26,7 @@ def features(texts):
 
     def relatives(v):
         near = [-v, 1 - v, v + 1, v - 1, 2 * v, v / 2, v * v, 1 / v if v else 0]
-        return np.isclose(values[values != v, None], near, atol=0).any(axis=1).sum()
+        return sum(any(math.isclose(w, x, rel_tol=1e-5) for x in near) for w in values.tolist() if w != v)
 
     return {
         "position": np.arange(len(texts)),
@@ -37,13 +39,13 @@ def features(texts):
         "centrality": -abs(values[:, None] - values).sum(axis=1),
         "nearest neighbour": np.sort(abs(values[:, None] - values))[:, 1],
         "shared tokens": [sum(len(mine & other) / len(mine | other) for other in tokens) for mine in tokens],
-        "relatives": [relatives(value) for value in values],
+        "relatives": [relatives(value) for value in values.tolist()],
     }
 
 
 def guess(texts, right, templates):
     """Each guesser's accuracy. `texts` and `right` have a row a problem and a column an option."""
-    found = [features(row) for row in texts]
+    found = [features(tuple(row)) for row in texts]
     table = np.array([list(row.values()) for row in found], dtype=float).transpose(0, 2, 1)
     ranks, right = rankdata(table, axis=1), np.array(right)
 
@@ -65,6 +67,7 @@ def guess(texts, right, templates):
         index = np.arange(right.size).reshape(right.shape)
         splits = [(index[train].ravel(), index[test].ravel()) for train, test in folds]
         forest = ExtraTreesClassifier(40 if len(texts) >= 300 else 12, min_samples_leaf=3, random_state=0)
-        scores = cross_val_predict(forest, rows, right.ravel(), cv=splits, method="predict_proba")
+        with config_context(skip_parameter_validation=True, assume_finite=True):
+            scores = cross_val_predict(forest, rows, right.ravel(), cv=splits, method="predict_proba")
         results[name] = accuracy(scores[:, 1].reshape(right.shape))
     return results

@@ -1,4 +1,4 @@
-"""Data sets: plain data in the probe's schema, and the wording that puts a problem to a model."""
+"""Data sets: plain data in the probe's schema, the wording that puts a problem to a model, and variants."""
 
 import json
 import os
@@ -28,6 +28,7 @@ Sample = dict[str, Any]
 Items = dict[str, Any]
 Source: TypeAlias = StrPath | Items | pd.DataFrame | list[dict[str, Any]] | Any  # Or a Hugging Face Dataset
 Language = Literal["en", "zh"]
+Form = Literal["plain", "rotated", "negated", "options_shown", "answer_absent", Language]
 Seed = Annotated[Whole, Field(ge=0)]
 
 
@@ -395,3 +396,73 @@ def standard_language(sample: Sample) -> str | None:
             if rebuilt["input"]["questions"] == questions:
                 return language
     return None
+
+
+def vary(items: Source, form: str, *more: str) -> Items:
+    """Ask every problem again with one thing changed. The forms are:
+
+    - "plain": unchanged, to run beside the others, as in `vary("bank", "plain", "negated")`.
+    - "rotated": every option moves to the next key, and the last to the first.
+    - "negated": each noul asks whether the answer differs; its reference follows the question as asked.
+    - "options_shown": each noul also lists all the options.
+    - "answer_absent": the right option is left out, so there is one option fewer.
+    - "en", "zh": in that language.
+
+    Args:
+        items: Anything that `load_items` reads, in the standard wording.
+        form: A form from the list above.
+        *more: Further forms.
+
+    Returns:
+        A data set with each problem in each form. Every variant has an id of its own. In its metadata,
+        `base` is the id of its problem, and `origins` gives each option's key in that problem.
+
+    Example:
+        >>> [sample["id"] for sample in vary("five", "plain", "negated")["samples"]][4:6]
+        ['five-5', 'five-1.negated']
+    """
+    forms = [check(Form, name, "form") for name in dict.fromkeys((form, *more))]
+    samples = load_items(items)["samples"]
+    return load_items(data_set([variant(sample, name) for name in forms for sample in samples]))
+
+
+def variant(sample: Sample, form: str) -> Sample:
+    """A plain sample in the standard wording, in another form or another language."""
+    if form == "plain":
+        return sample
+    id, problem = sample["id"], sample["input"]["state"]
+    metadata = {"base": id, "form": "plain", **(sample.get("metadata") or {})}
+    metadata["language"] = language = standard_language(sample)
+    if metadata["form"] != "plain":
+        raise InputError(f"{id}: only a plain problem can be varied, not {metadata['form']!r}")
+    if not language:
+        raise InputError(
+            f"{id}: its questions have their own wording, so a variant would differ from it in "
+            "more than one thing. Load the problems from a table to give them the standard wording."
+        )
+    if form == language:
+        return sample
+    found = options(sample)
+    keys = [option.key for option in found]
+    if form == "rotated":
+        found = found[-1:] + found[:-1]
+    if form == "answer_absent":
+        if len(found) < 3 or not any(option.correct for option in found):
+            raise InputError(f"{id}: answer_absent needs a known answer and at least 3 options")
+        found = [option for option in found if not option.correct]
+    # The keys close up, since a gap in them would show where the answer was.
+    moved = dict(zip(keys, found, strict=False))
+    if form in WORDINGS:
+        known = metadata.get("translations")
+        if not isinstance(known, dict) or form not in known:
+            raise InputError(f"{id}: its metadata has no translations.{form}")
+        metadata |= {"language": form, "translations": known | {language: problem}}
+        problem = metadata["translations"].pop(form)
+    else:
+        metadata["form"] = form
+        metadata["origins"] = {key: option.key for key, option in moved.items()}
+        metadata["slips"] = {key: option.slip for key, option in moved.items() if option.slip}
+    # Translating back restores the base problem, and so its id.
+    id = metadata["base"] if form in WORDINGS and id != metadata["base"] else f"{id}.{form}"
+    answer = next((key for key, option in moved.items() if option.correct), None)
+    return make_sample(id, problem, {key: option.text for key, option in moved.items()}, answer, metadata)

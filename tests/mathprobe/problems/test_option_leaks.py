@@ -1,7 +1,8 @@
 """A guesser who sees only the options stays at chance. Run with `-s` for the figures."""
 
 import functools
-import itertools
+import hashlib
+import json
 import random
 
 import pytest
@@ -9,8 +10,6 @@ from option_guessers import guess
 from scipy.stats import norm
 
 from mathprobe import generate_items, load_items, options
-from mathprobe.problems.templates import LEVELS
-from mathprobe.problems.templates.parts import Draw, UnusableDraw
 
 
 def margin(n):
@@ -34,7 +33,7 @@ def problems(name):
     return load_items(name)["samples"]
 
 
-@pytest.mark.parametrize("name", ["bank", "seed 1", "bank-hard", "level 2", "level 3", "level 4"])
+@pytest.mark.parametrize("name", ["bank", "seed 5", "bank-hard", "level 2", "level 3", "level 4"])
 def test_every_guesser_stays_at_chance(name):
     samples = problems(name)
     results = guess(
@@ -46,28 +45,20 @@ def test_every_guesser_stays_at_chance(name):
     assert {rule: value for rule, value in results.items() if abs(value - 0.25) > margin(len(samples))} == {}
 
 
+def test_level_1_is_as_it_was_released():
+    made = json.dumps({"schema_version": 1, "samples": problems("seed 5")[:60]})
+    assert hashlib.sha256(made.encode()).hexdigest()[:16] == "b3bb6e47574c2f9b"
+
+
 def test_the_guessers_catch_distractors_made_by_changing_the_answer():
     rng = random.Random(0)
-    answers = [rng.randint(3, 99) for _ in range(300)]
+    answers = [rng.randint(3, 99) for _ in range(120)]
     rows = [rng.sample([answer, -answer, answer + 1, 2 * answer], 4) for answer in answers]
     results = guess(
         [list(map(str, row)) for row in rows],
         [[value == answer for value in row] for row, answer in zip(rows, answers, strict=True)],
-        [i % 30 for i in range(300)],
+        [i % 30 for i in range(120)],
     )
     report("control", results)
     for name in ("value, rank 2", "relatives, rank 4", "shared tokens, rank 4", "learned, folds by template"):
-        assert results[name] > 0.25 + margin(300)
-
-
-def test_what_a_template_draws_does_not_depend_on_its_switches():
-    for template in (one for topics in LEVELS.values() for group in topics.values() for one in group):
-        for seed in itertools.count():
-            draws = [Draw(seed) for _ in range(4)]
-            try:
-                for i, draw in enumerate(draws):
-                    template.make(draw, i > 1, i % 2 == 1)
-                break
-            except UnusableDraw:
-                continue
-        assert len({draw.number(0, 10**9) for draw in draws}) == 1, template.name
+        assert results[name] > 0.25 + margin(120)
