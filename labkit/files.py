@@ -1,6 +1,7 @@
 """Reading the files that people bring, and writing ours so that a crash never leaves half a file."""
 
 import csv
+import functools
 import io
 import itertools
 import json
@@ -9,7 +10,7 @@ import os
 import re
 import uuid
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -151,30 +152,30 @@ def read_grid(path: StrPath, opens: Callable[[list[str]], bool], *, max_bytes: i
     """A CSV, split at the delimiter with which one of its top rows `opens` a table. Empty if none does."""
     lines = io.StringIO(read_text(path, max_bytes=max_bytes)).readlines()
     csv.field_size_limit(max(csv.field_size_limit(), max_bytes))
-
-    def split(part: list[str], above: int, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(part, delimiter=delimiter, skipinitialspace=True, strict=strict)
-        line = above + 1
-        try:
-            for row in reader:
-                yield line, [cell.strip() for cell in row]
-                line = above + reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(f"{path}, line {line}: {error}. Check the row's quotes.") from None
-
     top = [line[:100_000] for line in lines[:200]]
-    for start, delimiter in itertools.product(range(min(len(top), TITLE_ROWS)), ",;\t|"):
-        if opens(next(split(top[start:], start, delimiter, False))[1]):
-            # A title may hold a stray quote, so only the table is read strictly.
-            rows = [*split(lines[:start], 0, delimiter, False), *split(lines[start:], start, delimiter, True)]
-            return {line: cells for line, cells in rows if any(cells)}
-    return {}
+    for start, delimiter in itertools.product(range(TITLE_ROWS), ",;\t|"):
+        split = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+        if opens(next(split(top[start:]), [])):
+            break
+    else:
+        return {}
+    # A title may hold a stray quote, so only the table is read strictly.
+    grid = dict(enumerate(split(lines[:start]), 1))
+    reader = split(lines[start:], strict=True)
+    line = start + 1
+    try:
+        for cells in reader:
+            grid[line] = [cell.strip() for cell in cells]
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}. Check the row's quotes.") from None
+    return {line: cells for line, cells in grid.items() if any(cells)}
 
 
 def under_header(grid: Grid, start: int) -> Records:
     """The rows below the header at `start`, without unnamed columns and repeats of the header."""
-    header, records = column_names(grid[start]), dict[int, Any]()
-    unique_keys([(name, None) for name in header if name])
+    header = unique_names(grid[start])
+    records: Records = {}
     for line in (line for line in grid if line > start):
         cells = grid[line] + [""] * (len(header) - len(grid[line]))
         if any(cell != "" for cell in cells[len(header) :]):
@@ -187,6 +188,13 @@ def under_header(grid: Grid, start: int) -> Records:
 def column_names(cells: Iterable[object]) -> list[str]:
     """Spell names one way, so that `Correct Answer` is `correct_answer`."""
     return ["_".join(str(cell).lower().split()) for cell in cells]
+
+
+def unique_names(cells: Iterable[object]) -> list[str]:
+    """The `column_names`, unless one is given twice."""
+    names = column_names(cells)
+    unique_keys([(name, None) for name in names if name])
+    return names
 
 
 def unguard(cell: str) -> str:

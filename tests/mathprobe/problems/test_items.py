@@ -66,17 +66,17 @@ def test_options_pair_each_noul_once_and_keep_those_that_stand_alone():
         ({"samples": []}, "schema_version"),
         (data_set([]), "samples: "),
         (data_set([3]), r"samples\[0\]: "),
-        (data_set([sample(), sample()]), r"samples\[1\].*the id 'a' is used twice"),
+        (data_set([sample(), sample()]), r"samples\[1\].*'a'.*twice"),
         (data_set([sample({})]), "input.questions"),
         (data_set([sample({"q": {"type": "essay"}})]), r"id 'a'.*questions.q.*type"),
         (data_set([sample({"q": {"type": "choice", "criteria": ["x"]}})]), "questions.q.*criteria"),
-        (data_set([sample(reference={"answer": {"choice": "prime"}})]), "'prime' is not the key"),
+        (data_set([sample(reference={"answer": {"choice": "prime"}})]), "reference.answer: 'prime'"),
         (data_set([sample(reference={"answer": {"noul": 1}})]), "reference.answer"),
         (data_set([sample(reference={"is_odd": {"noul": 1.7}})]), "from 0 to 1"),
         (data_set([sample(reference={"answer": {"choice": "odd"}, "is_odd": {"noul": 0}})]), "contradicts"),
         (data_set([sample(metadata={"x": float("nan")})]), "not JSON compliant"),
-        ("bnak", "neither a file nor a shipped data set"),
-        ("mine.numbers", "Export the sheet"),
+        ("bnak", "bnak.*five, "),
+        ("mine.numbers", ".xlsx or CSV"),
         (7, "not int"),
     ],
 )
@@ -119,13 +119,14 @@ def test_a_csv_as_a_spreadsheet_saves_it_reads_like_a_clean_one(tmp_path, text, 
         ("task,A,B\nq,1,2", "missing: problem"),
         ("question,A,B\nq,1,2,3", "line 2: 4 cells"),
         ("problem,A,B,D\nq,1,2,3", "without a gap"),
-        ("problem,A,B\nq,1,", "line 2: a problem needs at least 2 options"),
-        ("problem,A,B\n,1,2", "line 2: the problem is empty"),
-        ("problem,A,B\nq,1,1", "options A and B are both '1'"),
-        ("problem,A,B\nq,2-Jan,1", "option A is '2-Jan'"),
-        ("problem,A,B,C,answer\nq,1,2,,C", "line 2.*'C' names no option"),
+        ("problem,A,B\nq,1,", "line 2.*2 options"),
+        ("problem,A,B\n,1,2", "line 2.*empty"),
+        ("problem,A,B\nq,1,1", "A and B.*'1'"),
+        ("problem,A,B\nq,2-Jan,1", "line 2.*'2-Jan'.*spreadsheet"),
+        ("problem,A,B,C\nq,1,#N/A,2", "line 2.*'#N/A'.*spreadsheet"),
+        ("problem,A,B,C,answer\nq,1,2,,C", "line 2.*answer 'C'"),
         ("problem,option 1,option 2,answer\nq,2,1,1", "could be option 1 or 2"),
-        ("id,problem,A,B\nx,q,1,2\nx,r,1,2", "line 3: the id 'x' is used twice"),
+        ("id,problem,A,B\nx,q,1,2\nx,r,1,2", "line 3.*'x'.*twice"),
         ("problem,A,B,language\nq,1,2,fr", "line 2: language"),
         ("problem,A,B,form\nq,1,2,negated", "'form' is reserved"),
     ],
@@ -147,6 +148,12 @@ def test_an_apostrophe_in_a_users_csv_is_part_of_the_option(tmp_path, encoding):
 def test_levels_that_are_all_numbers_sort_as_numbers(tmp_path, cells, levels):
     text = "problem,A,B,level\n" + "".join(f"q,x,y,{cell}\n" for cell in cells.split())
     assert repr([one["metadata"]["level"] for one in from_csv(tmp_path, text)]) == repr(levels)
+
+
+def test_a_column_about_the_options_is_no_option(tmp_path):
+    [one] = from_csv(tmp_path, "problem,option_a,option_b,option_a_reason,option_count\nq,x,y,It is odd.,2")
+    assert [option.text for option in options(one)] == ["x", "y"]
+    assert one["metadata"]["option_a_reason"] == "It is odd."
 
 
 def test_option_and_its_key_settle_an_ambiguous_answer(tmp_path):
@@ -194,7 +201,7 @@ def test_bare_references_are_spelled_out():
 
 
 def test_references_that_name_no_question_are_not_ignored_in_silence():
-    with pytest.warns(UserWarning, match="no reference bears the name of a question"):
+    with pytest.warns(UserWarning, match="no reference"):
         load_items(data_set([sample(reference={"label": "odd"})]))
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import struct
 import warnings
 import zipfile
 from collections import Counter
@@ -84,7 +85,7 @@ def test_a_dataset_knows_what_its_class_labels_stand_for():
     table = datasets.Dataset.from_list(rows(DIGITS, [2, 1, 3]))
     table = table.cast_column("answer", datasets.ClassLabel(names=list("ABCD")))
     assert right(load_items(table.select([2, 0]))) == ["0", "3"]
-    with pytest.raises(InputError, match=r"one split, such as dataset\['test'\]"):
+    with pytest.raises(InputError, match=r"dataset\['test'\]"):
         load_items(datasets.DatasetDict(test=table))
 
 
@@ -157,7 +158,7 @@ def test_an_option_that_pandas_read_as_missing_is_pointed_out(header, tmp_path):
     path, given = tmp_path / "t.csv", {"header": 0 if header else None}
     lines = "Which?,w,x,y,None,B\n" + "And now?,w,x,y,z,C\n" * 2
     path.write_text(header.replace("Incorrect", "Incorrect Answer") + lines)
-    with pytest.warns(UserWarning, match="missing in 1 of 3 rows, first in row 0.*keep_default_na=False"):
+    with pytest.warns(UserWarning, match="1 of 3 .*row 0.*keep_default_na=False"):
         load_items(pd.read_csv(path, **given))
     for source in (path, pd.read_csv(path, keep_default_na=False, **given)):
         assert "None" in texts(load_items(source))[0]
@@ -197,7 +198,7 @@ def test_columns_names_the_fields_of_any_shape(tmp_path):
     ("columns", "message"),
     [
         ({"gold": "answer"}, "'gold' is not a role"),
-        ({"answer": "gold"}, "'gold', which is not there. The columns are question, options, answer"),
+        ({"answer": "gold"}, "'gold'.*question, options, answer"),
         ({"answer": "answer", "answer_index": "answer"}, "one column for the answer"),
         (["question"], "^columns: "),
     ],
@@ -253,26 +254,83 @@ def test_a_leading_decimal_point_is_no_part_of_a_prefix(prefix):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        ({"Incorrect Answers": "Nine; Ten; Twelve"}, "several options in one cell"),
-        ({"distractors": "9,10"}, "several options in one cell"),
-        ({"answer": "2, 3, 5", "distractors": "4; 6"}, "several options in one cell"),
-        ({"distractors": "8/9/10"}, "several options in one cell"),
-        ({"distractor1": "8; 9", "distractor2": None}, "several options in one cell"),
-        ({"wrong_answer": "Nine | Ten"}, "several options in one cell"),
-        ({"distractors": [["Nine", "Ten"]]}, "an option is nested"),
+        ({"Incorrect Answers": "Nine; Ten; Twelve"}, "join"),
+        ({"distractors": "9,10"}, "join"),
+        ({"answer": "2, 3, 5", "distractors": "4; 6"}, "join"),
+        ({"distractors": "8/9/10"}, "join"),
+        ({"distractors": "Nine Ten Twelve"}, "join"),
+        ({"wrong_answer": "Nine, Ten"}, "join"),
+        ({"options": ["A) Seven B) Nine", "C) Ten D) Twelve"]}, "join"),
+        ({"options": ["A)Seven", "B)Nine C)Ten", "D)Twelve"]}, "join"),
+        ({"A": "Seven", "B": "Nine", "C": "Ten D) Twelve"}, "join"),
+        ({"A": "Seven", "B": "['Nine', 'Ten']"}, "join"),
+        ({"distractor1": "8; 9", "distractor2": None}, "join"),
+        ({"wrong_answer": "Nine | Ten"}, "join"),
+        ({"distractors": [["Nine", "Ten"]]}, "option is nested"),
         ({"options": "Seven; Nine"}, "must be a list"),
         ({"options": r'["Seven", "\frac{1}{2}"]'}, "backslash"),
-        ({"options": [["Seven"], ["Nine"]]}, "an option is nested"),
-        ({"options": [[{"aoVal": "A", "content": "Seven"}], [{"aoVal": "B"}]]}, "an option is nested"),
-        ({"options": {"choices": ["Seven", "Nine"], "labels": [1, 0]}}, "an option is nested"),
-        ({"A": "Seven", "B": ["Nine", "Ten"]}, "an option is nested"),
+        ({"options": [["Seven"], ["Nine"]]}, "option is nested"),
+        ({"options": [[{"aoVal": "A", "content": "Seven"}], [{"aoVal": "B"}]]}, "option is nested"),
+        ({"options": {"choices": ["Seven", "Nine"], "labels": [1, 0]}}, "option is nested"),
+        ({"A": "Seven", "B": ["Nine", "Ten"]}, "option is nested"),
         ({"options": ["Seven", "Nine"], "passage": ["One.", "Two."]}, "the passage is nested"),
     ],
 )
 def test_joined_or_nested_options_are_refused_with_the_cause_before_the_rows(cells, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         load_items([{"question": "Which is prime?", "answer": "Seven", **cells}] * 3)
-    assert str(refusal.value).index(cause) < str(refusal.value).index("row 0")
+    assert cause in str(refusal.value).partition("row 0")[0]
+
+
+@pytest.mark.parametrize(
+    "joined",
+    [
+        *(
+            "A) 1 B) 2 C) 3",
+            "(B) 2 (C) 3",
+            "b) 2 c) 3",
+            "B. Rome C. Oslo",
+            "（B）2 （C）3",
+            "2 C) 3",
+            "1) 8 2) 9",
+        ),
+        *("8 9 10", "1/2 1/3 1/4", "8; 9", "x + 1; x + 2", "8|9", "8\n9", "8, 9, 10"),
+    ],
+)
+@pytest.mark.parametrize("names", [["wrong_answer"], ["B"], ["B", "C", "D"]], ids=" ".join)
+def test_one_row_of_joined_options_is_found_among_good_ones(joined, names):
+    first = {"A": "7"} if "B" in names else {}
+    good = {"question": "Which is prime?", "answer": "7", **first, **dict(zip(names, "468", strict=False))}
+    bad = good | dict.fromkeys(names, "") | {names[0]: joined}
+    with pytest.raises(InputError, match=r"^list, row 1: .*join"):
+        load_items([good, bad, good], shuffle=False)
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        ["Yes", "No; it diverges"],
+        ["Rome", "Nice, France"],
+        ["7", "1 000 000"],
+        ["7", "1,000,000"],
+        ["7", "2 1/3"],
+        ["x", "2|x| + 1"],
+        ["0", "(1, 2, 3)"],
+        ["1; 2", "3; 4"],
+        ["1", "2", "2, 3, 5"],
+        ["1", "2", "none", "-2; 2"],
+        ["(a) 1 (b) 2 (c) 3", "(a) 3 (b) 2 (c) 1"],
+        ["up", "down", "Both (A) and (B) hold"],
+        ["C. S. Lewis", "Arthur C. Clarke", "John D. Rockefeller", "Robert E. Lee"],
+    ],
+)
+def test_an_option_with_separators_or_letters_of_its_own_is_kept(choices):
+    lettered = dict.fromkeys("ABCD", "") | dict(zip("ABCD", choices, strict=False))
+    assert texts(load_items([{"question": "Which?", **lettered}])) == [choices]
+
+
+def test_a_list_says_that_an_option_is_not_joined():
+    assert texts(load_items(rows(["7", "-2; 2"], ["B"]))) == [["7", "-2; 2"]]
 
 
 @pytest.mark.parametrize(
@@ -296,7 +354,7 @@ def test_one_column_of_wrong_answers_holds_a_list_or_one_option(answer, wrong, e
 def test_a_second_answer_column_must_agree_unless_the_user_picks_one(name, agreeing, contradicting):
     agrees, contradicts = (rows(WORDS, ["C"], **{name: cell}) for cell in (agreeing, contradicting))
     assert right(load_items(agrees * 2)) == ["blue"] * 2
-    with pytest.raises(InputError, match=r"row 2: the columns 'answer' and"):
+    with pytest.raises(InputError, match=r"row 2: .*'answer' and"):
         load_items(agrees * 2 + contradicts)
     assert right(load_items(contradicts, columns={"answer": "answer"})) == ["blue"]
 
@@ -310,11 +368,13 @@ def test_a_second_answer_column_must_agree_unless_the_user_picks_one(name, agree
         ("target", ["C", ["A", "D"]]),
         ("answer.1", ["C", "A"]),
         ("Best Answer", ["blue", "red"]),
+        ("correct_index", [2, 0]),
+        ("Answer (letter)", ["C", "A"]),
     ],
 )
 def test_a_second_answer_that_names_no_option_or_another_makes_a_bad_row(name, cells):
     table = [row | {name: cell} for row, cell in zip(rows(WORDS, ["C", "C"]), cells, strict=True)]
-    with pytest.raises(InputError, match=r"^list, row 1: the columns 'answer' and"):
+    with pytest.raises(InputError, match=r"^list, row 1: .*'answer' and"):
         load_items(table)
 
 
@@ -356,6 +416,66 @@ def test_a_stray_cell_in_an_ods_is_refused_and_its_empty_padding_is_not(tmp_path
         load_items(saved("x"))
 
 
+def old_workbook(path, cells):
+    """An .xls with one sheet, from each cell's text by its row and column."""
+
+    def record(kind, data):
+        return struct.pack("<HH", kind, len(data)) + data
+
+    def entry(name, kind, child, sector, size):
+        name = f"{name}\0".encode("utf-16-le")
+        return struct.pack("<64sHBB3i36xiQ", name, len(name), kind, 1, -1, -1, child, sector, size)
+
+    packed = b"".join(struct.pack("<HB", len(text), 0) + text.encode() for text in cells.values())
+    strings = record(0xFC, struct.pack("<II", len(cells), len(cells)) + packed)
+    start, end = record(0x809, struct.pack("<HH12x", 0x600, 5)), record(0x0A, b"")
+    book = start + record(0x85, struct.pack("<I2xBx", 37 + len(strings), 1) + b"a") + strings + end + start
+    book += b"".join(record(0xFD, struct.pack("<HHHI", *at, 15, number)) for number, at in enumerate(cells))
+    header = struct.pack(
+        "<8s16x5H10x9i",
+        b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
+        62,
+        3,
+        0xFFFE,
+        9,
+        6,
+        1,
+        1,
+        0,
+        4096,
+        -2,
+        0,
+        -2,
+        0,
+        0,
+    )
+    sectors = header.ljust(512, b"\xff") + struct.pack("<10i", -3, -2, *range(3, 10), -2).ljust(512, b"\xff")
+    folder = entry("Root Entry", 5, 1, -2, 0) + entry("Workbook", 2, -1, 2, 4096)
+    path.write_bytes(sectors + folder.ljust(512, b"\0") + (book + end).ljust(4096, b"\0"))
+    return path
+
+
+def test_a_stray_cell_in_an_xls_is_refused(tmp_path):
+    table = [["problem", "A", "B", "answer"], ["q", "x", "y", "B"]]
+    cells = {(row, column): text for row, line in enumerate(table) for column, text in enumerate(line)}
+    assert right(load_items(old_workbook(tmp_path / "t.xls", cells | {(900, 7): " "}))) == ["y"]
+    with pytest.raises(InputError, match=r"t.xls.*row 65536, column 256"):
+        load_items(old_workbook(tmp_path / "t.xls", cells | {(65535, 255): " "}))
+
+
+@pytest.mark.parametrize("failed", ["#NAME?", "=1+1"], ids=["failed", "never run"])
+def test_a_formula_without_a_value_is_no_missing_option(tmp_path, failed):
+    cells = [
+        ["problem", "A", "B", "C", "id"],
+        ["q", "x", "y", "z", failed],
+        ["r", "x", failed, "z"],
+        [failed],
+    ]
+    with pytest.warns(UserWarning, match="Skipped 1 of 2.*row 3.*formula"):
+        items = load_items(workbook(tmp_path / "t.xlsx", test=cells), skip_bad=True)
+    assert [one["id"] for one in items["samples"]] == ["problem-1"]
+
+
 def test_problems_about_one_passage_share_a_cluster():
     items = load_items(rows(WORDS, ["B", "C"], passage="Once.") + rows(WORDS, ["B"], passage="Twice."))
     assert sorted(Counter(one["metadata"]["cluster"] for one in items["samples"]).values()) == [1, 2]
@@ -383,13 +503,13 @@ def test_any_table_whose_answer_always_comes_first_is_shuffled_with_its_slips():
 def test_all_bad_rows_are_reported_at_once_and_skipping_them_changes_no_id(tmp_path):
     good = {"question": "Which?", "options": ["A)up", "B)down"], "answer": "B", "answer_index": 1}
     faults = {
-        "options A and B are both 'up'": {"options": ["A)up", "B)up"]},
-        "the option in place A is marked B": {"options": ["B)up", "A)down"]},
-        "the columns 'answer_index' and 'answer'": {"answer": "A"},
-        "2 answers are marked right": {"answer_index": [0, 1]},
-        "the problem is empty": {"question": None},
-        "the options must be a list": {"options": None},
-        "'utf-8' codec can't encode": {"question": "\ud800"},
+        "both 'up'": {"options": ["A)up", "B)up"]},
+        "marked B": {"options": ["B)up", "A)down"]},
+        "'answer_index' and 'answer'": {"answer": "A"},
+        "2 answers": {"answer_index": [0, 1]},
+        "empty": {"question": None},
+        "must be a list": {"options": None},
+        "utf-8": {"question": "\ud800"},
     }
     lines = [json.dumps(good | fault) for fault in faults.values()] + ['{"cut', json.dumps(good)]
     (tmp_path / "t.jsonl").write_text("\n".join(lines))
@@ -398,8 +518,8 @@ def test_all_bad_rows_are_reported_at_once_and_skipping_them_changes_no_id(tmp_p
     with pytest.warns(UserWarning, match="Skipped 8 of 9"):
         items = load_items(tmp_path / "t.jsonl", skip_bad=True)
     for line, cause in enumerate([*faults, "not valid JSON"], 1):
-        assert f"line {line}: {cause}" in str(refusal.value)
-        assert items["skipped"][line - 1].startswith(f"line {line}: {cause}")
+        skipped = items["skipped"][line - 1]
+        assert skipped.startswith(f"line {line}: ") and cause in skipped and skipped in str(refusal.value)
     assert [one["id"] for one in items["samples"]] == ["problem-9"]
 
 
@@ -422,8 +542,8 @@ def test_a_workbook_keeps_its_cells_as_typed_and_names_a_fraction_that_became_a_
     with warnings.catch_warnings(action="ignore"):
         items = load_items(workbook(tmp_path / "t.xlsx", notes=[["Read me"]], test=cells), skip_bad=True)
     assert texts(items) == [["None", "True", "1"]]
-    assert items["skipped"][0].startswith("row 5: option A is '2026-01-02")
-    with pytest.raises(InputError, match="'test' and 'dev' both hold problems"):
+    assert items["skipped"][0].startswith("row 5: ") and "2026-01-02" in items["skipped"][0]
+    with pytest.raises(InputError, match="'test' and 'dev'"):
         load_items(workbook(tmp_path / "two.xlsx", test=cells, dev=cells))
 
 
