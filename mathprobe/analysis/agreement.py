@@ -12,13 +12,13 @@ from labkit.stats import Estimate, holm, mean_interval, paired_interval, rate_in
 from labkit.tables import counted
 from mathprobe.analysis.calibration import MEANS, MIN_PROBLEMS, READINGS, calibration_scores, readings
 from mathprobe.analysis.grouping import (
-    LOSSES,
     OF_RUN,
     SUPPORT,
     TIE,
     By,
     Row,
     as_list,
+    by_run,
     checked_pairs,
     has_noul,
     in_order,
@@ -36,7 +36,7 @@ from mathprobe.analysis.grouping import (
 from mathprobe.harness.pairs import MODEL, REPLIED, RUN, STATUSES, names_in
 
 HANDFUL = 12  # A report on at most this many problems shows each of them.
-DIRECTIONS = ["pairs", "above", "equal", "below", "from_zero"]
+DIRECTIONS = "pairs above equal below from_zero"
 SPENT = ["input_tokens", "output_tokens", "cost"]
 OTHER = ["other", "other_variant", "other_method"]
 MEASURES = ("choice_accuracy", "noul_accuracy", "top_choice", "noul_right", "noul_wrong", "noul_sum")
@@ -143,8 +143,8 @@ def accuracy(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
             row["note"] = joined(row["note"], f"{count} items have an unreadable reading, which is wrong")
         yield row | {"chance": marks["chance"].mean()}
 
-    marks, keys = _marks(checked_pairs(pairs, by)), [*RUN, *as_list(by), "measure"]
-    table = summarise(marks, keys, rows, ["value", "low", "high", "chance", *SUPPORT])
+    marks = _marks(checked_pairs(pairs, by))
+    table = summarise(marks, by_run(by, "measure"), rows, f"value low high chance {SUPPORT}")
     if_wrong = table["value"] * (1 - table["left_out"])
     return table.assign(if_wrong=if_wrong, if_right=if_wrong + table["left_out"])
 
@@ -164,7 +164,7 @@ def lifts(pairs: pd.DataFrame) -> pd.DataFrame:
 def _directions(both: pd.DataFrame) -> Row:
     above = both["lift"] > 0
     kinds = [above, both["lift"] == 0, both["lift"] < 0, above & (both["p_choice"] == 0)]
-    return dict(zip(DIRECTIONS, [len(both), *(int(kind.sum()) for kind in kinds)], strict=True))
+    return dict(zip(DIRECTIONS.split(), [len(both), *(int(kind.sum()) for kind in kinds)], strict=True))
 
 
 def lift(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -189,9 +189,8 @@ def lift(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         estimate = named(mean_interval(both["lift"], both["cluster"], within=(-1, 1)), "lift")
         yield {**estimate, **both[["p_choice", "p_noul"]].mean(), **_directions(both), **support(both)}
 
-    table, keys = _with_lift(checked_pairs(pairs)), [*RUN, *as_list(by), "role"]
-    columns = ["lift", "low", "high", "p_choice", "p_noul", *DIRECTIONS, *SUPPORT]
-    return summarise(table, keys, rows, columns, needs=["lift"])
+    columns = f"lift low high p_choice p_noul {DIRECTIONS} {SUPPORT}"
+    return summarise(_with_lift(checked_pairs(pairs)), by_run(by, "role"), rows, columns, needs=["lift"])
 
 
 def noul_sums(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -211,9 +210,8 @@ def noul_sums(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         estimate = mean_interval(sums, problems["cluster"], within=(0, np.inf))
         yield row | named(estimate, "noul_sum") | support(problems)
 
-    columns = ["noul_sum", "low", "high", "smallest", "largest", "above_one", *SUPPORT]
-    problems = _problems(checked_pairs(pairs, by))
-    return summarise(problems, [*RUN, *as_list(by)], rows, columns, needs=["noul_sum"])
+    columns = f"noul_sum low high smallest largest above_one {SUPPORT}"
+    return summarise(_problems(checked_pairs(pairs, by)), by_run(by), rows, columns, needs=["noul_sum"])
 
 
 def score_errors(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -241,8 +239,9 @@ def score_errors(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
             if len(known := part if measure == "stated" else part[error.notna()]):
                 yield {"measure": measure, **named(estimate), **support(known)}
 
-    table, keys = checked_pairs(pairs).assign(scale=lambda p: p["option"]), [*RUN, *as_list(by), "scale"]
-    return summarise(table, keys, rows, ["measure", "value", "low", "high", *SUPPORT], needs=["stated_score"])
+    table = checked_pairs(pairs).assign(scale=lambda rows: rows["option"])
+    columns = f"measure value low high {SUPPORT}"
+    return summarise(table, by_run(by, "scale"), rows, columns, needs=["stated_score"])
 
 
 def position_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -262,9 +261,9 @@ def position_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         excess = named(mean_interval(part["p_choice"] - right, part["cluster"], within=(-1, 1)), "excess")
         yield {"p_choice": part["p_choice"].mean(), "right": right.mean(), **excess, **support(part)}
 
-    table, keys = checked_pairs(pairs).query("form != 'answer_absent'"), [*RUN, *as_list(by), "position"]
-    columns = ["p_choice", "right", "excess", "low", "high", *SUPPORT]
-    return summarise(table, keys, rows, columns, needs=["p_choice", "correct"])
+    table = checked_pairs(pairs).query("form != 'answer_absent'")
+    columns = f"p_choice right excess low high {SUPPORT}"
+    return summarise(table, by_run(by, "position"), rows, columns, needs=["p_choice", "correct"])
 
 
 def level_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
@@ -303,8 +302,8 @@ def level_effects(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         "lift_distractor": wrong.assign(value=wrong["lift"]),
         "gap": both.assign(value=both["lift"].abs()),
     }
-    columns = ["level", "value", "low", "high", "slope", "slope_low", "slope_high", *SUPPORT]
-    return summarise(_stacked(parts), [*RUN, *as_list(by), "measure"], rows, columns, needs=["value"])
+    columns = f"level value low high slope slope_low slope_high {SUPPORT}"
+    return summarise(_stacked(parts), by_run(by, "measure"), rows, columns, needs=["value"])
 
 
 def _trend(table: pd.DataFrame) -> Row:
@@ -353,8 +352,7 @@ def form_effects(pairs: pd.DataFrame, *, by: By = (), language: str = "en") -> p
             moved = rate_interval(both["choice"] != both["choice_before"], both["cluster"])
             yield {"measure": "choice_changed", **named(moved, "effect"), **support(both)}
 
-    columns = ["measure", "before", "after", "effect", "low", "high", *SUPPORT]
-    return summarise(matched, [*RUN, *as_list(by), "change"], rows, columns)
+    return summarise(matched, by_run(by, "change"), rows, f"measure before after effect low high {SUPPORT}")
 
 
 def _difference(measure: str, gaps: pd.Series, clusters: pd.Series) -> Estimate:
@@ -395,9 +393,8 @@ def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     problem = option.groupby(problem_numbers(table)).transform("sum")
     table = table.assign(option_id=pd.factorize(option)[0], problem_id=pd.factorize(problem)[0])
     keys = ["language", "form", *as_list(by)]
-    columns = ["reading", "metric", "value", "other_value", "difference", "low", "high", "p", "p_holm"]
-    columns += ["problems", "clusters", "note", "unmatched"]
-    found = summarise(table, keys, _comparisons, [*MODEL, *OTHER, *columns])
+    columns = "reading metric value other_value difference low high p p_holm problems clusters note unmatched"
+    found = summarise(table, keys, _comparisons, " ".join([*MODEL, *OTHER, columns]))
     is_baseline = found[["model", "other"]].map(lambda name: name.startswith(BASELINE_PREFIX)).any(axis=1)
     family = found if table["model"].str.startswith(BASELINE_PREFIX).all() else found[~is_baseline]
     found["p_holm"] = family.groupby([*keys, "reading", "metric"], dropna=False)["p"].transform(holm)
@@ -410,23 +407,19 @@ def _comparisons(group: pd.DataFrame) -> Iterator[Row]:
         who = dict(zip([*MODEL, *OTHER], [*first, *second], strict=True))
         for (reading, metric), ours in runs[first].items():
             theirs = runs[second].get((reading, metric), ours[:0])
-            if not len(both := ours[ours["option_id"].isin(theirs["option_id"])]):
+            unmatched = len(np.setxor1d(ours["problem_id"], theirs["problem_id"]))
+            both = ours[ours["option_id"].isin(theirs["option_id"])]
+            if both.empty:
                 continue
-            value, other = (
-                _terms(metric, both),
-                _terms(metric, theirs[theirs["option_id"].isin(both["option_id"])]),
-            )
+            value = _terms(metric, both)
+            other = _terms(metric, theirs[theirs["option_id"].isin(both["option_id"])])
             gap = _difference(metric, value - other, both.groupby("option_id")["cluster"].first())
             row = who | support(both) | named(gap, "difference") | {"reading": reading, "metric": metric}
-            if unmatched := len(np.setxor1d(ours["problem_id"], theirs["problem_id"])):
+            row |= {"value": value.mean(), "other_value": other.mean(), "p": gap.p, "unmatched": unmatched}
+            if unmatched:
                 row["note"] = joined(row["note"], f"left out: {unmatched} that the two did not both answer")
             if gap.n:
-                yield row | {
-                    "value": value.mean(),
-                    "other_value": other.mean(),
-                    "p": gap.p,
-                    "unmatched": unmatched,
-                }
+                yield row
 
 
 def _comparable(run: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
@@ -438,9 +431,8 @@ def _comparable(run: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
     for reading in readings(run):
         tables |= {(reading.name, metric): reading.pairs.assign(value=reading.p) for metric in MEANS}
     columns = ["option_id", "problem_id", "item", "cluster", "correct", "value"]
-    return {
-        key: tables[key].filter(columns) for key in sorted(tables, key=lambda key: READINGS.index(key[0]))
-    }
+    by_reading = sorted(tables, key=lambda key: READINGS.index(key[0]))
+    return {key: tables[key].filter(columns) for key in by_reading}
 
 
 def _terms(metric: str, rows: pd.DataFrame) -> pd.Series:
@@ -477,10 +469,10 @@ def usage(pairs: pd.DataFrame) -> pd.DataFrame:
             **{name: names_in(run, name) for name in ("served_by", "host")},
         }
 
-    counts = ["asked", "answered", *LOSSES, "input_tokens", "output_tokens"]
-    columns = [*counts, "cost", "choice_mass", "noul_mass", "served_by", "reasoning_tokens", "host"]
+    counts = "asked answered unreadable failed missing input_tokens output_tokens"
+    columns = f"{counts} cost choice_mass noul_mass served_by reasoning_tokens host"
     table = summarise(checked_pairs(pairs), RUN, rows, columns, statuses=STATUSES)
-    return table.astype(dict.fromkeys([*counts, "reasoning_tokens"], "Int64"))
+    return table.astype(dict.fromkeys([*counts.split(), "reasoning_tokens"], "Int64"))
 
 
 def verdicts(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -540,8 +532,8 @@ def findings(pairs: pd.DataFrame) -> pd.DataFrame:
             ]
         yield row | {"summary": " ".join([*words, *_spending(spent)])}
 
-    columns = ["right", "scored", *DIRECTIONS, "largest_lift", "largest_item", "largest_option"]
-    return summarise(checked_pairs(pairs), RUN, rows, [*columns, *SPENT, "summary"], statuses=STATUSES)
+    columns = f"right scored {DIRECTIONS} largest_lift largest_item largest_option {' '.join(SPENT)} summary"
+    return summarise(checked_pairs(pairs), RUN, rows, columns, statuses=STATUSES)
 
 
 def _spending(spent: pd.Series) -> Iterator[str]:

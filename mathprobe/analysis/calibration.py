@@ -3,7 +3,7 @@
 Each reading is scored wherever it is readable, whatever became of the item's other readings.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from mathprobe.analysis.grouping import (
     By,
     Row,
     as_list,
+    by_run,
     checked_pairs,
     has_noul,
     joined,
@@ -29,7 +30,7 @@ from mathprobe.analysis.grouping import (
     support,
     throughout,
 )
-from mathprobe.harness.pairs import REPLIED, RUN, STATUSES
+from mathprobe.harness.pairs import REPLIED, STATUSES
 
 READINGS = ("choice", "noul", "normalised noul", "lone choice", "lone noul")
 CORP = ("miscalibration", "discrimination", "uncertainty")
@@ -42,21 +43,26 @@ MIN_PROBLEMS = 100
 CORP_FOLDS = 5
 DRAWS = 1000
 
+Array = np.ndarray
+
 
 class Reading(NamedTuple):
     """One reading of one run. The arrays run along `pairs`, in which a problem's rows are together."""
 
     name: str
     pairs: pd.DataFrame
-    p: np.ndarray
-    correct: np.ndarray
-    problem: np.ndarray  # Numbers the problems from 0.
+    p: Array
+    correct: Array
+    problem: Array  # Numbers the problems from 0.
     alone: bool  # Each row is a yes-or-no question of its own, not one option among others.
 
     @property
     def is_noul(self) -> bool:
         """Whether each probability stands for itself, rather than as a share of its problem's total."""
         return self.name in ("noul", "lone noul")
+
+
+_Rows = Callable[[Reading], Iterable[Row]]
 
 
 def readings(run: pd.DataFrame) -> Iterator[Reading]:
@@ -91,9 +97,7 @@ def check_reading(name: str | None) -> None:
     check(Literal[READINGS] | None, name, "reading")
 
 
-def _by_reading(
-    pairs: pd.DataFrame, by: By, rows: Callable[[Reading], Iterable[Row]], columns: Sequence[str]
-) -> pd.DataFrame:
+def _by_reading(pairs: pd.DataFrame, by: By, rows: _Rows, columns: str) -> pd.DataFrame:
     def each(run: pd.DataFrame) -> Iterator[Row]:
         for reading in readings(run):
             share, lost = left_out(run, reading.pairs)
@@ -101,11 +105,11 @@ def _by_reading(
             for row in rows(reading):
                 yield common | row | {"note": joined(row.get("note", common["note"]), lost)}
 
-    keys, columns = [*RUN, *as_list(by)], ["reading", *columns, *SUPPORT]
-    return summarise(checked_pairs(pairs, by), keys, each, columns, statuses=STATUSES)
+    columns = f"reading {columns} {SUPPORT}"
+    return summarise(checked_pairs(pairs, by), by_run(by), each, columns, statuses=STATUSES)
 
 
-def _at_top(reading: Reading) -> Callable[[np.ndarray], np.ndarray]:
+def _at_top(reading: Reading) -> Callable[[Array], Array]:
     """Turns a value per pair into that of each problem's likeliest option, or the mean of those that tie."""
     if reading.alone:  # Its two options are yes and no.
         side = np.sign((reading.p - 0.5).round(9))
@@ -124,22 +128,22 @@ def _scored(reading: Reading, top: bool) -> pd.DataFrame:
     return rows.groupby(reading.problem).first().assign(p=pick(reading.p).round(12), y=pick(reading.correct))
 
 
-def _normalised(p: np.ndarray, problem: np.ndarray) -> np.ndarray:
+def _normalised(p: Array, problem: Array) -> Array:
     """Each problem's probabilities scaled to sum to 1. If they are all 0, they become equal shares."""
     p = np.where(np.bincount(problem, p)[problem] > 0, p, 1.0)
     return p / np.bincount(problem, p)[problem]
 
 
-def _squared_error(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _squared_error(p: Array, y: Array) -> Array:
     return y * (1 - p) ** 2 + (1 - y) * p**2
 
 
-def _log_loss(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _log_loss(p: Array, y: Array) -> Array:
     p = p.clip(FLOOR, 1 - FLOOR)
     return -y * np.log(p) - (1 - y) * np.log(1 - p)
 
 
-def _auroc(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _auroc(p: Array, y: Array) -> Array:
     """The area under the ROC curve plus each pair's influence on it, whose spread is DeLong's variance."""
     if not 0 < (share := y.mean()) < 1:
         return np.full(len(p), np.nan)
@@ -155,7 +159,7 @@ def _auroc(p: np.ndarray, y: np.ndarray) -> np.ndarray:
 MEANS = {"brier": (_squared_error, 1.0), "log_loss": (_log_loss, MAX_LOG_LOSS), "auroc": (_auroc, 1.0)}
 
 
-def _isotonic(p: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def _isotonic(p: Array) -> Callable[[Array], Array]:
     """Fits outcomes by the best curve of `p` that never falls, and gives each pair's fit."""
     from scipy.optimize import isotonic_regression
 
@@ -163,17 +167,17 @@ def _isotonic(p: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return lambda y: isotonic_regression(np.bincount(index, y) / counts, weights=counts).x[index]
 
 
-def _binned(p: np.ndarray, bins: int = 10) -> np.ndarray:
+def _binned(p: Array, bins: int = 10) -> Array:
     """Each probability's bin, among `bins` of equal width. A bin holds its upper edge."""
     check(Annotated[Count, Field(le=1000)], bins, "bins")
     return np.searchsorted(np.arange(1, bins) / bins, p.round(12))
 
 
-def _calibration_error(p: np.ndarray, y: np.ndarray, bin_of: np.ndarray) -> float:
+def _calibration_error(p: Array, y: Array, bin_of: Array) -> float:
     return float(np.abs(np.bincount(bin_of, y - p)).sum() / len(p))
 
 
-def _perfect_outcomes(reading: Reading, top: bool, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def _perfect_outcomes(reading: Reading, top: bool, rng: np.random.Generator) -> Iterator[Array]:
     """Outcomes for the rows of `_scored`, drawn `DRAWS` times from the reading's own probabilities."""
     if reading.is_noul:
         unit, shares, upper = ["item", "question", "option"], reading.p, reading.p
@@ -255,11 +259,11 @@ def calibration_scores(
             found |= _corp(reading, top, seed)
         return ({"metric": name} | found[name] for name in wanted)
 
-    versus = ["versus_choice", "versus_low", "versus_high"]
-    return _by_reading(pairs, by, rows, ["metric", "value", "low", "high", "floor", "floor_high", *versus])
+    columns = "metric value low high floor floor_high versus_choice versus_low versus_high"
+    return _by_reading(pairs, by, rows, columns)
 
 
-def _mean_of(metric: str, table: pd.DataFrame, choice: np.ndarray | None) -> Row:
+def _mean_of(metric: str, table: pd.DataFrame, choice: Array | None) -> Row:
     """One of `MEANS`, and its difference from the choice's if that is given."""
     terms_of, most = MEANS[metric]
     p, y, clusters = (table[name].to_numpy() for name in ("p", "y", "cluster"))
@@ -288,9 +292,7 @@ def _binned_error(reading: Reading, top: bool, bins: int, seed: int) -> Row:
     return {"value": error, "low": low, "high": high, **_noise_floor(perfect)}
 
 
-def _error_margin(
-    gaps: np.ndarray, bin_of: np.ndarray, cluster: np.ndarray, rng: np.random.Generator
-) -> float:
+def _error_margin(gaps: Array, bin_of: Array, cluster: Array, rng: np.random.Generator) -> float:
     """The 95th percentile of how far the bins' gaps move in total when templates are resampled."""
     # Percentiles of the resampled error itself would never reach 0, and so would convict a perfect model.
     count = cluster.max() + 1
@@ -325,7 +327,7 @@ def _corp(reading: Reading, top: bool, seed: int) -> dict[str, Row]:
     return parts
 
 
-def _folds(clusters: np.ndarray, folds: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def _folds(clusters: Array, folds: int, seed: int) -> list[tuple[Array, Array]]:
     """The rows to fit and the rows to test in each fold. A template stays whole, so one gives no folds."""
     from sklearn.model_selection import GroupKFold
 
@@ -357,7 +359,7 @@ def reliability(pairs: pd.DataFrame, *, by: By = (), bins: int = 10, top: bool =
             row["note"] = note or row["note"]
             yield row | named(rate_interval(part["y"], part["cluster"]), "observed")
 
-    return _by_reading(pairs, by, rows, ["bin", "stated", "observed", "low", "high", "pairs"])
+    return _by_reading(pairs, by, rows, "bin stated observed low high pairs")
 
 
 def reliability_curve(
@@ -378,7 +380,7 @@ def reliability_curve(
         calibrated model's curve lies between `band_low` and `band_high` 95% of the time at each point.
     """
     check_reading(reading)
-    columns = ["stated", "observed", "band_low", "band_high"]
+    columns = "stated observed band_low band_high"
 
     def rows(one: Reading) -> Iterator[Row]:
         if reading not in (None, one.name):
@@ -392,7 +394,7 @@ def reliability_curve(
         perfect = [fit(y)[first[kept]] for y in _perfect_outcomes(one, top, np.random.default_rng(seed))]
         band = np.quantile(perfect, [0.025, 0.975], axis=0).clip(0, 1)
         for values in zip(stated[kept], observed[kept], *band, strict=True):
-            yield dict(zip(columns, values, strict=True))
+            yield dict(zip(columns.split(), values, strict=True))
 
     return _by_reading(pairs, by, rows, columns)
 
@@ -418,7 +420,7 @@ def abstention(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
             row = {"threshold": threshold, "coverage": len(kept) / len(problems), **support(kept)}
             yield row | named(rate_interval(kept["y"], kept["cluster"]), "accuracy")
 
-    return _by_reading(pairs, by, rows, ["threshold", "coverage", "accuracy", "low", "high"])
+    return _by_reading(pairs, by, rows, "threshold coverage accuracy low high")
 
 
 def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: int = 0) -> pd.DataFrame:
@@ -447,9 +449,9 @@ def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: in
             return [{"note": "nothing to fit: the options are all right or all wrong"}]
         return [_cross_validate(reading, folds, seed)]
 
-    columns = ["temperature", "temperature_low", "temperature_high", "bias", "gain", "low", "high"]
+    columns = "temperature temperature_low temperature_high bias gain low high"
     for metric in ("log_loss", "brier", "calibration_error"):
-        columns += [f"{metric}_before", f"{metric}_after"]
+        columns += f" {metric}_before {metric}_after"
     return _by_reading(pairs, by, rows, columns)
 
 
@@ -473,20 +475,20 @@ def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:
     return row | named(gain, "gain") | {"bias": bias if reading.is_noul else np.nan}
 
 
-def _rescaled(reading: Reading, slope: float, bias: float) -> np.ndarray:
+def _rescaled(reading: Reading, slope: float, bias: float) -> Array:
     if reading.is_noul:
         p = reading.p.clip(FLOOR, 1 - FLOOR)
         return 1 / (1 + np.exp(-bias) * ((1 - p) / p) ** slope)
     return _normalised(np.maximum(reading.p, FLOOR) ** slope, reading.problem)
 
 
-def _fit(reading: Reading, rows: np.ndarray) -> tuple[float, float]:
+def _fit(reading: Reading, rows: Array) -> tuple[float, float]:
     """The likeliest slope (1 over the temperature) and bias. The slope is never negative."""
     from scipy.optimize import minimize
 
     right = reading.correct[rows] == 1
 
-    def surprise(parameters: np.ndarray) -> float:
+    def surprise(parameters: Array) -> float:
         p = _rescaled(reading, *parameters)[rows]
         # A distribution is judged by what it gave the right option, and a noul on every option.
         likelihood = np.where(right, p, 1 - p if reading.is_noul else 1)

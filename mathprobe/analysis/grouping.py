@@ -16,7 +16,7 @@ Row = dict[str, Any]
 MIN_CLUSTERS = 10
 TIE = 1e-9  # Probabilities that are closer than this count as equal.
 WORKING = ["none", "some", "much"]
-SUPPORT = ["problems", "clusters", "note", "left_out"]
+SUPPORT = "problems clusters note left_out"
 OF_RUN = ["incomplete", "differences"]  # These end every table, so that a table alone can name its runs.
 LOSSES = ["unreadable", "failed", "missing"]
 
@@ -94,17 +94,22 @@ def shared_problems(pairs: pd.DataFrame, statuses: Sequence[str] = REPLIED) -> p
     return pairs[np.isin(runs, kept) & pairs["base"].isin(shared)]
 
 
+def by_run(by: By = (), *more: str) -> list[str]:
+    """The keys of a table that has rows for each run, split by the user's columns and then by `more`."""
+    return [*RUN, *as_list(by), *more]
+
+
 def summarise(
     table: pd.DataFrame,
     keys: Sequence[str],
     rows: Callable[[pd.DataFrame], Iterable[Row]],
-    columns: Sequence[str],
+    names: str,
     *,
     needs: Sequence[str] = (),
     statuses: Sequence[str] = REPLIED,
 ) -> pd.DataFrame:
     """Group by `keys`, and collect the `rows` of what has one of the `statuses` and all that it `needs`."""
-    keys = list(dict.fromkeys(keys))
+    keys, columns = list(dict.fromkeys(keys)), names.split()
     for key in keys:
         if key not in table or key in columns:
             usable = ", ".join(name for name in table.columns if name not in columns)
@@ -118,9 +123,8 @@ def summarise(
             continue
         share, lost = left_out(asked, used)
         common = dict(zip(keys, values, strict=True)) | {name: asked[name].iloc[0] for name in carried}
-        found += [
-            {**common, "left_out": share, **row, "note": joined(row.get("note"), lost)} for row in rows(used)
-        ]
+        for row in rows(used):
+            found.append({**common, "left_out": share, **row, "note": joined(row.get("note"), lost)})
     return pd.DataFrame(found, columns=[*keys, *columns, *carried])
 
 

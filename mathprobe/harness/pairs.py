@@ -209,12 +209,10 @@ def _linked(results: Iterable[Result]) -> Iterable[Result]:
         if (pair_id := (sample.get("metadata") or {}).get("pair_id")) not in (None, ""):
             groups[str(who), language_of(sample), str(pair_id)].append(place)
     for places in groups.values():
-        kinds = {
-            place: [q["type"] for q in kept[place].sample["input"]["questions"].values()] for place in places
-        }
-        choices = [place for place in places for kind in kinds[place] if kind == "choice"]
+        asked = {place: kept[place].sample["input"]["questions"].values() for place in places}
+        choices = [place for place in places for question in asked[place] if question["type"] == "choice"]
         for place in places:
-            only_nouls = set(kinds[place]) == {"noul"}
+            only_nouls = all(question["type"] == "noul" for question in asked[place])
             if len(choices) == 1 and only_nouls and (joined := _joined(kept[choices[0]], kept[place])):
                 kept[choices[0]] = joined
                 del kept[place]

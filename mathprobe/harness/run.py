@@ -22,15 +22,7 @@ from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import estimate_jobs, run_jobs
 from mathprobe.harness.ask import STUDY, WHOLE, Repeats, make_job, method_for, play, results_of, sample_of
 from mathprobe.harness.jev import ResultFile
-from mathprobe.harness.pairs import (
-    MODEL,
-    PUBLISHED,
-    Outcome,
-    Result,
-    merged,
-    pairs_table,
-    read_pairs,
-)
+from mathprobe.harness.pairs import MODEL, PUBLISHED, Outcome, Result, merged, pairs_table, read_pairs
 from mathprobe.problems.items import CHOICE, Source, language_of, load_items, make_sample, noul_name
 
 Models = ModelLike | Iterable[ModelLike]
