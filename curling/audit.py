@@ -133,7 +133,8 @@ def best_fixed_throws(
         One row per group, with `group`, `wins` and the throw's `x`, `vx` and `vz`. With a release error,
         `wins` is the sum of the throw's chances.
     """
-    rng, throws = np.random.default_rng(seed), check(_Throws, throws, "throws")
+    rng = np.random.default_rng(seed)
+    throws = check(_Throws, throws, "throws")
     starts = [aimed_throws(rng.random((throws, 3)), rules) for _ in GROUPS]
     found = map_with(executor, partial(best_fixed_throw, layouts, rules=rules), GROUPS.values(), starts)
     rows = [(group, wins, *shot) for group, (wins, shot) in zip(GROUPS, found, strict=True)]
@@ -167,7 +168,8 @@ def rank_fixed_throws(
         _, firsts = np.unique((shots[order] / NUDGE / 5).round(), axis=0, return_index=True)
         best = shots[order[np.sort(firsts)[: throws // 128 + 1]]]
         near = legal(neighbours(best, size, throws // 4), rules)
-        shots, wins = np.vstack([shots, near]), np.append(wins, count_wins(near))
+        shots = np.vstack([shots, near])
+        wins = np.append(wins, count_wins(near))
     order = np.argsort(-wins, kind="stable")
     return shots[order], wins[order]
 

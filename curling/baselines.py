@@ -69,7 +69,9 @@ def clear_draw(layout: Layout, config: Config, rules: Rules) -> Shot:
     radius, x, turn = (grid.ravel() for grid in np.meshgrid(radii, releases, turns, indexing="ij"))
     dx, dz = radius * np.sin(turn) - x, -radius * np.cos(turn) - rules.release_line
     length = np.hypot(dx, dz)
-    ux, uz, speed = dx / length, dz / length, np.sqrt(2 * rules.deceleration * length)
+    ux = dx / length
+    uz = dz / length
+    speed = np.sqrt(2 * rules.deceleration * length)
     usable = (abs(ux * speed) <= rules.vx_max) & (rules.vz_min <= uz * speed) & (uz * speed <= rules.vz_max)
     for stone in layout.stones:
         dx, dz = stone.x - x, stone.z - rules.release_line

@@ -138,9 +138,11 @@ def _rules(path: str | None) -> Rules | None:
 
 
 def _print_summary(results: pd.DataFrame) -> None:
-    board, stated = curling.leaderboard(results), curling.confidence(results)
+    board = curling.leaderboard(results)
+    stated = curling.confidence(results)
     player = ["model", "variant"] if (board["variant"] != "default").any() else ["model"]
-    partial, endless = board["score"].isna().any(), int((results["win"].isna() & results["vz"].notna()).sum())
+    partial = board["score"].isna().any()
+    endless = int((results["win"].isna() & results["vz"].notna()).sum())
     # The columns to print, whether they apply, and what they mean.
     parts = [
         ("score low high", not partial, "low and high are a 95% interval over layouts."),

@@ -94,7 +94,8 @@ def _first_certified(seed: int, number: int, family: str, rules: Rules) -> Layou
 def sketch(rng: Rng, name: str, family: str, rules: Rules = DEFAULT_RULES) -> Layout:
     """Place a family's stones and a few bystanders, mirrored half of the time. Nothing is checked yet."""
     places = FAMILIES[family].sketch(rng) + [bystander(rng) for _ in range(rng.integers(5))]
-    scale, side = rules.house_radius / DEFAULT_RULES.house_radius, math.copysign(1, rng.uniform(-1, 1))
+    scale = rules.house_radius / DEFAULT_RULES.house_radius
+    side = math.copysign(1, rng.uniform(-1, 1))
     stones = [stone_at(rng, (team, x * scale * side, z * scale), rules) for team, x, z in places]
     return Layout(name, front_to_back(stones), random_phase(rng), family)
 
@@ -209,7 +210,9 @@ def _sketch_runback(rng: Rng) -> list[Place]:
 
 def _sketch_port(rng: Rng) -> list[Place]:
     best = in_ring(rng, "yellow", 0.05, 0.6)
-    middle, half, z = best[1] + rng.uniform(-0.25, 0.25), rng.uniform(0.36, 0.48), rng.uniform(-4.5, -2.4)
+    middle = best[1] + rng.uniform(-0.25, 0.25)
+    half = rng.uniform(0.36, 0.48)
+    z = rng.uniform(-4.5, -2.4)
     posts = [(_either(rng), middle + side * half, z + rng.uniform(-0.3, 0.3)) for side in (-1, 1)]
     return [best, *posts, in_ring(rng, _either(rng), 0.7, 1.4)]
 

@@ -189,7 +189,8 @@ def _rework(layout: Layout, brief: Brief, samples: list[Threats], rng: Rng) -> L
 
 def _step(layout: Layout, shot: Shot, brief: Brief, sample: Threats, rng: Rng) -> Layout | None:
     """The best of some variants at which this throw still suits the brief, if it beats the layout."""
-    rules, worst = brief.rules, max(sample, key=lambda config: len(sample[config]))
+    rules = brief.rules
+    worst = max(sample, key=lambda config: len(sample[config]))
 
     def glance(option: Layout) -> float:
         return float(winning(option, worst, sample[worst][:_FIRST_LOOK], rules).mean())

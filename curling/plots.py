@@ -103,7 +103,8 @@ def table(
     headings = {"rate": _rate(frame), "score": measure, "difference": f"Difference in {measure.lower()}"}
     if {"score", "rate", "measure"} <= set(frame):  # On the leaderboard, a run with no score has its mean.
         partial = frame["score"].isna()
-        frame["rate"], frame["measure"] = frame["rate"].where(partial), frame["measure"].where(partial)
+        frame["rate"] = frame["rate"].where(partial)
+        frame["measure"] = frame["measure"].where(partial)
         headings |= {"score": "Score", "rate": _measure(frame)}
         columns = {"score": "", "rate": ""} | columns if "score" in columns else columns
     elif "cause" in frame:
@@ -305,7 +306,8 @@ def score_against(results: pd.DataFrame, x: str = "cost", **look: Unpack[Look]) 
     if x not in SPENDING and "series" in rows:  # A line is named by what its runs have in common.
         differences = rows.get("differences", ["{}"] * len(rows))
         shared = [json.dumps({**json.loads(text), x: "default"}) for text in differences]
-        rows, look = rows.assign(variant=rows["series"], differences=shared), given
+        rows = rows.assign(variant=rows["series"], differences=shared)
+        look = given
     numeric = pd.api.types.is_numeric_dtype(rows[x]) and not pd.api.types.is_bool_dtype(rows[x])
     numbers, values = pd.factorize(rows[x] if numeric else rows[x].astype(str))
     rows = rows.assign(place=rows[x] if numeric else numbers).sort_values("place", kind="stable")

@@ -100,9 +100,12 @@ class _Run(Report):
     """A report, with the rows and the leaderboard that its sections share."""
 
     def __init__(self, results: pd.DataFrame, look: Look, published: bool) -> None:
-        self.rows, self.first, self.published = valued(results), first_attempts(results), published
+        self.rows = valued(results)
+        self.first = first_attempts(results)
+        self.published = published
         # Whether any case is worth its chance, and whether any is worth 1 or 0.
-        self.chances, self.wins = self.first["uncertain"].any(), not self.first["uncertain"].all()
+        self.chances = self.first["uncertain"].any()
+        self.wins = not self.first["uncertain"].all()
         facts = {"DRAWS": DRAWS, "NUDGE": NUDGE, "flip": 100 * FLIP}
         facts["weights"] = listed(map(str, TIER_WEIGHTS))
         facts["rate"] = "Chances of winning" if self.chances else "Win rates"

@@ -110,7 +110,8 @@ def _make(
     for hardened in islice(harden(layouts, briefs, rng, executor=executor, done=bar.update), ROUNDS):
         layouts = hardened
     passed = map_with(executor, certified, layouts, briefs, rng.spawn(n), done=bar.update)
-    chances, turned = dict(passed), with_typical_phases([layout for layout, _ in passed], rng, rules=rules)
+    chances = dict(passed)
+    turned = with_typical_phases([layout for layout, _ in passed], rng, rules=rules)
     return sorted(turned, key=lambda layout: -(chances.get(layout) or screen(layout, rules)[1]))
 
 

@@ -204,7 +204,8 @@ class Search:
 
     def survey(self, effort: float) -> Shots:
         """Return throws that win if they are made exactly."""
-        size, start = math.ceil(_BATCH * min(effort, 1)), int(self.rng.integers(2**24))
+        size = math.ceil(_BATCH * min(effort, 1))
+        start = int(self.rng.integers(2**24))
         winners = np.empty((0, 3))
         for batch in range(math.ceil(_BATCHES * max(effort, 1))):
             # A quarter go anywhere, since a bounce off the oscillating wall may be aimed far from the house.
@@ -394,7 +395,8 @@ def solve(layout: Layout, config: Config, *, rules: Rules = DEFAULT_RULES, effor
 def _solve(
     layout: Layout, config: Config, rules: Rules, effort: float = 1, enough: float = ROOMS[-1]
 ) -> Solution:
-    wins, shots = partial(winning, layout, config, rules=rules), survey_throws(rules)
+    wins = partial(winning, layout, config, rules=rules)
+    shots = survey_throws(rules)
     try:
         won = wins(shots[:RANDOM_THROWS] if layout.release_error else shots)
         chance = float(won[:RANDOM_THROWS].mean())

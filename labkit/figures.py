@@ -123,7 +123,8 @@ class Chart:
             if least * len(texts) <= _PAGE - extra:
                 break
         rows = max(least * len(texts), min(height * len(texts), _PAGE - extra), 0.45)
-        ax, ticks = self.axis(extra + 0.1 + rows, width), [first + row for row in range(len(texts))]
+        ax = self.axis(extra + 0.1 + rows, width)
+        ticks = [first + row for row in range(len(texts))]
         for other in ax.get_shared_y_axes().get_siblings(ax):
             shown = list(other.get_yticks()), other.yaxis.get_major_formatter().format_ticks(ticks)
             if other is not ax and other.has_data() and shown != (ticks, texts):
@@ -227,7 +228,8 @@ class Chart:
         ax.set_xlabel(xlabel, size=FONT_SIZE)
         ax.set_ylabel(plain(ylabel, 40), size=FONT_SIZE)
         ax.set(**settings)
-        texts, lines = [plain(text, digits - 8) for text in self.keys], xlabel.count("\n") + 1
+        texts = [plain(text, digits - 8) for text in self.keys]
+        lines = xlabel.count("\n") + 1
         if texts:
             columns = len(texts) if sum(measured(text) + 5 for text in texts) < digits - 4 else 1
             side = {"loc": "lower right", "bbox_to_anchor": (1, 1)} if self._margin else {"loc": (0, 1.02)}

@@ -85,7 +85,8 @@ def player_names(table: pd.DataFrame, labels: Labels | None = None) -> dict[tupl
                 hashed = isinstance(value, str) and _HASH.fullmatch(value)
                 yield f"{key} {values.index(value) + 1}" if hashed else f"{key}={value}".lstrip("=")
 
-    told, names = {player: ", ".join(telling(*player)) for player in facts}, {}
+    told = {player: ", ".join(telling(*player)) for player in facts}
+    names = {}
     for (model, variant), note in told.items():
         twins = [other for other in told if (other[0], told[other]) == (model, note)]
         if len({facts[twin].get("endpoint") for twin in twins}) == len(twins) > 1:

@@ -100,7 +100,8 @@ def readings(pairs: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     both = needed(agreement.lifts(pairs), ["lift"], "no problem has both readings")
     if len(both[[*RUN, "repeat"]].drop_duplicates()) > 1 or both["item"].nunique() > agreement.HANDFUL:
         raise CannotDrawError(f"select one model, form and repeat, and at most {agreement.HANDFUL} problems")
-    chart, y = Chart(both, **look), np.arange(len(both)) + pd.factorize(both["item"])[0] * 1.2
+    chart = Chart(both, **look)
+    y = np.arange(len(both)) + pd.factorize(both["item"])[0] * 1.2
     ax, color = chart.axis(0.3 + 0.125 * y[-1]), chart.table["color"][0]
     ax.hlines(y, both["p_choice"], both["p_noul"], color=color, linewidth=1)
     for name, marker, face, size in ("noul", "s", "white", 5), ("choice", "o", color, 3.5):

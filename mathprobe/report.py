@@ -105,7 +105,8 @@ def _answers(run: _Run) -> None:
     pairs = run.pairs
     run.add("usage", usage := agreement.usage(pairs), usage, {})
     run.section("accuracy", agreement.accuracy(pairs), {"accuracy": plots.accuracy})
-    table, flags = agreement.model_differences(pairs), usage.set_index(RUN)["incomplete"]
+    table = agreement.model_differences(pairs)
+    flags = usage.set_index(RUN)["incomplete"]
     sides = [flags[table.set_index([*who, "language", "form"]).index] for who in (MODEL, agreement.OTHER)]
     table["incomplete"] = [" and ".join(filter(None, both)) for both in zip(*sides, strict=True)]
     # Baselines push no comparison between models out of the paper table.

@@ -97,7 +97,8 @@ def _replay(
     thrown = rows["thrown"].to_numpy()
     throws = rows.loc[thrown, [*_CASE, *_SHOT, "status"]]
     distinct = throws.drop_duplicates([*_CASE, *_SHOT])  # A throw that several rows share is played once.
-    shots, listed = distinct[_SHOT].to_numpy(float), list(distinct.itertuples())
+    shots = distinct[_SHOT].to_numpy(float)
+    listed = list(distinct.itertuples())
     played = np.full((len(distinct), width), np.nan)
 
     def fill(case: NDArray[np.intp]) -> None:
@@ -390,7 +391,8 @@ def _what_happened(outcome: Outcome) -> str:
         return "hit a guard" if struck.z < 0 and struck.distance > reach else "outcounted"
     # No resting stone was touched, so the first thrown stone's own path tells the story.
     path = [event for event in outcome.events if event.stone == thrown]
-    end, rebounded = path[-1], any(event.kind == "rebound" for event in path)
+    end = path[-1]
+    rebounded = any(event.kind == "rebound" for event in path)
     if any(place and math.hypot(*place) <= reach for place in outcome.final[thrown:]):
         return "through the house" if rebounded else "outcounted"
     if end.kind == "out_side" or (end.z > -reach and abs(end.x) > reach):

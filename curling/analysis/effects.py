@@ -94,7 +94,8 @@ def _effects(grid: Grid, switch: str, entries: list[Entry]) -> Iterator[Row]:
     best = known_mean(switch_change(grid.best(), switch))
     least = known_mean(grid.least[..., on] - grid.most[..., off])
     most = known_mean(grid.most[..., on] - grid.least[..., off])
-    flips, unthrown = _flips(grid, switch), no_throw_effect(grid, switch)
+    flips = _flips(grid, switch)
+    unthrown = no_throw_effect(grid, switch)
     for whole in entries:
         entry = whole.having(effect)
         if not (members := list(entry.members)):

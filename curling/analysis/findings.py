@@ -58,7 +58,8 @@ def findings(results: pd.DataFrame, *, labels: Mapping[str | Player, str] | None
         for topics in _leader, _tiers, _lowest, _switches, _pressure:
             for topic, about, estimate, sentence in topics(grid, mean):
                 entries = [grid.players[e.number] if len(e.members) == 1 else e for e in about]
-                row, names = row_of(*entries), [_name(grid, entry, labels or {}) for entry in entries]
+                row = row_of(*entries)
+                names = [_name(grid, entry, labels or {}) for entry in entries]
                 rate = "chance of winning" if mean.chances else "win rate"
                 text = sentence.format(who=names[0], other=names[-1], rate=rate, figure=_figure(estimate))
                 if row["incomplete"]:
@@ -92,7 +93,9 @@ def _tiers(grid: Grid, mean: Entry) -> Iterator[_Finding]:
     easy, *_, hard = TIERS.values()
     changes = layout_values(grid.rate, weights(hard) - weights(easy))
     if (entry := mean.having(changes)).members:
-        change, start, end = entry.change(changes), entry.rate(grid.rate, easy), entry.rate(grid.rate, hard)
+        change = entry.change(changes)
+        start = entry.rate(grid.rate, easy)
+        end = entry.rate(grid.rate, hard)
         verb = _verdict(change, "falls", "rises", "does not clearly change")
         span = f"from tier 0 ({start.value:.1f}) to tier {len(TIERS) - 1} ({end.value:.1f})"
         yield "tiers", [entry], change, f"For {{who}}, the {{rate}} {verb} {span}: {{figure}}."

@@ -231,7 +231,8 @@ def layout_difficulty(results: pd.DataFrame) -> pd.DataFrame:
         The columns model, variant, layout_set, layout, rate, groups, missing and incomplete.
     """
     grid, rows = Grid(results), []
-    rates, groups = 100 * known_mean(grid.rate), np.count_nonzero(grid.answered, axis=-1)
+    rates = 100 * known_mean(grid.rate)
+    groups = np.count_nonzero(grid.answered, axis=-1)
     places = grid.rows[["layout_set", "layout"]].groupby([grid.player_of, grid.layout_of]).first()
     for place, layout_set, layout in places.itertuples():
         row = row_of(grid.players[place[0]], layout_set=layout_set, layout=layout)
@@ -369,7 +370,8 @@ def sample_size(
     by_cell = grid.rows.groupby(["cell", "repeat"])["value"].mean().groupby("cell")
     luck, counts = (grid.means(grid.rows["cell"].map(column)) for column in (by_cell.var(), by_cell.count()))
     for players, contrast, values, group_weights in _contrasts(grid):
-        row, members = row_of(*players, contrast=contrast), [player.number for player in players]
+        row = row_of(*players, contrast=contrast)
+        members = [player.number for player in players]
         repeated = bool((counts[members] > 1).any(axis=(1, 2)).all())
         single, as_run = (
             np.nansum(known_mean(part[members], axis=1) * group_weights**2) if repeated else 0

@@ -62,7 +62,9 @@ def paint(still: Still) -> list[bytes]:
 
 @lru_cache(maxsize=512)
 def _picture(size: tuple[int, int], panels: tuple[_Panel, ...], still: Still) -> bytes:
-    image, wall, radius = _background(size, panels, still.markings).copy(), still.wall, still.radius
+    image = _background(size, panels, still.markings).copy()
+    wall = still.wall
+    radius = still.radius
     for panel in panels:
         if wall:
             _paint(image, panel, wall)

@@ -144,7 +144,8 @@ def markings(config: Config, rules: Rules) -> list[Shape]:
 
 def wall_at(layout: Layout, time: float, rules: Rules) -> Shape:
     """The oscillating wall, so many seconds after the first release."""
-    centre, thickness = float(wall_centre(layout, time, rules)), 2 * rules.wall_radius
+    centre = float(wall_centre(layout, time, rules))
+    thickness = 2 * rules.wall_radius
     return Shape("bar", centre, rules.wall_z, rules.wall_length + thickness, thickness, WALL, None, True)
 
 
@@ -173,7 +174,8 @@ def contact_points(outcome: Outcome, until: float = math.inf) -> list[Point]:
         elif event.kind == "rebound":
             points.append((x, z + rules.stone_radius))
         elif event.kind == "bar":
-            centre, half = float(wall_centre(outcome.layout, event.time, rules)), rules.wall_length / 2
+            centre = float(wall_centre(outcome.layout, event.time, rules))
+            half = rules.wall_length / 2
             core = min(max(x, centre - half), centre + half)
             share = rules.wall_radius / (rules.wall_radius + rules.stone_radius)
             points.append((core + share * (x - core), rules.wall_z + share * (z - rules.wall_z)))

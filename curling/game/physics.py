@@ -158,7 +158,9 @@ def play_out(layout: Layout, config: Config, shot: Shot, rules: Rules, error: An
     start, sheet = _set_up(layout, config, rules, _kernel.MARGIN)
     shots, errors = np.array([tuple(shot)]), np.array(error, np.float64, ndmin=2)
     # The kernel fills these three. If the log proves too short, the throw is played again.
-    stones, margins, log = start.copy(), np.empty(1, np.int64), np.zeros(64, _kernel.EVENT)
+    stones = start.copy()
+    margins = np.empty(1, np.int64)
+    log = np.zeros(64, _kernel.EVENT)
     while True:
         status, rows = _kernel.play(start, stones, sheet, shots, errors, margins, log)
         if status == _kernel.ILLEGAL:
@@ -244,7 +246,8 @@ def release_errors(layout: Layout, draws: int = DRAWS) -> NDArray[np.float64]:
 def _normals() -> NDArray[np.float64]:
     """The Halton sequence as normal deviates, evenly spread in any first part. Stored results rely on it."""
     # scipy has it, but importing scipy.stats takes a second.
-    bases, places = np.array([2, 3, 5]), np.arange(DRAWS.bit_length())[:, None, None]
+    bases = np.array([2, 3, 5])
+    places = np.arange(DRAWS.bit_length())[:, None, None]
     digits = np.arange(1, DRAWS + 1)[:, None] // bases**places % bases
     return np.vectorize(NormalDist().inv_cdf)((digits / bases ** (places + 1)).sum(axis=0))
 
@@ -257,7 +260,8 @@ def _play_all(
     check(Count, threads, "threads")
     table = _as_table(shots)
     start, sheet = _set_up(layout, config, rules, report)
-    totals, step = np.empty(len(table), np.int64), _CHUNK // len(errors)
+    totals = np.empty(len(table), np.int64)
+    step = _CHUNK // len(errors)
 
     def play(first: int) -> None:
         rows = slice(first, first + step)

@@ -154,7 +154,8 @@ def _story(outcome: Outcome, prompt: Prompt) -> str:
 
 def _passings(outcome: Outcome) -> Iterator[Event]:
     """When and where each stone crossed the oscillating wall's track on its way to the house."""
-    times, track = np.linspace(0, outcome.duration, 4000), outcome.rules.wall_z
+    times = np.linspace(0, outcome.duration, 4000)
+    track = outcome.rules.wall_z
     z = outcome.positions(times)[..., 1]
     for step, stone in np.argwhere((z[:-1] < track) & (z[1:] >= track)):
         time = float(np.interp(track, z[step : step + 2, stone], times[step : step + 2]))

@@ -182,7 +182,8 @@ def _file_batches(path: Path, layouts: list[Layout] | None, rules: Rules | None)
     known = {layout.id: layout for layout in layouts or (x for name in SHIPPED for x in load_layouts(name))}
     places: dict[str, str] = {}
     parts: dict[tuple[str, ...], list[Json]] = defaultdict(list)
-    blank, searching = [], any(layout.release_error for layout in layouts or ())
+    blank = []
+    searching = any(layout.release_error for layout in layouts or ())
     for place, record in track(records.items(), len(records), "row", show=searching):
         with checking(f"{path}, {place}"):
             if isinstance(record, InputError):
@@ -411,7 +412,8 @@ def _inspect_settings(log: "EvalLog") -> tuple[Json, Secrets]:
 def _inspect_answer(sample: "EvalSample | None", model: str, secrets: Secrets) -> Json:
     if sample is None:
         return {"status": "provider_error", "error": "not asked yet"}
-    reply, usage = reply_of(sample.output, model), sample.model_usage.values()
+    reply = reply_of(sample.output, model)
+    usage = sample.model_usage.values()
 
     def total(*names: str) -> float | None:
         known = [value for used in usage for name in names if (value := getattr(used, name)) is not None]

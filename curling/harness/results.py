@@ -228,7 +228,8 @@ def _head(job: PlannedJob) -> Json:
 def _rows(jobs: list[PlannedJob], log: RunLog) -> list[Json]:
     """The rows of one job, given as each plan has it."""
     job = jobs[-1]
-    case, replies = _stored_case(job.case), log.replies(job.id)
+    case = _stored_case(job.case)
+    replies = log.replies(job.id)
     # A later run with fewer attempts, or without the control, must not hide replies that were paid for.
     depths: dict[str, int] = {}
     for notes in (each.notes for each in jobs):

@@ -112,7 +112,8 @@ def estimate_cost(
     """
     given = inspect.signature(run).bind(models, out, **options)
     given.apply_defaults()
-    plan, log = _Plan(**given.arguments), results.open_log(out)
+    plan = _Plan(**given.arguments)
+    log = results.open_log(out)
     plan.find_best_chances(log, progress=False, exact_only=True)  # This gives the run's warning early.
     return estimate_jobs(plan.jobs, plan.play, log)
 
@@ -194,7 +195,8 @@ class _Plan:
             return digest(data | {"prompt": None})
 
         def search(asked: _Asked) -> None:
-            case, best = asked.case, stored.get(position(asked.data))
+            case = asked.case
+            best = stored.get(position(asked.data))
             if best is None:
                 best = results.best_chance(case.layout, case.config, case.rules)
             asked.notes["best_chance"] = best if best > 0 else 0.0  # A case with no result has NaN.

@@ -83,7 +83,8 @@ def set_names(wanted: list[str], batches: Sequence[Batch]) -> list[str]:
     names, sources = list(wanted), [batch.source for batch in batches]
     sets: list[tuple[list[int], dict[str, str]]] = []  # The batches of each, and its layouts by id.
     for index in (n for n, name in enumerate(names) if re.fullmatch(r"custom( [0-9]+)?", name)):
-        members, layouts = [index], {json.loads(text)["id"]: text for text in batches[index].positions}
+        members = [index]
+        layouts = {json.loads(text)["id"]: text for text in batches[index].positions}
         for others, known in sorted(sets):
             shared = layouts.keys() & known.keys()
             related = {sources[n] for n in members} & {sources[n] for n in others} - {None}

@@ -143,7 +143,8 @@ def _samples(case: Case, difficulty: str, seed: int) -> Iterator[Json]:
     shots = {option: Shot(*row) for option, row in zip(OPTIONS, four, strict=True)}
     for number, twin in enumerate(twins):
         name = f"{layout.id[: MAX_NAME_LENGTH - 9]}-{key[:6]}-{number}"
-        shown, winner = replace(twin.layout, id=name) if number else layout, OPTIONS[twin.winner]
+        shown = replace(twin.layout, id=name) if number else layout
+        winner = OPTIONS[twin.winner]
         choice = {
             "type": "choice",
             "instructions": "Exactly one of these throws wins the end for red. Which one?",
@@ -224,7 +225,8 @@ def prediction_baseline(name: str) -> Model:
         raise InputError(f"{name!r:.40} is not a prediction baseline; they are {', '.join(_BASELINES)}")
 
     def answer(sample: Json) -> Json:
-        throws, beliefs = sample["metadata"]["throws"], _beliefs(name, sample).astype(float)
+        throws = sample["metadata"]["throws"]
+        beliefs = _beliefs(name, sample).astype(float)
         if "answer" not in sample["input"]["questions"]:
             return {"wins": beliefs.item()}
         shares = beliefs / beliefs.sum() if beliefs.any() else np.full(len(throws), 1 / len(throws))

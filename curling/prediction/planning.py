@@ -182,7 +182,8 @@ def _within(first: pd.DataFrame, retries: pd.DataFrame, most: int) -> Iterator[t
             yield settled + 0 * unwon, missing
             continue
         yield settled + _spread(unwon, value), missing
-        settled, unwon = settled + _spread(unwon, won * value), _spread(unwon, 1 - won)
+        settled = settled + _spread(unwon, won * value)
+        unwon = _spread(unwon, 1 - won)
 
 
 def _spread(unwon: Array, seen: Array) -> Array:

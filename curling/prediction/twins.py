@@ -135,7 +135,8 @@ class _Search:
 
         The winner's ranks on the surface cues differ from those `wanted` by at most `slack` in all.
         """
-        winners, others = self.winners(layout, pool, _WINNERS), self.losers(layout, pool, _MISSES)
+        winners = self.winners(layout, pool, _WINNERS)
+        others = self.losers(layout, pool, _MISSES)
         slips, gaps = self.slips(layout, others)
         near = np.flatnonzero(slips != _NO_SLIP)
         if not len(winners) or len(near) < 3 or len(positions) < 3:

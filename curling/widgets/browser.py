@@ -119,7 +119,8 @@ class Cases:
     def pair_of(self, number: int, switch: str) -> int | None:
         """The case with `switch` flipped, at the same phase, and at this attempt or the last before it."""
         *case, group, arm, attempt = self._keys[number]
-        other, own = GROUPS[group].flipped(switch).group, self.rows.phase[number]
+        other = GROUPS[group].flipped(switch).group
+        own = self.rows.phase[number]
         for each in range(attempt, 0, -1):
             for pair, phase in self._at_each_phase[*case, other, arm if each > 1 else "first", each]:
                 if phase == own or math.isnan(phase - own):  # A case without the wall has no phase.

@@ -443,7 +443,8 @@ class Playground(App):
         self.layout.check(self.rules)
         self.say("Searching…")
         if self.layout.release_error:  # This is the throw whose chance the banner gives as the best known.
-            shot, won = best_known(self.layout, self.config, self.rules).shot, "This is the best known throw."
+            shot = best_known(self.layout, self.config, self.rules).shot
+            won = "This is the best known throw."
             self.shot = shot or self.shot
         else:
             shot = (found := self.solve()).shot

@@ -149,7 +149,8 @@ class Replay:
 
     def _stones(self, time: float | None) -> list[dict[str, Any]]:
         """Each stone's `place`, its `start` if it is a resting one, and any `ring` around that."""
-        outcome, starts = self.outcome, [(stone.x, stone.z) for stone in self.layout.stones]
+        outcome = self.outcome
+        starts = [(stone.x, stone.z) for stone in self.layout.stones]
         places: list[Any] = list(outcome.final if outcome else starts)
         if outcome and time is not None:
             places = [None if math.isnan(x) else (x, z) for x, z in outcome.positions(time).tolist()]
@@ -168,7 +169,8 @@ class Replay:
 
     def _is_misplaced(self, index: int) -> bool:
         others = list(self.layout.stones)
-        stone, reach = others.pop(index), 2 * self.rules.stone_radius - TOLERANCE
+        stone = others.pop(index)
+        reach = 2 * self.rules.stone_radius - TOLERANCE
         try:
             replace(self.layout, stones=(stone,)).check(self.rules)
         except InputError:
@@ -188,7 +190,8 @@ class Replay:
 
 def _trails(outcome: Outcome, until: float) -> dict[str, Any]:
     """The paths, contacts and removals up to a time."""
-    events, tracks = [event for event in outcome.events if event.time <= until], outcome.paths
+    events = [event for event in outcome.events if event.time <= until]
+    tracks = outcome.paths
     if until < outcome.duration:
         # The moment before each event counts too, because at its removal a stone is already off the sheet.
         times = np.sort([event.time - lead for event in events for lead in (1e-9, 0)] + [until])

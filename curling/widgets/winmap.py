@@ -166,7 +166,9 @@ def _round_numbers(low: float, high: float, most: int) -> list[float]:
 @lru_cache(maxsize=32)
 def _chances(win_map: WinMap) -> tuple[Array, Array]:
     """Each cell's chance now and before the flip. Both use the same errors, so only the switch parts them."""
-    layout, rules, (_, shots, legal) = win_map.layout, win_map.rules, win_map.cells()
+    layout = win_map.layout
+    rules = win_map.rules
+    _, shots, legal = win_map.cells()
     configs = [win_map.config]
     if win_map.flipped:
         configs.append(win_map.config.flipped(win_map.flipped))

@@ -68,7 +68,8 @@ def per_problem(pairs: pd.DataFrame) -> pd.DataFrame:
 def _problems(pairs: pd.DataFrame) -> pd.DataFrame:
     """The rows of `per_problem`, and those of the problems with no reply."""
     pairs = pairs.dropna(subset="question")
-    problem, correct = problem_numbers(pairs), pairs["correct"].astype(float)
+    problem = problem_numbers(pairs)
+    correct = pairs["correct"].astype(float)
     # Without a noul for every option there is neither a largest nor a sum.
     noul = pairs["p_noul"].where(throughout(pairs["p_noul"].notna(), problem))
     top = noul >= noul.groupby(problem).transform("max") - TIE
@@ -79,7 +80,8 @@ def _problems(pairs: pd.DataFrame) -> pd.DataFrame:
     def total(values: pd.Series) -> pd.Series:
         return values.groupby(problem).sum(min_count=1).round(12)
 
-    has_answer, has_nouls = total(correct) > 0, has_noul(pairs).groupby(problem).all()
+    has_answer = total(correct) > 0
+    has_nouls = has_noul(pairs).groupby(problem).all()
     measures = {
         "choice": pairs["origin"][chosen].sort_values().groupby(problem).agg(", ".join),
         "choice_accuracy": total(by_choice * correct).where(has_answer),
@@ -228,7 +230,8 @@ def score_errors(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
     """
 
     def rows(part: pd.DataFrame) -> Iterator[Row]:
-        error, clusters = (part["stated_score"] - part["reference_score"]).round(12), part["cluster"]
+        error = (part["stated_score"] - part["reference_score"]).round(12)
+        clusters = part["cluster"]
         estimates = {
             "stated": mean_interval(part["stated_score"], clusters),
             "bias": mean_interval(error, clusters),
@@ -565,7 +568,8 @@ def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
         >>> print(*mathprobe.headlines(mathprobe.recorded_results()).finding, sep="\\n")
     """
     main = main_form(pairs)
-    right, lifted = accuracy(main), lift(main).rename(columns={"lift": "value"})
+    right = accuracy(main)
+    lifted = lift(main).rename(columns={"lift": "value"})
     sums = noul_sums(main).rename(columns={"noul_sum": "value"})
     errors = calibration_scores(main.assign(p_noul=np.nan), metrics="calibration_error")
     errors = errors[errors["problems"] >= MIN_PROBLEMS]

@@ -77,7 +77,8 @@ def readings(run: pd.DataFrame) -> Iterator[Reading]:
 
     def of(name: str, rows: pd.DataFrame, column: str, alone: bool = False) -> Reading:
         numbers = np.arange(len(rows)) if alone else pd.factorize(problem[rows.index])[0]
-        p, correct = rows[column].to_numpy(float), rows["correct"].to_numpy(float)
+        p = rows[column].to_numpy(float)
+        correct = rows["correct"].to_numpy(float)
         return Reading(name, rows, p, correct, numbers, alone)
 
     if len(rows := run[paired & has_choice]):
@@ -182,9 +183,11 @@ def _perfect_outcomes(reading: Reading, top: bool, rng: np.random.Generator) -> 
     if reading.is_noul:
         unit, shares, upper = ["item", "question", "option"], reading.p, reading.p
     else:
-        unit, shares = ["item", "question"], _normalised(reading.p, reading.problem)
+        unit = ["item", "question"]
+        shares = _normalised(reading.p, reading.problem)
         upper = pd.Series(shares).groupby(reading.problem).cumsum().to_numpy()
-    index, lower = reading.pairs.groupby(unit, dropna=False).ngroup().to_numpy(), upper - shares
+    index = reading.pairs.groupby(unit, dropna=False).ngroup().to_numpy()
+    lower = upper - shares
     pick = _at_top(reading) if top else np.asarray
     # Repeats share their luck, and a template's problems tend to. Stretched outcomes can leave the range from
     # 0 to 1, but their means vary as those of the real templates do.
@@ -309,7 +312,9 @@ def _error_margin(gaps: Array, bin_of: Array, cluster: Array, rng: np.random.Gen
 def _corp(reading: Reading, top: bool, seed: int) -> dict[str, Row]:
     """The three parts of the Brier score."""
     table = _scored(reading, top)
-    p, y, clusters = table["p"].to_numpy(), table["y"].to_numpy(), pd.factorize(table["cluster"])[0]
+    p = table["p"].to_numpy()
+    y = table["y"].to_numpy()
+    clusters = pd.factorize(table["cluster"])[0]
     fit, base_rate = _isotonic(p), np.full(len(y), y.mean())
     # The curve flatters itself on its own data, so lower limits come from curves fitted on other templates.
     held_out = np.full(len(p), np.nan)
@@ -386,7 +391,8 @@ def reliability_curve(
         if reading not in (None, one.name):
             return
         table = _scored(one, top)
-        fit, (stated, first) = _isotonic(table["p"].to_numpy()), np.unique(table["p"], return_index=True)
+        fit = _isotonic(table["p"].to_numpy())
+        stated, first = np.unique(table["p"], return_index=True)
         observed = fit(table["y"].to_numpy())[first]
         steps = np.flatnonzero(np.diff(observed))
         spread = np.searchsorted(stated, np.linspace(stated[0], stated[-1], 100))
@@ -456,7 +462,8 @@ def recalibration(pairs: pd.DataFrame, *, by: By = (), folds: int = 10, seed: in
 
 
 def _cross_validate(reading: Reading, folds: int, seed: int) -> Row:
-    clusters, correct = pd.factorize(reading.pairs["cluster"])[0], reading.correct
+    clusters = pd.factorize(reading.pairs["cluster"])[0]
+    correct = reading.correct
     after, slopes = np.empty_like(reading.p), []
     for train, test in _folds(clusters, folds, seed):
         slope, bias = _fit(reading, train)

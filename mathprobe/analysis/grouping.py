@@ -43,8 +43,10 @@ def checked_pairs(pairs: pd.DataFrame, whole_by: By = ()) -> pd.DataFrame:
     got = pairs["status"].isin(REPLIED)
     if got.all():
         return pairs.assign(incomplete="")
-    run, is_item = pairs.groupby(RUN).ngroup(), ~pairs.duplicated([*RUN, "repeat", "item"])
-    got, asked = (got & is_item).groupby(run).sum(), is_item.groupby(run).sum()
+    run = pairs.groupby(RUN).ngroup()
+    is_item = ~pairs.duplicated([*RUN, "repeat", "item"])
+    got = (got & is_item).groupby(run).sum()
+    asked = is_item.groupby(run).sum()
     notes = got.map("{:,} of ".format) + asked.map("{:,} items".format)
     return pairs.assign(incomplete=run.map(notes.where(got < asked, "")))
 

@@ -190,7 +190,9 @@ def results_of(jobs: Sequence[tuple[PlannedJob, RunLog]]) -> list[Result]:
 
 def outcome(job: PlannedJob, log: RunLog) -> Outcome:
     """What a job's logged replies come to. They are read afresh each time."""
-    method, questions, own = job.case["method"], job.case["input"]["questions"], log.replies(job.id)
+    method = job.case["method"]
+    questions = job.case["input"]["questions"]
+    own = log.replies(job.id)
     if method not in CHAT_METHODS:
         # An agent that was stopped between two of its own requests has at most a failure.
         reply = own.get(WHOLE) or next((Reply(None, error=r.error) for r in own.values() if r.error), None)
@@ -304,7 +306,8 @@ def _read_logprobs(question: Json, reply: Reply) -> Json:
         raise InputError("the first token is the model's thinking. Use the method 'stated' instead")
     noul = question["type"] == "noul"
     labels = {"Yes": "Yes", "No": "No"} if noul else _labels(question, "logprobs")
-    weights, entries = dict.fromkeys(labels.values(), 0.0), _first_token(reply.body)
+    weights = dict.fromkeys(labels.values(), 0.0)
+    entries = _first_token(reply.body)
     if "I" in labels and _PRONOUN.match(reply.text):
         raise InputError('the reply opens with the word "I", which cannot be told from the label I')
     for entry in entries:

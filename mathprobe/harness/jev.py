@@ -47,7 +47,8 @@ class ResultFile:
         """Each id's line. A success outranks a failure, and a last line that a crash cut is passed over."""
         if not self.path.exists():
             return {}
-        records, lines = read_jsonl(self.path, max_bytes=MAX_BYTES), dict[str, Json]()
+        records = read_jsonl(self.path, max_bytes=MAX_BYTES)
+        lines = dict[str, Json]()
         end = read_text(self.path, max_bytes=MAX_BYTES).rpartition("\n")[2].strip()
         for number, record in records.items():
             where = f"{self.path}, line {number}"
@@ -99,7 +100,8 @@ class ResultFile:
             if not last:
                 raise InputError(f"{self.path}: a result file needs its data set (dataset=, or --dataset)")
             return pairs_table(logged.values())
-        samples, lines = {sample["id"]: sample for sample in load_items(dataset)["samples"]}, self.lines()
+        samples = {sample["id"]: sample for sample in load_items(dataset)["samples"]}
+        lines = self.lines()
         if last and self.strangers(lines, last[0].model):
             last = []  # The file is another model's, so the log says nothing about it.
         if not last and not lines.keys() & samples.keys():
@@ -146,8 +148,10 @@ def _authors(lines: dict[str, Json]) -> dict[str, str]:
 
 def _line_outcome(sample: Sample, line: Json) -> Outcome:
     """What a line of the original experiment's result file comes to, checked as a fresh reply would be."""
-    body, error = line["response"] if isinstance(line["response"], dict) else {}, line["error"]
-    reply, chat = Reply(body, time=None), body.get("method") in ask.CHAT_METHODS
+    body = line["response"] if isinstance(line["response"], dict) else {}
+    error = line["error"]
+    reply = Reply(body, time=None)
+    chat = body.get("method") in ask.CHAT_METHODS
     message = str(error.get("message", error) if isinstance(error, dict) else error)
     if error is not None and not (isinstance(error, dict) and error.get("type") == "invalid_json"):
         return Outcome("provider_error", {}, {ask.WHOLE: reply}, message)
@@ -159,11 +163,13 @@ def _line_outcome(sample: Sample, line: Json) -> Outcome:
 
 def _result_line(job: PlannedJob, log: RunLog) -> Json | None:
     """A job as such a line, if it has been asked. The original's schema allows three types of error."""
-    method, (status, answers, replies, message) = job.case["method"], ask.outcome(job, log)
+    method = job.case["method"]
+    status, answers, replies, message = ask.outcome(job, log)
     if status == "missing":
         return None
     if method in ask.CHAT_METHODS:
-        usage, served_by = spending(replies.values()), listed(one.served_by for one in replies.values())
+        usage = spending(replies.values())
+        served_by = listed(one.served_by for one in replies.values())
         del usage["reasoning_tokens"]
         answers = {name: {k: v for k, v in one.items() if k != "listed"} for name, one in answers.items()}
         response: Any = {"model": served_by, "method": method, "answers": answers, "usage": usage}
@@ -301,7 +307,8 @@ def read_config(path: Path) -> tuple[_Config, list[_Task]]:
             raise InputError(f"data names {len(config.data)} files and output {len(files)}; each needs one")
         if len({file.resolve() for file in files if file.suffix.lower() == ".jsonl"}) < len(files):
             raise InputError("output: each file must end in .jsonl, and none may be named twice")
-    reading, tasks = config.model_dump(include={"columns", "skip_bad", "language", "shuffle", "seed"}), []
+    reading = config.model_dump(include={"columns", "skip_bad", "language", "shuffle", "seed"})
+    tasks = []
     data_sets = [load_items(path.parent / name, **reading)["samples"] for name in config.data]
     for repeat in range(1, config.repeat + 1):
         for file, samples in zip(files, data_sets, strict=True):
@@ -365,7 +372,9 @@ def _adoptable(task: _Task) -> Iterator[tuple[Job, Request, Reply]]:
 
 def _written(task: _Task) -> dict[str, Reply]:
     """A decision model's own valid lines in the result file and its twin, by id."""
-    files, ours, found = [file for file in (task.twin, task.file) if file], {job.id for job in task.jobs}, {}
+    files = [file for file in (task.twin, task.file) if file]
+    ours = {job.id for job in task.jobs}
+    found = {}
     # A line does not say what was asked, so none is taken once its id has stood for anything else.
     changed = {job.case["id"] for file in files for job in file.log.jobs() if job.id not in ours}
     decisions = {job.case["id"]: job for job in task.jobs if job.case["method"] == "decision"}
@@ -382,9 +391,12 @@ def _written(task: _Task) -> dict[str, Reply]:
 
 def _take_over(task: _Task) -> None:
     """Put what can be adopted in the log, and keep a copy of a file that has lines from elsewhere."""
-    file, adoptable, lines = task.file, list(_adoptable(task)), task.file.lines()
+    file = task.file
+    adoptable = list(_adoptable(task))
+    lines = task.file.lines()
     file.log.add_plan(task.jobs)
-    history, copy = file.history(), file.log.folder / "found" / f"{digest(lines)}.jsonl"
+    history = file.history()
+    copy = file.log.folder / "found" / f"{digest(lines)}.jsonl"
     foreign = [x for id, x in lines.items() if history[id] and not file.is_logged(x, history[id])]
     if foreign:
         write_atomic(copy, file.path.read_bytes())

@@ -184,7 +184,8 @@ def _option_row(option: Option, answers: Mapping[str, Json]) -> Json:
 
 def _score_row(sample: Sample, name: str, answer: Json) -> Json:
     question = sample["input"]["questions"][name]
-    levels, reference = list(question["criteria"]), reference_of(sample, name)
+    levels = list(question["criteria"])
+    reference = reference_of(sample, name)
     if isinstance(reference, str):  # It may name its level instead of giving the level's index.
         reference = levels.index(reference) if reference in levels else scanner.number(reference)
     return {
@@ -221,7 +222,8 @@ def _linked(results: Iterable[Result]) -> Iterable[Result]:
 
 def _joined(choice: Result, nouls: Result) -> Result | None:
     (who, sample, first), (_, other, second) = choice, nouls
-    offered, asked = [option for option in options(sample) if option.choice], other["input"]["questions"]
+    offered = [option for option in options(sample) if option.choice]
+    asked = other["input"]["questions"]
     keys = {name: _option_meant(sample, offered, other, name) for name in asked}
     if len({option.key for option in offered if option.noul is None} & set(keys.values())) < len(keys):
         return None
@@ -349,7 +351,8 @@ def _with_distinct_ids(table: pd.DataFrame, asked: pd.Series) -> pd.DataFrame:
     distinct = problems.drop_duplicates()
     distinct = distinct.assign(number=distinct.groupby(["language", "item"]).cumcount() + 1)
     number = problems.merge(distinct, how="left")["number"]
-    renamed, clashes = table["item"] + " (" + number.astype(str) + ")", number > 1
+    renamed = table["item"] + " (" + number.astype(str) + ")"
+    clashes = number > 1
     if clashes.any():
         warnings.warn(
             f"{renamed[clashes].nunique()} ids stand for problems with other options in an earlier source. "

@@ -65,7 +65,8 @@ def run(
         >>> pairs = mathprobe.run("bank", "openai/gpt-5.5", "runs/probe", max_cost=10)
         >>> mathprobe.accuracy(pairs)
     """
-    jobs, log = _jobs(items, models, method, repeats, api_base), RunLog(out, STUDY)
+    jobs = _jobs(items, models, method, repeats, api_base)
+    log = RunLog(out, STUDY)
     play_job = functools.partial(play, log)
     run_jobs(jobs, play_job, log, concurrency=concurrency, max_cost=max_cost, progress=progress)
     pairs = pairs_table(results_of([(job.planned, log) for job in jobs]))
@@ -101,13 +102,15 @@ def estimate_cost(
     Example:
         >>> mathprobe.estimate_cost("bank-hard", "openai/gpt-5.5", "runs/probe")
     """
-    jobs, log = _jobs(items, models, method, repeats, api_base), RunLog(out, STUDY)
+    jobs = _jobs(items, models, method, repeats, api_base)
+    log = RunLog(out, STUDY)
     return estimate_jobs(jobs, functools.partial(play, log), log)
 
 
 def _jobs(items: Source, models: Models, method: Methods, repeats: int, api_base: str | None) -> list[Job]:
     numbers = range(1, check(Repeats, repeats, "repeats") + 1)
-    samples, found = load_items(items)["samples"], as_models(models, api_base=api_base)
+    samples = load_items(items)["samples"]
+    found = as_models(models, api_base=api_base)
     methods = method if isinstance(method, Mapping) else {model.name: method for model in found}
     if strangers := set(methods) - {model.name for model in found}:
         raise InputError(f"method names {min(strangers)!r}, which is not among the models")
@@ -165,7 +168,8 @@ def published_results() -> pd.DataFrame:
     Returns:
         The pairs, as `load_results` describes them. `attrs["credit"]` names their source.
     """
-    published, results = files.read_json(files.data_path("published/jev.json")), []
+    published = files.read_json(files.data_path("published/jev.json"))
+    results = []
     who = {"model": published["model"], "variant": PUBLISHED, "method": "decision", "repeat": 1}
     for problem in published["problems"]:
         metadata = {"language": published["language"]} | {key: problem[key] for key in ("topic", "problem")}
