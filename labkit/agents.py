@@ -9,14 +9,14 @@ import json
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from labkit.call import CallError
 from labkit.errors import InputError
 from labkit.models import Model, Request, digest
-from labkit.replies import Json, Reply, plain
+from labkit.replies import Json, Reply, as_data, totals
 from labkit.scanner import ReplyError
 
 _PICTURE = re.compile(r'"data:[\w/.+-]+;base64,[^"]*"')
@@ -70,7 +70,7 @@ def play_agent(model: Model, request: Request, send: Callable[[Request], Reply],
 
 def _answer(agent: Callable[[Any, Any], Any], subject: Any, ask: Callable[..., Json]) -> Any:
     try:
-        return plain(agent(subject, ask))
+        return as_data(agent(subject, ask))
     except ReplyError as error:
         if error.text is None:
             raise
@@ -107,21 +107,9 @@ def _body(answer: Any, replies: list[Reply], kind: str) -> Json:
 
 
 def _summed(model: Model, body: Json, replies: list[Reply]) -> Reply:
-    def total(name: str) -> Any:
-        values = [getattr(reply, name) for reply in replies]
-        known = [value for value in values if value is not None]
-        # A provider may leave out a count of zero reasoning tokens. Any other gap leaves the sum unknown.
-        return sum(known) if len(known) == len(values) or (known and name == "reasoning_tokens") else None
-
-    def joined(names: Iterable[str | None]) -> str | None:
-        return ", ".join(sorted({name for name in names if name})) or None
-
-    body = model.secrets.blank_reply(body) | {
-        "model": joined(reply.served_by for reply in replies),
-        "provider": joined(reply.host for reply in replies),
-        "usage": {name: total(name) for name in ("input_tokens", "output_tokens", "reasoning_tokens")},
-        "asks": len(replies),
-    }
-    cost, seconds = total("cost"), total("seconds")
+    usage = totals(replies)
+    names = {"model": usage.pop("served_by"), "provider": usage.pop("host")}
+    cost, seconds = usage.pop("cost"), usage.pop("seconds")
+    body = model.secrets.blank_reply(body) | names | {"usage": usage, "asks": len(replies)}
     # Rounded, so that the order in which an agent's threads were answered changes nothing.
     return Reply(body, cost=cost and round(cost, 12), seconds=seconds and round(seconds, 3))

@@ -5,9 +5,7 @@ import os
 import random
 import re
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from threading import Event, Lock, Semaphore
@@ -15,10 +13,10 @@ from threading import Event, Lock, Semaphore
 import httpx
 
 from labkit.console import say
-from labkit.cost import USUAL_LIMIT, Account, Budget, CapReachedError, output_limit, priced, size_of
+from labkit.cost import USUAL_LIMIT, Account, Budget, output_limit, priced, size_of
 from labkit.errors import InputError
 from labkit.models import Model, Request, load_litellm
-from labkit.replies import THINKING_FIELDS, Json, Reply, plain
+from labkit.replies import THINKING_FIELDS, Json, Reply, as_data
 from labkit.secrets import Secrets
 from labkit.wire import WAYS, Exchange
 
@@ -26,7 +24,7 @@ PATIENCE_PER_RETRY = 20.0  # Seconds, so that the default of six retries outlast
 FIRST_WAIT = 0.25
 _LONGEST_WAIT = 600.0
 _FAILURES_BEFORE_STOP = 10
-_MOST_TIMEOUTS = 3
+_RETRIES_AFTER_TIMEOUT = 2  # Each may be billed.
 _SMALLEST_CLAMP = 1024  # No server lowers a user's limit below this.
 _FEWER_LOGPROBS = (10, 8, 5)
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
@@ -44,12 +42,14 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 @dataclass(eq=False)
 class CallError(Exception):
-    """A request that brought no answer, and that asking again at once would not mend."""
+    """A try that brought no answer, and what may mend that."""
 
     message: str
     reply: Reply | None = None  # Whatever did come back, if the try may have been billed.
+    retries: float = 0  # How often such a fault is worth asking again, where the model's retries allow.
     wait: float = 0.0  # The seconds that the provider asks for.
-    text: str = field(default="", repr=False)  # All that the provider said, which may hold a secret.
+    is_rate_limit: bool = False
+    objection: str = field(default="", repr=False)  # What a provider said in refusing. It may hold a secret.
 
     def __str__(self) -> str:
         return self.message
@@ -59,37 +59,12 @@ class FatalError(CallError):
     """Every other request to this model would fail in the same way."""
 
 
-class _RefusedError(CallError):
-    """The provider objects to something in the request."""
-
-
-class _PassingError(CallError):
-    """A fault that is worth asking again after a short wait."""
-
-
-class _TimedOutError(_PassingError):
-    """The reply made no progress. The provider may bill for it all the same."""
-
-
-class _RateLimitedError(_PassingError):
-    """A limit on the account, which usually passes within a minute."""
+class StoppedError(CallError):
+    """The model or the whole run has stopped, so the request was not sent."""
 
 
 class _CutShortError(CallError):
     """The reply met a limit that nobody here chose, so the model's own is asked for."""
-
-
-class UnansweredError(Exception):
-    """Ends a job whose request got no answer. A rerun takes it up again."""
-
-
-def check(request: Request, reply: Reply) -> None:
-    """Raise `CallError` if the study finds that a reply answers nothing."""
-    try:
-        if request.check:
-            request.check(reply)
-    except ValueError as error:
-        raise CallError(f"invalid answer: {error}", reply) from None
 
 
 class Caller:
@@ -98,143 +73,125 @@ class Caller:
     def __init__(
         self, model: Model, name: str, budget: Budget, slots: Semaphore, concurrency: int, halted: Event
     ) -> None:
-        self.model, self.name, self.budget, self.slots, self.halted = model, name, budget, slots, halted
-        self.stopped = self._said_limited = self._asks_own_limit = False
-        self.answered = self._failures_in_a_row = 0
+        self.model, self.name = model, name
+        # A function sends nothing through the runner, so the cap concerns it only if it was given a price.
+        self._budget = Budget(None) if model.function and not any(model.price or ()) else budget
+        self._slots, self._halted = slots, halted
+        self.stopped = self._asks_own_limit = False
+        self.answered = self.failures_in_a_row = 0
         self.failures: list[str] = []
+        self.starts: list[float] = []  # Of the requests in flight.
         self._most_failures = concurrency + _FAILURES_BEFORE_STOP
         self._account = Account(model)
         self._ways = list(WAYS) if model.stream else ["whole"]
-        self._starts: list[float] = []  # Of the requests in flight.
         self._most_logprobs = self._limited_since = math.inf
         self._resume_at = 0.0
         self._lock = Lock()
 
-    @property
-    def in_flight(self) -> int:
-        return len(self._starts)
+    def check_going(self) -> None:
+        """Raise `StoppedError` if nothing more is to be asked."""
+        if self._halted.is_set() or self.stopped:
+            raise StoppedError("the run stopped before this was finished")
 
-    @contextmanager
-    def answering(self) -> Iterator[None]:
-        """Around one case's answer: stops the model if a failure says so. Raises `UnansweredError`."""
-        self._check_going()
-        try:
-            yield
-        except CapReachedError:
-            self._stop(f"it has reached the spending cap ({self.budget}). A rerun resumes.")
-        except CallError as error:
-            with self._lock:
-                self.failures.append(f"{self.name}: {error}")
-                self._failures_in_a_row += 1
-            if isinstance(error, FatalError):
-                self._stop(str(error))
-            elif self._failures_in_a_row >= self._most_failures:
-                self._stop(f"{self._failures_in_a_row} requests in a row failed. The last: {error}")
-        else:
-            self._failures_in_a_row = 0
+    def note_failure(self, error: CallError) -> None:
+        """Count a case that got no answer, and stop the model after too many in a row."""
+        if isinstance(error, StoppedError):
             return
-        raise UnansweredError
+        self.failures.append(f"{self.name}: {error}")
+        self.failures_in_a_row += 1
+        if self.failures_in_a_row >= self._most_failures:
+            self._stop(f"{self.failures_in_a_row} requests in a row failed. The last: {error}")
 
-    def answer(self, request: Request, record: Callable[[Reply], None]) -> Reply:
-        """Send a request that is a case's whole answer."""
-        with self.answering():
-            return self.send(request, record)
+    def _stop(self, reason: str) -> None:
+        with self._lock:
+            if not self.stopped:
+                self.stopped = True
+                say(f"Stopped {self.name}: {reason}")
 
     def send(self, request: Request, record: Callable[[Reply], None]) -> Reply:
         """Ask the model, with retries. `record` is given each try that may be billed, and the last."""
+        self.check_going()
         payload = dict(request.render() if request.render and not self.model.function else request.content)
         logprobs = payload.pop("top_logprobs", 0)
         if logprobs and "top_logprobs" not in self.model.settings:
             payload["top_logprobs"] = min(logprobs, self._most_logprobs)
-        failed: Counter[type] = Counter()
-        while True:
-            try:
-                reply = self._try(request, payload, record)
-                break
-            except CallError as error:
-                failed[type(error)] += 1
-                if isinstance(error, _RefusedError) and (milder := _milder(payload, error)):
-                    payload = milder
-                elif not self._waited_out(error, failed):
-                    if error.reply is None:
-                        record(Reply(None, error=str(error), cost=0.0))
-                    raise
+        failed: list[CallError] = []
+        while isinstance(outcome := self._try(request, payload, record), CallError):
+            failed.append(outcome)
+            if outcome.objection and (milder := _milder(payload, outcome.objection)):
+                payload = milder
+            elif self._is_worth_retrying(failed):
+                self._halted.wait(min(FIRST_WAIT * (2 ** min(len(failed) - 1, 6) + random.random()), 10))
+            else:
+                if outcome.reply is None:
+                    record(Reply(None, error=str(outcome), cost=0.0))
+                raise replace(outcome, reply=None)  # The reply is logged, with its cost.
         with self._lock:
-            self.answered, self._limited_since = self.answered + 1, math.inf
+            self.answered += 1
+            self._limited_since = math.inf
             self._most_logprobs = min(self._most_logprobs, payload.get("top_logprobs", math.inf))
-        return reply
+        return outcome
 
-    def _waited_out(self, error: CallError, failed: Counter[type]) -> bool:
-        """Wait if another try is due. A rate limit uses up no retries while other requests get through."""
-        retries, now = self.model.retries, time.monotonic()
-        if isinstance(error, _RateLimitedError) and retries:
-            one_got_through = min(self._starts, default=now) < now - PATIENCE_PER_RETRY
+    def _is_worth_retrying(self, failed: list[CallError]) -> bool:
+        """Whether another try is due. A rate limit uses up no retries while other requests get through."""
+        error, retries, now = failed[-1], self.model.retries, time.monotonic()
+        if error.is_rate_limit and retries:
+            one_got_through = min(self.starts, default=now) < now - PATIENCE_PER_RETRY
             if not one_got_through and now - self._limited_since > PATIENCE_PER_RETRY * retries:
                 self._stop(f"its rate limit does not pass, so its credit may be spent. {error}")
-                return False
-        elif isinstance(error, _PassingError):
-            faults = failed[_PassingError] + failed[_TimedOutError]
-            if not retries or faults > retries or failed[_TimedOutError] >= _MOST_TIMEOUTS:
-                return False
-        else:
-            if isinstance(error, _RefusedError) and failed[_CutShortError]:
-                self._stop(f"it cuts replies short, and refuses a higher limit. Set max_tokens. {error}")
-            return isinstance(error, _CutShortError)
-        self.halted.wait(min(FIRST_WAIT * (2 ** min(failed.total() - 1, 6) + random.random()), 10))
-        return True
+            return not self.stopped
+        if error.objection and any(isinstance(earlier, _CutShortError) for earlier in failed):
+            self._stop(f"it cuts replies short, and refuses a higher limit. Set max_tokens. {error}")
+        faults = sum(earlier.retries > 0 for earlier in failed)
+        return isinstance(error, _CutShortError) or 0 < faults <= min(error.retries, retries)
 
-    def _try(self, request: Request, payload: Json, record: Callable[[Reply], None]) -> Reply:
-        size, failure = size_of(self.model, request), None
-        # A function sends nothing through the runner, so the cap concerns it only if it was given a price.
-        is_free = self.model.function and not any(self.model.price or ())
-        room = nullcontext() if is_free else self.budget.reserve(self._account, size)
-        with self.slots, room:
+    def _try(self, request: Request, payload: Json, record: Callable[[Reply], None]) -> Reply | CallError:
+        """Send a request once, and log it if it may have been billed."""
+        size = size_of(self.model, request)
+        with self._slots, self._budget.reserve(self._account, size) as has_room:
+            if not has_room:
+                self._stop(f"it has reached the spending cap. Spent: {self._budget}. A rerun resumes.")
             # A provider's wait speaks for the whole account, so every worker keeps it.
-            while (pause := self._resume_at - time.monotonic()) > 0 and not self.halted.wait(pause):
+            while (pause := self._resume_at - time.monotonic()) > 0 and not self._halted.wait(pause):
                 pass
-            self._check_going()
-            start = time.monotonic()
-            self._starts.append(start)
+            self.check_going()
+            failure, start = None, time.monotonic()
+            self.starts.append(start)
             try:
                 reply = self._call_function(request) if self.model.function else self._ask(request, payload)
-                check(request, reply)
             except CallError as error:
-                failure = error
                 self._learn_from(error)  # At once, before this request's slot goes to another.
                 if error.reply is None:
-                    raise
-                reply = replace(error.reply, error=str(error))
+                    return error
+                failure, reply = error, replace(error.reply, error=str(error))
             finally:
-                self._starts.remove(start)
+                self.starts.remove(start)
             reply = replace(reply, seconds=round(time.monotonic() - start, 3))
-            if not is_free:
-                reply = self.budget.charge(self._account, size, reply)
+            reply = self._budget.charge(self._account, size, reply)
             record(reply)
-            if self.budget.cap is not None and not (is_free or self._account.is_priced):
+            if self._budget.cap is not None and not self._account.is_priced:
                 self.stopped = True
                 raise InputError(
                     f"{self.name} has no known price and reported no cost, so a spending cap cannot be "
                     "kept. Give its price (dollars per million tokens, in and out), or run without a cap."
                 )
-        if failure:
-            raise failure
-        return reply
+        return failure or reply
 
     def _learn_from(self, error: CallError) -> None:
         if isinstance(error, FatalError):
             self._stop(str(error))
+        now = time.monotonic()
         with self._lock:
-            self._resume_at = max(self._resume_at, time.monotonic() + error.wait)
-            if isinstance(error, _RateLimitedError):
-                self._limited_since = min(self._limited_since, time.monotonic())
-                if self._resume_at - self._limited_since > 5 and not self._said_limited:
-                    self._said_limited = True
-                    say(f"{self.name} has met a rate limit; waiting it out.")
+            if error.wait > 5 and self._resume_at < now:
+                say(f"{self.name} is asked to wait {error.wait:.0f} s by its provider.")
+            self._resume_at = max(self._resume_at, now + error.wait)
+            if error.is_rate_limit:
+                self._limited_since = min(self._limited_since, now)
 
     def _call_function(self, request: Request) -> Reply:
         assert self.model.function
         try:
-            value = plain(self.model.function(request.subject))
+            value = as_data(self.model.function(request.subject))
         except Exception as error:
             raise CallError(self.model.secrets.describe(error)) from None
         return priced(self.model, Reply(self.model.secrets.blank_reply({"value": value})))
@@ -248,31 +205,25 @@ class Caller:
         exchange = Exchange(model.timeout, self._ways, request.pictures > 0)
         reply = _reply(model, request, options, exchange)
         if is_chat and (reply.error or reply.is_blank):
-            raise _PassingError(reply.error or "the provider sent no completion", reply)
-        if not reply.truncated or exchange.received.get("status") == "completed":
-            return reply
-        # Only the user's limit or the model's own makes a loss of a reply that is cut off.
+            raise CallError(reply.error or "the provider sent no completion", reply, retries=math.inf)
         sent = output_limit(exchange.sent)
         tokens = reply.output_tokens or sent or 0
-        if tokens >= 0.9 * (own_limit or (math.inf if sent else USUAL_LIMIT)):
-            return reply
-        if limit is not None and not _SMALLEST_CLAMP <= tokens < 0.9 * limit:
-            return reply
-        cut = f"the reply was cut off at {tokens:,} tokens, a limit that you did not set."
-        if output_limit(options):
-            raise FatalError(f"{cut} Set max_tokens to accept it, or raise the server's own limit.", reply)
-        self._asks_own_limit = True
-        raise _CutShortError(cut, reply)
-
-    def _check_going(self) -> None:
-        if self.halted.is_set() or self.stopped:
-            raise UnansweredError
-
-    def _stop(self, reason: str) -> None:
-        with self._lock:
-            if not self.stopped:
-                self.stopped = True
-                say(f"Stopped {self.name}: {reason}")
+        # Only the user's limit or the model's own makes a loss of a reply that is cut off.
+        met_own = tokens >= 0.9 * (own_limit or (math.inf if sent else USUAL_LIMIT))
+        met_users = limit is not None and not _SMALLEST_CLAMP <= tokens < 0.9 * limit
+        if reply.truncated and not (met_own or met_users or exchange.received.get("status") == "completed"):
+            cut = f"the reply was cut off at {tokens:,} tokens, a limit that you did not set."
+            if output_limit(options):
+                advice = "Set max_tokens to accept it, or raise the server's own limit."
+                raise FatalError(f"{cut} {advice}", reply)
+            self._asks_own_limit = True
+            raise _CutShortError(cut, reply)
+        try:
+            if request.check:
+                request.check(reply)
+        except ValueError as error:
+            raise CallError(f"invalid answer: {error}", reply) from None
+        return reply
 
 
 def _options(model: Model, request: Request, payload: Json) -> Json:
@@ -290,11 +241,11 @@ def _cuts_early(options: Json) -> bool:
     return "claude" in name and not name.startswith("open") and (thinks or name.startswith("bedrock/"))
 
 
-def _milder(payload: Json, refusal: CallError) -> Json | None:
+def _milder(payload: Json, objection: str) -> Json | None:
     """The request without what only some providers take: earlier thinking, or as many logprobs."""
     messages = payload.get("messages", [])
     bare = [{name: message[name] for name in message if name not in THINKING_FIELDS} for message in messages]
-    if bare != messages and any(name in refusal.text for name in THINKING_FIELDS):
+    if bare != messages and any(name in objection for name in THINKING_FIELDS):
         return payload | {"messages": bare}
     fewer = [count for count in _FEWER_LOGPROBS if count < payload.get("top_logprobs", 0)]
     return payload | {"top_logprobs": fewer[0]} if fewer else None
@@ -346,11 +297,14 @@ def _failure(model: Model, error: Exception, exchange: Exchange, secrets: Secret
     if isinstance(broken, InputError):
         return InputError(f"{model.name}: {broken}")
     if isinstance(broken, _NOT_SENT):
-        return _PassingError(f"cannot connect to {exchange.url and exchange.url.host} ({message})")
+        return CallError(
+            f"cannot connect to {exchange.url and exchange.url.host} ({message})", retries=math.inf
+        )
     if isinstance(broken, httpx.TimeoutException) or (isinstance(error, litellm.Timeout) and not response):
-        return _TimedOutError(f"Timeout: the reply made no progress for {model.timeout:g} s", part)
+        message = f"Timeout: the reply made no progress for {model.timeout:g} s"
+        return CallError(message, part, retries=_RETRIES_AFTER_TIMEOUT)
     if broken:
-        return _PassingError(f"the connection broke off ({message})", part)
+        return CallError(f"the connection broke off ({message})", part, retries=math.inf)
     if response is None:
         if not status or isinstance(error, litellm.UnsupportedParamsError):
             return FatalError(f"the request could not be made. {message}")
@@ -380,10 +334,10 @@ def _classified(status: int, text: str, retry_after: str, message: str) -> CallE
         if not passing and (status in statuses or re.search(words, text)):
             return FatalError(f"{cause}. {message}")
     if status in (402, 429):
-        return _RateLimitedError(message, wait=wait)
+        return CallError(message, wait=wait, is_rate_limit=True)
     if status in (200, 408) or status >= 500:
-        return _PassingError(message, wait=wait)
-    return _RefusedError(message, text=text) if status in (400, 422) else CallError(message)
+        return CallError(message, wait=wait, retries=math.inf)
+    return CallError(message, objection=text if status in (400, 422) else "")
 
 
 def _seconds(retry_after: str, text: str) -> float:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from labkit.console import say
 from labkit.models import Model, Request, load_litellm
@@ -24,7 +25,13 @@ _LIMIT_NAME = re.compile(r"max_?(completion|output|new)?_?tokens|num_predict", r
 _BOUNDS_THINKING = ("open", "azure", "anthropic", "gemini", "vertex", "bedrock", "deepseek", "hosted_vllm")
 _THINKS_FREELY = re.compile(r"qwen|dashscope|grok|\bx\.ai", re.IGNORECASE)
 
-Size = tuple[int, int | None]  # A request's estimated input tokens, and its limit on output tokens.
+
+class Size(NamedTuple):
+    """A rough count of a request's tokens."""
+
+    tokens_in: int
+    expected: int  # Of output. A reasoning model can write many times more.
+    limit: int  # On output, or 0 if there is none.
 
 
 def listing(model: Model) -> Json:
@@ -50,10 +57,9 @@ def price_of(model: Model, *, dearest: bool = False) -> tuple[float, float] | No
     return price if any(price) else None  # litellm lists an unknown price as $0.
 
 
-def cost_of(model: Model, tokens_in: float, tokens_out: float) -> float | None:
-    """Dollars for so many tokens, or None if the price is unknown."""
-    price = price_of(model)
-    return None if price is None else (price[0] * tokens_in + price[1] * tokens_out) / 1e6
+def dollars(price: tuple[float, float], tokens_in: int, tokens_out: int) -> float:
+    """What so many tokens cost."""
+    return (price[0] * tokens_in + price[1] * tokens_out) / 1e6
 
 
 def output_limit(settings: Json) -> int | None:
@@ -63,21 +69,13 @@ def output_limit(settings: Json) -> int | None:
     return max((limit for limit in limits if isinstance(limit, int)), default=None)
 
 
-def expected_tokens(model: Model, request: Request) -> tuple[int, int]:
-    """A rough count of tokens, in and out. A reasoning model can write many times more."""
-    text = json.dumps([request.content, request.settings], ensure_ascii=False, default=str)
-    tokens_in = len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + request.pictures * _PICTURE_TOKENS
-    return tokens_in, _limit_of(model, request) or request.output_tokens
-
-
 def size_of(model: Model, request: Request) -> Size:
     """A request's size, in which a decision model does not write at length."""
-    brief = 10 * request.output_tokens if request.kind == "decision" else None
-    return expected_tokens(model, request)[0], _limit_of(model, request) or brief
-
-
-def _limit_of(model: Model, request: Request) -> int:
-    return max(output_limit({**request.content, **model.settings, **request.settings}) or 0, 0)
+    text = json.dumps([request.content, request.settings], ensure_ascii=False, default=str)
+    tokens_in = len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + request.pictures * _PICTURE_TOKENS
+    limit = max(output_limit({**request.content, **model.settings, **request.settings}) or 0, 0)
+    brief = 10 * request.output_tokens if request.kind == "decision" else 0
+    return Size(tokens_in, limit or request.output_tokens, limit or brief)
 
 
 def priced(model: Model, reply: Reply, listed_cost: float | None = None) -> Reply:
@@ -92,7 +90,8 @@ def priced(model: Model, reply: Reply, listed_cost: float | None = None) -> Repl
     # litellm leaves out reasoning that only the total counts.
     stated = (reply.body or {})["usage"].get("completion_tokens", tokens_out)
     if model.price or not listed_cost or stated != tokens_out:
-        listed_cost = cost_of(model, reply.input_tokens, tokens_out)
+        price = price_of(model)
+        listed_cost = dollars(price, reply.input_tokens, tokens_out) if price else None
     return replace(reply, cost=listed_cost)
 
 
@@ -100,51 +99,44 @@ class Account:
     """The most that one model's requests can cost, going by its price and by its bills so far."""
 
     def __init__(self, model: Model) -> None:
-        self.price = price_of(model, dearest=True)
-        listed = listing(model)
+        price, listed = price_of(model, dearest=True), listing(model)
         self.own_limit: int | None = listed.get("max_output_tokens")
+        self.is_priced = price is not None  # Or else there is a bill to go by.
         self.replies = self._longest = 0
-        self._cheapest: float | None = None
-        self._dearest = 0.0
+        self._cheapest, self._dearest = math.inf, 0.0
         # With no price to go by, all of a bill is put down to its output, which errs on the high side.
-        self._rates = self.price if self.price and any(self.price) else (0.0, 1.0)
-        self._mark_up = 1.0 if self._rates == self.price else 0.0
+        self._rates = price if price and any(price) else (0.0, 1.0)
+        self._mark_up = 1.0 if self._rates == price else 0.0
         known = listed.get("litellm_provider", model.name).startswith(_BOUNDS_THINKING)
         bounds_thinking = known and not _THINKS_FREELY.search(f"{model.name} {model.api_base}")
         self._bounded = bounds_thinking or (listed and not listed.get("supports_reasoning"))
-
-    @property
-    def is_priced(self) -> bool:
-        """Whether there is a price or a bill to go by."""
-        return self.price is not None or self._cheapest is not None
 
     def worst(self, size: Size) -> float:
         """The most that a request can cost, which is infinite until there is a price or a bill."""
         if not self.is_priced:
             return math.inf
-        tokens_in, limit = size
+        limit = size.limit
         if not (limit and self._bounded):
             usual = self.replies >= _PILOT and self._longest < USUAL_LIMIT / 2
-            limit = (limit or 0) + (self.own_limit or (USUAL_LIMIT if usual else HIGH_LIMIT))
-        return max(self._dollars(tokens_in * _BYTES_PER_TOKEN, limit) * self._mark_up, self._dearest)
+            limit += self.own_limit or (USUAL_LIMIT if usual else HIGH_LIMIT)
+        at_price = dollars(self._rates, size.tokens_in * _BYTES_PER_TOKEN, limit)
+        return max(at_price * self._mark_up, self._dearest)
 
     def least(self, size: Size) -> float:
         """The cheapest bill so far, or else the price of the input alone."""
-        return self._dollars(size[0], 0) if self._cheapest is None else self._cheapest
+        return self._cheapest if self._cheapest < math.inf else dollars(self._rates, size.tokens_in, 0)
 
     def note(self, size: Size, reply: Reply) -> None:
         """Learn from a reply, since a price may be wrong and a limit may not hold."""
         tokens_out = reply.output_tokens or 0
-        self.replies, self._longest = self.replies + 1, max(self._longest, tokens_out)
-        self._bounded = self._bounded and tokens_out <= (size[1] or math.inf)
+        self.replies += 1
+        self._longest = max(self._longest, tokens_out)
+        self._bounded = self._bounded and tokens_out <= (size.limit or math.inf)
         if reply.cost is not None:
-            self._cheapest = min(reply.cost, math.inf if self._cheapest is None else self._cheapest)
-            self._dearest = max(self._dearest, reply.cost)
-            if at_price := self._dollars(reply.input_tokens or size[0], max(tokens_out, 1)):
+            self.is_priced = True
+            self._cheapest, self._dearest = min(self._cheapest, reply.cost), max(self._dearest, reply.cost)
+            if at_price := dollars(self._rates, reply.input_tokens or size.tokens_in, max(tokens_out, 1)):
                 self._mark_up = max(self._mark_up, reply.cost / at_price)
-
-    def _dollars(self, tokens_in: int, tokens_out: int) -> float:
-        return (self._rates[0] * tokens_in + self._rates[1] * tokens_out) / 1e6
 
 
 @dataclass
@@ -164,14 +156,10 @@ class Spending:
     def __str__(self) -> str:
         if not self.unpriced:
             return f"${self.paid:.4f}"
-        unknown = f"an unknown amount for {self.unpriced} {'try' if self.unpriced == 1 else 'tries'}"
+        unknown = f"{self.unpriced} {'try' if self.unpriced == 1 else 'tries'} of unknown cost"
         if self.presumed:
             unknown += f" (counted as ${self.presumed:.4f})"
         return f"${self.paid:.4f} and {unknown}" if self.paid else unknown
-
-
-class CapReachedError(Exception):
-    """The cap has no room left for even the cheapest reply of a model."""
 
 
 class Budget:
@@ -194,33 +182,38 @@ class Budget:
         return self.spending.paid + self.spending.presumed
 
     @contextmanager
-    def reserve(self, account: Account, size: Size) -> Iterator[None]:
-        """Wait until the cap has room for a request, and hold that room. Raises `CapReachedError`."""
+    def reserve(self, account: Account, size: Size) -> Iterator[bool]:
+        """Wait for a request's turn and hold its room. Gives False if the cap has none left for it."""
         with self._changed:
-            self._changed.wait_for(lambda: self.cap is None or self._has_room(account, size, self.cap))
+            has_room: bool | None = True
+            if self.cap is not None:
+                while (has_room := self._has_room(account, size, self.cap)) is None:
+                    self._changed.wait()
             self._in_flight.append((account, size))
         try:
-            yield
+            yield bool(has_room)
         finally:
             with self._changed:
                 self._in_flight.remove((account, size))
                 self._changed.notify_all()
 
-    def _has_room(self, account: Account, size: Size, cap: float) -> bool:
+    def _has_room(self, account: Account, size: Size, cap: float) -> bool | None:
+        """Whether a request may start, or None if that depends on the requests in flight."""
         worst, least, room = account.worst(size), account.least(size), cap - self.spent
         if worst and (room <= _ROUNDING or least > room + _ROUNDING):
-            raise CapReachedError
-        if not account.replies and any(other is account for other, _ in self._in_flight):
             return False
+        if not account.replies and any(other is account for other, _ in self._in_flight):
+            return None
         held = sum(other.worst(its_size) for other, its_size in self._in_flight)
-        fits = not worst or not held or held + least < room
-        if not (fits or self._said_slowed) and held + worst < math.inf:
+        if not worst or not held or held + least < room:
+            return True
+        if not self._said_slowed and held + worst < math.inf:
             self._said_slowed = True
             say(
                 f"Slowing down to keep the cap of ${cap:g}: a request may cost up to ${worst:.2f}, so fewer "
                 "go at once, down to one at a time. Raise the cap or set max_tokens to go faster."
             )
-        return fits
+        return None
 
     def charge(self, account: Account, size: Size, reply: Reply) -> Reply:
         """Count a try that may have been billed, at its worst if its cost is unknown, and note that in it."""
@@ -233,4 +226,4 @@ class Budget:
             return reply
 
     def __str__(self) -> str:
-        return f"{self.spending} spent" + ("" if self.cap is None else f" of ${self.cap:g}")
+        return str(self.spending) if self.cap is None else f"{self.spending}, with a cap of ${self.cap:g}"

@@ -4,24 +4,36 @@ Format 1 knew a function or an agent by a digest of its code, kept every rule an
 each case, and logged curling's requests in pieces.
 """
 
+import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from labkit import files
 from labkit.errors import InputError
-from labkit.models import Model, Request, canonical, digest, load_litellm
+from labkit.models import Model, Request, canonical, digest, load_litellm, spelled_alike
 from labkit.replies import Json, Reply
-from labkit.secrets import public_url
+from labkit.secrets import public_url, without_login
 
-_DEFAULT_TEMPLATE = "6b13c872708a7a775daf7bf5"  # The digest of what stood for curling's default template.
+if TYPE_CHECKING:
+    from labkit.runlog import Job, PlannedJob
+
+# Plays a job against the log. It gives the study's requests that have no answer, and all that would be sent.
+Rehearse = Callable[["Job"], tuple[list[Request], list[Request]]]
+
 # The finishes after which format 1 asked again. It took any other reply as the answer.
 _ASKED_AGAIN = re.compile(
     "error|abort|cancel|fail|interrupt|overload|unavailable|timed?_?out|insufficient|malformed_response", re.I
 )
 _CODE_DIGEST = re.compile("[0-9a-f]{8}")
+# The names of the settings that it left out, and of those that it left out or digested.
+_KINDS = r"api|access|secret|private|subscription|auth|session|security|identity|bearer|refresh|(\b|_)(ad|hf)"
+_ACCESS = "key_id|secret|password|credentials|auth|authorization|cookie"
+_CREDENTIAL = re.compile(rf"((^|{_KINDS})[-_]?(key|token)|{_ACCESS})$", re.I)
+_SECRET = re.compile(rf"(key|token|{_ACCESS})$", re.I)
 
 
 def saved_model(name: str) -> str:
@@ -32,98 +44,194 @@ def saved_model(name: str) -> str:
 class Format1:
     """What one folder holds in format 1, and what a run must know so as not to buy any of it again."""
 
-    def __init__(
-        self, is_answered: Callable[[str, str | None], bool], replies: Callable[[str], Json]
-    ) -> None:
-        self._is_answered, self._replies = is_answered, replies
-        self.renamed: dict[str, Json] = {}  # Endpoints and settings in which a run has since found a key.
-        self.unplanned: set[tuple[str, str]] = set()  # Each model and request whose reply has lost its plan.
-        self._stored: set[str] = set()
-        self._namesakes: dict[str, list[Json]] = defaultdict(list)  # The old models that are now one.
-        self._overcharged: dict[tuple[str, str], float] = defaultdict(float)  # By job and an agent's turn.
-        self._forebears: dict[str, dict[str, str]] = defaultdict(dict)  # An agent's old jobs and digests.
+    def __init__(self, tidy: Callable[[Json], Json]) -> None:
+        self._tidy = tidy
+        self._renamed: dict[str, Json] = {}  # Endpoints and settings in which a run has since found a key.
+        self.found: dict[str, PlannedJob] = {}  # By their old ids, this run's jobs whose old plan is lost.
 
-    def plan(self, plan: Json, tidy: Callable[[Json], Json]) -> Json:
-        """A plan's models, cases and notes in today's shape. Notes which of today's jobs its agents' are."""
+    def start(self, plans: list[Json]) -> None:
+        """Begin to read the folder, knowing what runs have learnt of it since."""
+        for plan in plans:
+            self._renamed |= plan.get("renamed", {})
+        self._stored: dict[str, Json] = {}  # Each old endpoint with its settings, and what it is today.
+        self._namesakes: dict[str, list[Json]] = defaultdict(list)  # The old models that are now one.
+        self._forebears: dict[str, dict[str, str]] = defaultdict(dict)  # An agent's old jobs and digests.
+        self._finished: dict[str, set[str]] = {}  # The steps that each job has finished, once it has begun.
+        self._overcharged: dict[tuple[str, str], float] = defaultdict(float)  # By job and an agent's turn.
+        self._unplanned: dict[tuple[str, str], set[str]] = defaultdict(set)  # Jobs by model and request.
+
+    def learnt(self) -> Json:
+        """What a new plan has to record of the old format."""
+        formerly = {old_id: job.id for old_id, job in self.found.items()}
+        return {"renamed": dict(self._renamed), "formerly": formerly}
+
+    def plan(self, plan: Json) -> Json:
+        """A plan in today's shape. Notes which of today's jobs its agents' are."""
         shared, heirs, namesakes = dict(plan["shared"]), {}, []
         for name in {row[2] for row in plan["jobs"]}:
-            shared[name] = tidy(_case(shared[name]))
+            shared[name] = self._tidy(_new_case(shared[name]))
         for name in dict.fromkeys(row[1] for row in plan["jobs"]):
-            old = shared[name]
-            shared[name] = self._model(old)
-            if "player" in old and _CODE_DIGEST.fullmatch(str(old["version"])):
-                heir = shared[name] | {"version": None}
-                namesakes.append(heir)
+            model = shared[name] = self._model(shared[name])
+            if "player" in model and _CODE_DIGEST.fullmatch(str(model["version"])):
+                namesakes.append(heir := model | {"version": None})
                 heirs[name] = _numbered(heir, namesakes.count(heir))
-        for _, name, case, repeat, _ in (row for row in plan["jobs"] if row[1] in heirs):
-            new_id, old_id = (digest([model, shared[case], repeat]) for model in (heirs[name], shared[name]))
-            self._forebears[new_id][old_id] = shared[name]["version"]
-        return shared
+        rows, formerly = [], {}
+        for old_id, model, case, repeat, notes in plan["jobs"]:
+            new_id = formerly[old_id] = digest([shared[model], shared[case], repeat])
+            rows.append([new_id, model, case, repeat, notes])
+            if model in heirs:
+                heir_id = digest([heirs[model], shared[case], repeat])
+                self._forebears[heir_id][new_id] = shared[model]["version"]
+        return {"versions": plan.get("versions", {}), "jobs": rows, "shared": shared, "formerly": formerly}
 
     def _model(self, old: Json) -> Json:
         """A model without its secrets. Those that differed only in a key stay apart, by their number."""
-        public = _public(old["endpoint"], old["settings"])
-        self._stored.add(digest(public))
-        new = old | {"name": saved_model(old["name"])} | self.renamed.get(digest(public), public)
+        name = digest([old["endpoint"], old["settings"]])
+        public = {"endpoint": public_url(old["endpoint"]), "settings": canonical(old["settings"])}
+        self._stored[name] = self._renamed.get(name, public)
+        new = old | {"name": saved_model(old["name"])} | self._stored[name]
         namesakes = self._namesakes[digest(new)]
         if old not in namesakes:
             namesakes.append(old)
         return _numbered(new, namesakes.index(old) + 1)
 
-    def recognise(self, model: Model) -> bool:
-        """Learn whether a part of a stored model was this one's key, and say if that is news."""
-        stored = _public(model.endpoint, model.settings)
-        known = {name: model.identity[name] for name in stored}
-        is_news = stored != known and digest(stored) in self._stored - self.renamed.keys()
-        if is_news:
-            self.renamed[digest(stored)] = known
-        return is_news
+    def line(self, old: Json, job: "PlannedJob | None") -> Json:
+        """A line of the log in today's shape, with its reply's true cost."""
+        request, reply = _request(old), Reply(**old["reply"])
+        job_id = job.id if job else old["job"]
+        # What format 1 took as an answer is not bought again, even if it now counts as a fault.
+        settled = not (old["reply"].get("error") or _ASKED_AGAIN.search(reply.error or ""))
+        self._finished.setdefault(job_id, set())
+        if settled and request.part == request.step:
+            self._finished[job_id].add(request.step)
+        if settled and not job:
+            self._unplanned[old["model"], request.asked].add(job_id)
+        excess = _overcharge(old["model"], reply)
+        if request.part != request.step:
+            self._overcharged[job_id, request.step] += excess
+        elif reply.cost and not reply.error:  # An agent's answer costs the sum of the replies before it.
+            excess += self._overcharged.pop((job_id, request.step), 0.0)
+        return old | {
+            "job": job_id,
+            "part": request.part,
+            "asked": request.asked,
+            "key": job and request.key(job.model, job.repeat),
+            "after": request.after,
+            "request": request.content,
+            "reply": old["reply"] | {"cost": reply.cost and reply.cost - excess},
+            "settled": settled,
+        }
 
-    def reply(self, record: Json) -> Reply:
-        """A line's reply at its true cost, which for an agent's answer is the sum of those before it."""
-        reply, (step, _, own) = Reply(**record["reply"]), record["part"].partition("/")
-        excess = _overcharge(record["model"], reply)
-        if own:
-            self._overcharged[record["job"], step] += excess
-        elif reply.cost and not reply.error:
-            excess += self._overcharged.pop((record["job"], step), 0.0)
-        return replace(reply, cost=reply.cost - excess) if reply.cost and excess else reply
+    def learn(self, jobs: Sequence["Job"], rehearse: Rehearse) -> bool:
+        """Find these jobs' keys in the stored models, and their lines with no plan. True if any is new."""
+        before = self.learnt()
+        for model in {job.model.id: job.model for job in jobs}.values():
+            old = _old_identity(model)
+            name = digest([old["endpoint"], old["settings"]])
+            known = {"endpoint": model.identity["endpoint"], "settings": model.identity["settings"]}
+            if self._stored.get(name, known) != known:
+                self._renamed[name] = known
+        unplanned = set().union(*self._unplanned.values())
+        for job in jobs:
+            if unplanned and not job.model.plays_again and saved_model(job.model.name) == job.model.name:
+                cases = _old_cases(job, rehearse(job)[0])
+                old_ids = {digest([_old_identity(job.model), case, job.repeat]) for case in cases}
+                self.found |= dict.fromkeys(old_ids & unplanned, job.planned)
+        return self.learnt() != before
 
-    def forebear(self, job_id: str) -> str | None:
+    def forebear(self, job_id: str) -> str:
         """The same agent's job under a digest of its code: the latest that has finished, or else begun."""
         jobs = reversed(self._forebears.get(job_id, {}))
-        return max(
-            jobs, key=lambda old: (self._is_answered(old, None), bool(self._replies(old))), default=None
-        )
+        return max(jobs, key=lambda old: (bool(self._finished.get(old)), old in self._finished), default="")
 
-    def pass_over(self, job_id: str) -> bool:
-        """Forget a job's forebear if it has another that has finished, and say whether it has."""
-        finished = [old for old in self._forebears.get(job_id, {}) if self._is_answered(old, None)]
-        return len(finished) > 1 and bool(self._forebears[job_id].pop(finished[-1]))
-
-    def check_unpaid(self, job_id: str, model: Json, request: Request) -> None:
+    def check_unpaid(self, job: "Job", rehearse: Rehearse) -> None:
         """Refuse to buy what the folder may already hold."""
-        if (old := self.forebear(job_id)) and self._is_answered(old, request.step):
+        forebear, model = self.forebear(job.id), job.model
+        if model.function or not (forebear or self._unplanned):
+            return
+        missing = rehearse(job)[1]
+        if any((model.name, request.asked) in self._unplanned for request in missing):
             raise InputError(
-                f"the agent {model['player']} of {model['name']} now sends other messages in a case that it "
-                "finished with an earlier release, so the run stops before paying. To keep its answers, give "
-                f"Model(..., version={self._forebears[job_id][old]!r}). To buy new ones, give any other "
-                "version, or use a new folder."
+                f"an earlier release logged replies of {model.name} to these requests, but their plan is "
+                "lost. To keep them, first repeat the run that made them: with that release, if it was an "
+                "agent's with no version. To buy new ones, use a new folder."
             )
-        if (model["name"], request.asked) in self.unplanned:
-            raise InputError(
-                f"an earlier release logged replies of {model['name']} to these requests, but their plan is "
-                "lost. To keep them, put the plan back, or repeat their run once with that release, which "
-                "costs nothing. To buy new ones, use a new folder."
-            )
+        if any(request.step in self._finished.get(forebear, ()) for request in missing):
+            version = self._forebears[job.id].pop(forebear)
+            if not self._finished.get(self.forebear(job.id)):
+                raise InputError(
+                    f"the agent {model.identity['player']} of {model.name} now sends other messages in a "
+                    "case that it finished with an earlier release, so the run stops before paying. To keep "
+                    f"its answers, give Model(..., version={version!r}). To buy new ones, give any other "
+                    "version, or use a new folder."
+                )
+            self.check_unpaid(job, rehearse)  # It may be an earlier edit of the agent.
 
 
 def _numbered(model: Json, number: int) -> Json:
     return model | {"number": number} if number > 1 else model
 
 
-def _public(endpoint: str | None, settings: Mapping[str, Any]) -> Json:
-    return {"endpoint": public_url(endpoint), "settings": canonical(settings)}
+def _old_identity(model: Model) -> Json:
+    settings = spelled_alike(_old_settings(model.settings))
+    return model.identity | {"endpoint": without_login(model.endpoint), "settings": settings}
+
+
+def _old_settings(value: Any, name: str = "") -> Any:
+    is_headers = name.endswith("headers")
+    if isinstance(value, Mapping):
+        left_out = _SECRET if is_headers else _CREDENTIAL
+        kept = {n: _old_settings(v, str(n)) for n, v in value.items() if not left_out.search(str(n))}
+        value = {n: v for n, v in kept.items() if v != {}}
+        if is_headers and value:
+            return digest(sorted(value.items()))[:8]
+    return digest(value)[:8] if _SECRET.search(name) else value
+
+
+@functools.cache
+def _defaults() -> Json:
+    """The switches, rules and prompt that format 1 wrote out in a case of curling."""
+    return files.read_json(files.data_path("runs/format-1-defaults.json"))
+
+
+def _new_case(old: Json) -> Json:
+    """A case without the digests of what it sent, and without the default template."""
+    new = {name: value for name, value in old.items() if name not in ("prompts", "also_sees")}
+    if "prompt" in old:
+        changed = {name: v for name, v in old["prompt"].items() if v != _defaults()["prompt"].get(name)}
+        new["prompt"] = {name: value for name, value in changed.items() if name != "text"}
+    return new
+
+
+def _old_cases(job: "Job", requests: list[Request]) -> list[Json]:
+    """The ways in which format 1 may have written a job's case."""
+    contents = {x.part: x.content["messages"][-1]["content"] for x in requests if "messages" in x.content}
+    texts = {part: said if isinstance(said, str) else said[-1]["text"] for part, said in contents.items()}
+    if "prompt" not in job.case:
+        return [job.case, job.case | {"prompts": digest(texts)}, job.case | {"also_sees": digest(job.notes)}]
+    case = {name: value for name, value in job.case.items() if value is not None}
+    case |= {name: usual | case[name] for name, usual in _defaults().items()}
+    return [case, case | {"prompt": case["prompt"] | {"text": digest(texts.get("throw"))}}]
+
+
+def _request(line: Json) -> Request:
+    """The request of a line, as its study or its agent makes it today."""
+    part, content = line["part"], line["request"]
+    if (own := re.fullmatch(r"(.*)/[0-9a-f]{12}-([0-9]+)", part)) and "messages" in content:
+        settings = {name: value for name, value in content.items() if name != "messages"}
+        ask = Request("", {"messages": content["messages"]}, settings=settings, nth=int(own[2]))
+        return replace(ask, part=f"{own[1]}/{ask.asked[:12]}-{own[2]}")
+    if "dialogue" not in content:
+        return Request(part, content)
+    pictures = [{"type": "image_url", "image_url": {"url": f"picture {n}"}} for n in (1, 2)]
+    said = [*pictures, {"type": "text", "text": content["text"]}] if content["pictures"] else content["text"]
+    system = [{"role": "system", "content": content["system"]}] if "system" in content else []
+    messages = [*system, {"role": "user", "content": said}, *content["dialogue"]]
+    arm, _, attempt = part.partition(" ")
+    after = None
+    if attempt:
+        after = "throw" if attempt == "2" else f"{arm} {int(attempt) - 1}"
+    return Request(part, {"messages": messages}, after=after)
 
 
 def _overcharge(model: str, reply: Reply) -> float:
@@ -145,40 +253,3 @@ def _overcharge(model: str, reply: Reply) -> float:
     except Exception:  # litellm has no class for a model that it does not list.
         return 0.0
     return wrong - right if math.isclose(wrong, reply.cost) else 0.0  # Else the price was the user's own.
-
-
-def was_answer(record: Json, reply: Reply) -> bool:
-    """Whether format 1 took this as an answer. Even if it is now a fault, it is not bought again."""
-    return not (record["reply"].get("error") or _ASKED_AGAIN.search(reply.error or ""))
-
-
-def _case(old: Json) -> Json:
-    """A case without the digests of what it sent, and without the default template."""
-    new = {name: value for name, value in old.items() if name not in ("prompts", "also_sees")}
-    if "prompt" in old:
-        new["prompt"] = {name: value for name, value in old["prompt"].items() if name != "text"}
-        if digest(old["prompt"]["template"]) == _DEFAULT_TEMPLATE:
-            del new["prompt"]["template"]
-    return new
-
-
-def request_of(record: Json) -> Request:
-    """The request of a line, as its study or its agent makes it today."""
-    part, content = record["part"], record["request"]
-    if (own := re.fullmatch(r"(.*)/[0-9a-f]{12}-([0-9]+)", part)) and "messages" in content:
-        settings = {name: value for name, value in content.items() if name != "messages"}
-        ask = Request("", {"messages": content["messages"]}, settings=settings, nth=int(own[2]))
-        return replace(ask, part=f"{own[1]}/{ask.asked[:12]}-{own[2]}")
-    if "dialogue" not in content:
-        return Request(part, content)
-    pictures = [
-        {"type": "image_url", "image_url": {"url": f"picture {n + 1}"}} for n in range(content["pictures"])
-    ]
-    text = content["text"]
-    first = {"role": "user", "content": [*pictures, {"type": "text", "text": text}] if pictures else text}
-    system = [{"role": "system", "content": content["system"]}] if "system" in content else []
-    arm, _, attempt = part.partition(" ")
-    after = None
-    if attempt:
-        after = "throw" if attempt == "2" else f"{arm} {int(attempt) - 1}"
-    return Request(part, {"messages": [*system, first, *content["dialogue"]]}, after=after)

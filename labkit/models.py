@@ -9,7 +9,7 @@ import json
 import os
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from types import MappingProxyType
@@ -19,7 +19,7 @@ from pydantic import Field
 
 from labkit.errors import InputError, Number, Whole, check, checked
 from labkit.replies import Json, Reply, storable
-from labkit.secrets import Secrets, public_settings, public_url, without_keys
+from labkit.secrets import Secrets, public_settings, public_url
 
 BASELINE_PREFIX = "baseline/"
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
@@ -46,9 +46,14 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:24]
 
 
-def canonical(settings: Mapping[str, Any]) -> Json:
-    """Settings without their secrets, in one spelling: sorted by name, with 0 for 0.0."""
-    text = json.dumps(public_settings(settings), sort_keys=True)
+def canonical(settings: Mapping[str, Any], keys: Collection[str] = ()) -> Json:
+    """Settings as they are written and compared: without their secrets, and in one spelling."""
+    return spelled_alike(public_settings(settings, keys=keys))
+
+
+def spelled_alike(settings: Json) -> Json:
+    """Settings sorted by name, with 0 for 0.0."""
+    text = json.dumps(settings, sort_keys=True)
     return json.loads(text, parse_float=lambda n: float(n) if float(n) % 1 else int(float(n)))
 
 
@@ -143,7 +148,7 @@ class Model:
         identity = {
             "name": self.name,
             "endpoint": public_url(self.endpoint, self.secrets.keys),
-            "settings": canonical(without_keys(self.settings, self.secrets.keys)),
+            "settings": canonical(self.settings, self.secrets.keys),
             "version": self.version or None,
         }
         if self.player:
@@ -243,16 +248,18 @@ def variant_label(differing: Json) -> str:
 def variant_labels(players: Sequence[tuple[str, Json]]) -> list[str]:
     """Label each (model name, differences) apart from the others, with no needless endpoint."""
     keys = [(name, json.dumps(differing, sort_keys=True)) for name, differing in players]
-    alike: dict[tuple[str, str], dict[tuple[str, str], Json]] = defaultdict(dict)
-    for key, (name, differing) in dict(zip(keys, players, strict=True)).items():
-        alike[name, variant_label(differing | {"endpoint": None})][key] = differing
+    distinct = dict(zip(keys, players, strict=True))
+    endpoints = defaultdict(set)
+    for name, differing in distinct.values():
+        endpoints[name, variant_label(differing | {"endpoint": None})].add(differing.get("endpoint"))
     labels = {}
-    for (_, short), variants in alike.items():
-        several = len({differing.get("endpoint") for differing in variants.values()}) > 1
-        wanted = [variant_label(differing) if several else short for differing in variants.values()]
-        for place, (key, label) in enumerate(zip(variants, wanted, strict=True)):
-            namesakes = wanted[:place].count(label)
-            labels[key] = f"{label} ({namesakes + 1})" if namesakes else label
+    taken: Counter[tuple[str, str]] = Counter()
+    for key, (name, differing) in distinct.items():
+        label = variant_label(differing | {"endpoint": None})
+        if len(endpoints[name, label]) > 1:
+            label = variant_label(differing)
+        taken[name, label] += 1
+        labels[key] = f"{label} ({taken[name, label]})" if taken[name, label] > 1 else label
     return [labels[key] for key in keys]
 
 

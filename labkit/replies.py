@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -45,7 +45,7 @@ def finish_of(*reasons: str | None) -> Finish:
     return next((kind for kind in order if kind in kinds), "stop")
 
 
-def plain(value: Any) -> Any:
+def as_data(value: Any) -> Any:
     """What a player returned, as data that the log can hold."""
 
     def convert(inner: Any) -> Any:
@@ -209,6 +209,23 @@ class Reply:
     def _usage(self, *path: str) -> int | None:
         count = _amount(_at(self.body, "usage", *path))
         return None if count is None else int(count)
+
+
+def listed(names: Iterable[str | None]) -> str:
+    """The distinct names in order, with commas between them."""
+    return ", ".join(sorted({name for cell in names if cell for name in cell.split(", ")}))
+
+
+def totals(replies: Collection[Reply], *, paid_only: bool = False) -> Json:
+    """Who served some replies, and their sums, each None if unknown. `paid_only` counts a reused one as 0."""
+    found: Json = {name: listed(getattr(x, name) for x in replies) or None for name in ("served_by", "host")}
+    for name in ("input_tokens", "output_tokens", "reasoning_tokens", "cost", "seconds"):
+        known = [reply for reply in replies if getattr(reply, name) is not None]
+        total = sum(getattr(reply, name) for reply in known if not (paid_only and reply.reused))
+        # A provider may leave out a count of zero reasoning tokens. Any other gap leaves the sum unknown.
+        is_whole = len(known) == len(replies) or (known and name == "reasoning_tokens")
+        found[name] = total if is_whole else None
+    return found
 
 
 def warn_of_mixed_versions(table: "pd.DataFrame", by: Sequence[str]) -> None:

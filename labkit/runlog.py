@@ -11,30 +11,33 @@ import re
 import threading
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from secrets import randbelow
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from labkit import secrets
 from labkit.console import say
 from labkit.cost import Spending
 from labkit.errors import InputError
 from labkit.files import StrPath, write_atomic
-from labkit.migration import Format1, request_of, was_answer
+from labkit.migration import Format1, Rehearse
 from labkit.models import Model, Request, canonical, digest
 from labkit.replies import Json, Reply
 
 FORMAT = 2
 _TORN = b" <torn>"
-_RECORD_START = re.compile(rb'(?=\{"format": [0-9]+, "job": ")')
-_JOB_AND_PART = re.compile(rb'"job": "(\w+)", "part": "([^"]*)"')
-_GIT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+# An object starts a line, unless two logs were joined and the first ended in a torn line.
+_OBJECT_START = re.compile(r'\{((?<=^\{)|(?="format": [0-9]+, "job": "))', re.MULTILINE)
+# A line that is blank, a conflict marker of git's, marked as torn, or still unfinished.
+_NO_RECORD = re.compile(rb"(?s)\s*|[<=>|]{7}.*|.* <torn>\s*|[^\n]*")
+_JOB_AND_STEP = re.compile(rb'"job": "(\w+)", "part": "([\w ]*)["/]')
 _DAMAGED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 _A_YEAR = 365 * 86400
 
@@ -70,32 +73,27 @@ class Job:
     notes: Json = field(default_factory=dict)
 
     @functools.cached_property
-    def planned(self) -> PlannedJob:
-        """The job as plain data."""
-        return _planned(self.model.identity, self.case, self.repeat, self.notes)
-
-    @property
     def id(self) -> str:
         """The job's name in the log."""
-        return self.planned.id
+        return digest([self.model.identity, self.case, self.repeat])
+
+    @functools.cached_property
+    def planned(self) -> PlannedJob:
+        """The job as plain data."""
+        return PlannedJob(self.id, self.model.identity, self.case, self.repeat, self.notes)
 
 
-def _planned(model: Json, case: Json, repeat: int, notes: Json) -> PlannedJob:
-    return PlannedJob(digest([model, case, repeat]), model, case, repeat, notes)
-
-
-@dataclass(frozen=True, slots=True)
-class _Line:
-    job: str
+class _Line(NamedTuple):
     step: str
     model: str
     asked: str | None  # None for the answer of code that every run calls again.
     after: str | None
     fields: str
     reply: Reply
-    settled: bool  # It is an answer, or one of format 1 that is now a fault.
+    settled: bool  # It is not to be asked again.
 
 
+@functools.cache
 def package_versions() -> dict[str, str]:
     """The versions that a methods section should name."""
     names = ["curling-mathprobe", "litellm", "numba", "numpy", "pandas", "scipy"]
@@ -110,43 +108,52 @@ class RunLog:
         folder: StrPath | None,
         study: str,
         *,
-        tidy: Callable[[Json], Json] = dict,  # Writes a stored case as the study would write it today.
+        tidy: Callable[[Json], Json] = dict,  # Writes an older format's case as the study would today.
         pictured: Callable[[Json], Any] = str,  # What a case's pictures show.
     ) -> None:
         self.folder = Path(os.devnull if folder is None else folder)
-        self.study, self._tidy, self._pictured = study, tidy, pictured
+        self.study = study
         self._path = self.folder / "replies.jsonl"
         self._folder_lock = FileLock(self.folder / ".lock", thread_local=False)
         self._append_lock = threading.Lock()
+        self._pictured = pictured
         self._pictures: dict[int, tuple[str, Json]] = {}
-        self.old = Format1(self.is_answered, self.replies)
+        self._keys: set[str] = set()  # Those of the run's models, which a prompt may hold.
+        self._old = Format1(tidy)
         self._read()
 
     # What a job has been answered.
 
     def replies(self, job_id: str) -> dict[str, Reply]:
         """A job's replies by part: the latest answer, or else the last failure."""
-        return {part: line.reply for part, line in self._lines.get(job_id, {}).copy().items()}
+        return {part: line.reply for part, line in self._parts(job_id).items()}
 
-    def own(self, job: PlannedJob, request: Request) -> Reply | None:
+    def is_answered(self, job_id: str, part: str | None = None) -> bool:
+        """Whether a job has an answer to this part, or to any that its study asks."""
+        return any(line.settled for name, line in self._parts(job_id).items() if name == (part or line.step))
+
+    def own(self, job_id: str, request: Request) -> Reply | None:
         """A job's own answer. One that followed an earlier reply stands for as long as that reply does."""
-        line = self._lines.get(job.id, {}).get(request.part)
+        line = self._parts(job_id).get(request.part)
         if line and line.asked and line.settled and (line.asked == request.asked or line.after):
             return line.reply
         return None
 
     def find(self, job: PlannedJob, request: Request) -> Reply | None:
         """A job's own answer to a request, or else another job's to the same one, which costs it nothing."""
-        forebear = self.old.forebear(job.id)
-        if forebear and (inherited := self.own(self._jobs[forebear], request)):
+        if inherited := self.own(self.forebear(job.id), request):
             return _reused(inherited)
-        if own := self.own(job, request):
+        if own := self.own(job.id, request):
             return own
-        for line in self._bought.get(request.key(job.model, job.repeat), []):
-            asks_again = line.job == job.id and line.step != request.step  # That calls for a new reply.
-            if not asks_again and self.shown(self._jobs[line.job], request) == self.shown(job, request):
+        for buyer, line in self._bought.get(request.key(job.model, job.repeat), []):
+            asks_again = buyer.id == job.id and line.step != request.step  # That calls for a new reply.
+            if not asks_again and self.shown(buyer, request) == self.shown(job, request):
                 return _reused(line.reply)
         return None
+
+    def forebear(self, job_id: str) -> str:
+        """The job of an older format whose replies this agent's job takes over, or ""."""
+        return self._old.forebear(job_id)
 
     def shown(self, job: PlannedJob, request: Request) -> str | None:
         """What stands for the pixels of a request's pictures."""
@@ -156,21 +163,13 @@ class RunLog:
             self._pictures[id(job.case)] = digest(self._pictured(job.case)), job.case
         return self._pictures[id(job.case)][0]
 
-    def answers_like(self, model: Model, request: Request) -> list[Reply]:
-        """A model's answers, in any run, to a study's requests with the same fields as this one."""
-        fields = ",".join(request.content)
-        return [
-            line.reply
-            for job in self.jobs()
-            if job.model == model.identity
-            for part, line in self._lines.get(job.id, {}).items()
-            if part == line.step and line.fields == fields and not line.reply.error
-        ]
+    def answers_like(self, request: Request, job_ids: Iterable[str]) -> list[Reply]:
+        """These jobs' answers to a study's requests with the same fields as this one."""
+        lines = (line for id in job_ids for part, line in self._parts(id).items() if part == line.step)
+        return [x.reply for x in lines if x.fields == ",".join(request.content) and not x.reply.error]
 
-    def is_answered(self, job_id: str, part: str | None = None) -> bool:
-        """Whether a job has an answer to this part, or to any that its study asks."""
-        lines = self._lines.get(job_id, {}).copy().items()
-        return any(line.settled for name, line in lines if name == (part or line.step))
+    def _parts(self, job_id: str) -> dict[str, _Line]:
+        return self._lines.get(job_id, {}).copy()  # Another thread may be adding to it.
 
     # The plans.
 
@@ -204,29 +203,35 @@ class RunLog:
 
     def add_plan(self, jobs: Sequence[Job]) -> None:
         """Record what is about to be asked, so that a case with no reply shows as missing."""
-        planned, shared = [job.planned for job in jobs], {}
+        shared = {}
 
         def share(value: Json) -> str:
             shared[name := digest(value)] = value
             return name
 
-        rows = [[job.id, share(job.model), share(job.case), job.repeat, share(job.notes)] for job in planned]
-        if rows != self._last_rows:
-            plan = {"format": FORMAT, "study": self.study, "versions": package_versions()}
-            plan |= {"renamed": self.old.renamed, "jobs": rows, "shared": shared}
+        rows = [
+            [job.id, share(job.model.identity), share(job.case), job.repeat, share(job.notes)] for job in jobs
+        ]
+        self._keys = set().union(*(job.model.secrets.keys for job in jobs))
+        for case in {str(row[2]) for row in rows}:
+            shared[case] = secrets.without(self._keys, shared[case])
+        plan = {"format": FORMAT, "study": self.study, "versions": package_versions()}
+        plan |= self._old.learnt() | {"jobs": rows, "shared": shared}
+        if (rows, plan["formerly"]) != self._last_plan:
             # The time and then random digits, so that folders can be merged and still keep their order.
-            latest = max((_number(path) // 10**10 for path in self._files()[0]), default=0)
+            latest = max((_number(path) // 10**10 for path in self._plan_paths()), default=0)
             stamp = max(int(f"{datetime.now(UTC):%Y%m%d%H%M%S}"), latest + 1)
             write_atomic(self.folder / f"plans/{stamp}{randbelow(10**10):010}.json", json.dumps(plan))
-            self._take_plan(plan, shared)
+            self._take_plan(plan)
 
-    def _take_plan(self, plan: Json, shared: Json) -> None:
-        jobs = [_planned(shared[m], shared[c], repeat, shared[n]) for _, m, c, repeat, n in plan["jobs"]]
-        for (stored_id, *_), job in zip(plan["jobs"], jobs, strict=True):
-            self._jobs[stored_id] = self._jobs[job.id] = job
+    def _take_plan(self, plan: Json) -> None:
+        shared = plan["shared"]
+        jobs = [PlannedJob(id, shared[m], shared[c], r, shared[n]) for id, m, c, r, n in plan["jobs"]]
+        self._jobs |= {job.id: job for job in jobs}
+        self._jobs |= {old: self._jobs[new] for old, new in plan["formerly"].items()}
         self._plans.append(jobs)
-        self._versions[digest(plan.get("versions"))] = plan.get("versions", {})
-        self._last_rows = plan["jobs"]
+        self._versions[digest(plan["versions"])] = plan["versions"]
+        self._last_plan = plan["jobs"], plan["formerly"]
 
     # Writing.
 
@@ -235,7 +240,7 @@ class RunLog:
         """Hold the folder, after any other run on it has ended. May be nested."""
         try:
             with self._acquire():
-                if self._folder_lock.lock_counter == 1 and self._sizes != _sizes(*self._files()):
+                if self._folder_lock.lock_counter == 1 and self._sizes_read != self._sizes():
                     self._read()
                 yield self
         except KeyboardInterrupt as interrupt:
@@ -256,24 +261,35 @@ class RunLog:
         self._path.touch()
         size = self._path.stat().st_size
         try:
-            with open(self._path, "ab") as file:
-                file.write(b" " * self._longest_line)
-                file.flush()
-                os.fsync(file.fileno())
+            self._write(b" " * self._longest_line)
         finally:
             os.truncate(self._path, size)
 
     def append(self, job: PlannedJob, request: Request, reply: Reply, *, stands: bool = True) -> None:
         """Put a reply on the disk itself, unless it is free and the job's last line says the same."""
-        record = _record(job, request, stands)
-        last = self._lines.get(job.id, {}).get(request.part)
-        is_same = last and last.settled and (last.asked, last.reply.body) == (record["asked"], reply.body)
+        asked, last = request.asked if stands else None, self._parts(job.id).get(request.part)
+        is_same = last and last.settled and (last.asked, last.reply.body) == (asked, reply.body)
         if is_same and not (_is_bought(reply) or reply.error):
             return
-        kept = {one.name: getattr(reply, one.name) for one in dataclasses.fields(reply) if one.init}
-        text = json.dumps(record | {"reply": kept}, ensure_ascii=False)
-        line = text.encode(errors="backslashreplace") + b"\n"
-        with self._append_lock, open(self._path, "a+b") as file:
+        keys = self._keys.union(secrets.credentials(request.settings))
+        record = {
+            "format": FORMAT,
+            "job": job.id,
+            "part": request.part,
+            "model": job.model["name"],
+            "asked": asked,
+            "key": request.key(job.model, job.repeat),
+            "after": request.after,
+            "request": secrets.without(keys, request.content) | canonical(request.settings, keys),
+            "reply": {one.name: getattr(reply, one.name) for one in dataclasses.fields(reply) if one.init},
+        }
+        line = json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace")
+        with self._append_lock:
+            self._write(line + b"\n")
+            self._remember(record)
+
+    def _write(self, line: bytes) -> None:
+        with open(self._path, "a+b") as file:
             if file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)
                 if file.read(1) != b"\n":  # A kill or a full disk cut the last line short.
@@ -281,135 +297,97 @@ class RunLog:
             file.write(line)
             file.flush()
             os.fsync(file.fileno())
-            self._remember(record, reply, settled=not reply.error)
 
-    def _remember(self, record: Json, reply: Reply, *, settled: bool) -> None:
-        job = self._jobs[record["job"]].id if record["job"] in self._jobs else record["job"]
-        part, asked, after = record["part"], record["asked"], record.get("after")
-        step, fields = part.partition("/")[0], ",".join(record["request"])
-        line = _Line(job, step, record["model"], asked, after, fields, reply, settled)
-        parts = self._lines.setdefault(job, {})
+    def _remember(self, record: Json) -> None:
+        part, reply, fields = record["part"], Reply(**record["reply"]), ",".join(record["request"])
+        step, settled = part.partition("/")[0], record.get("settled", not reply.error)
+        line = _Line(step, record["model"], record["asked"], record["after"], fields, reply, settled)
+        parts = self._lines.setdefault(record["job"], {})
         last = parts.get(part)
         is_same = last and last.reply.body == reply.body
-        repeated = last and asked and asked == last.asked and not last.reply.error
+        repeated = last and line.asked and line.asked == last.asked and not last.reply.error
         if repeated and (reply.error or is_same):
             return  # A copy, as when folders are merged.
         if repeated and "value" not in (reply.body or {}):
-            self._answered_twice.add(job)
+            self._answered_twice.add(record["job"])
         else:
             if not is_same:
                 _forget(parts, part)
             parts[part] = line
         if _is_bought(reply) and (reply.body or reply.presumed):
             self.spending.add(reply)
-            if not reply.error and job in self._jobs:
-                self._bought[record["key"]].append(line)
+            if not reply.error and record["job"] in self._jobs:
+                self._bought[record["key"]].append((self._jobs[record["job"]], line))
 
     # Reading.
 
-    def recognise(self, model: Model) -> None:
-        """Make sure that the folder knows a model's jobs by the ids that they have today."""
-        if self.old.recognise(model):
+    def claim(self, jobs: Sequence[Job], rehearse: Rehearse) -> None:
+        """Take up all that an older format holds for these jobs, and refuse to buy any of it again."""
+        if self._old.learn(jobs, rehearse):
             self._read()
+        for job in jobs:
+            self._old.check_unpaid(job, rehearse)
 
     def _read(self) -> None:
         """Read the whole folder afresh."""
         self.spending = Spending()
         self._plans: list[list[PlannedJob]] = []
         self._versions: dict[str, Json] = {}
-        self._jobs: dict[str, PlannedJob] = {}  # By their ids, both as stored and as they are today.
+        self._jobs: dict[str, PlannedJob] = {}  # By their ids, and by any that they had in an older format.
         self._lines: dict[str, dict[str, _Line]] = {}  # By job and part.
-        self._bought: dict[str, list[_Line]] = defaultdict(list)  # By key.
+        self._bought: dict[str, list[tuple[PlannedJob, _Line]]] = defaultdict(list)  # By key.
         self._answered_twice: set[str] = set()
-        self._last_rows, self._longest_line = None, 8192
-        plans, logs = self._files()
-        self._sizes = _sizes(plans, logs)
-        self._read_plans(plans)
-        damaged: dict[str, bytes] = {}
-        for path in logs:
-            with open(path, "rb") as file:
-                for number, line in enumerate(file, 1):
-                    self._longest_line = max(self._longest_line, len(line))
-                    sound = self._read_line(line, where := f"{path}, line {number}")
-                    if not sound and line.endswith(b"\n") and _TORN not in line[-10:] and path == self._path:
-                        damaged[where] = line
-        for where in (where for where, line in damaged.items() if self._may_be_missed(line)):
-            warnings.warn(f"{where} is damaged and was skipped; a rerun asks again.", stacklevel=2)
+        self._last_plan = None, None
+        self._longest_line = 8192
+        self._sizes_read = self._sizes()
+        self._read_plans()
+        damaged = [found for path in self._log_paths() for found in self._read_log(path)]
+        for where, line in damaged:
+            if self._may_be_missed(line):
+                warnings.warn(f"{where} is damaged and was skipped; a rerun asks again.", stacklevel=2)
 
-    def _files(self) -> tuple[list[Path], list[Path]]:
-        """The plans and the logs in order, with copies under names such as "replies (2).jsonl"."""
-        plans = sorted(self.folder.glob("plans/[0-9]*.json*"), key=lambda path: (_number(path), path.name))
-        logs = sorted(self.folder.glob("replies*.jsonl"), key=lambda path: (path != self._path, path))
-        return list(filter(Path.is_file, plans)), list(filter(Path.is_file, logs))
-
-    def _read_plans(self, paths: list[Path]) -> None:
-        plans = [plan for path in paths for plan in _plans_in(path)]
+    def _read_plans(self) -> None:
+        plans = [plan for path in self._plan_paths() for plan in _objects(path.read_bytes(), path)]
+        self._old.start(plans)
         for plan in plans:
-            _check_format(plan["format"], self.folder)
-            self.old.renamed |= plan.get("renamed", {})
-            if plan["study"] != self.study:
+            if plan.get("study", self.study) != self.study:
                 raise InputError(f"{self.folder}: holds a {plan['study']} run, not a {self.study} run")
-        for plan in plans:
             with suppress(*_DAMAGED):
-                if plan["format"] == FORMAT:
-                    cases = {
-                        name: self._tidy(plan["shared"][name]) for name in {row[2] for row in plan["jobs"]}
-                    }
-                    self._take_plan(plan, plan["shared"] | cases)
-                else:
-                    self._take_plan(plan, self.old.plan(plan, self._tidy))
+                self._take_plan(plan if plan["format"] == FORMAT else self._old.plan(plan))
+        for old_id, job in self._old.found.items():
+            self._jobs[old_id] = self._jobs[job.id] = job
 
-    def _read_line(self, line: bytes, where: str) -> bool:
-        """Remember a line's reply, and say whether the line was sound."""
-        if not line.strip() or line.startswith(_GIT_MARKERS):
-            return True
-        try:
-            record = json.loads(line.rstrip().removesuffix(_TORN))
-            _check_format(record["format"], where)
-            if record["format"] == FORMAT:
-                reply = Reply(**record["reply"])
-                self._remember(record, reply, settled=not reply.error)
-            else:
-                self._remember_old(record)
-        except InputError:
-            raise
-        except _DAMAGED:
-            # Joining two logs glues the second's first line to the end of a torn one.
-            pieces = [piece for piece in _RECORD_START.split(line) if piece]
-            if len(pieces) < 2 or not line.startswith(b"{"):
-                return False
-            for piece in pieces[:-1]:
-                self._read_line(piece, where)
-            return self._read_line(pieces[-1], where)
-        return True
-
-    def _remember_old(self, record: Json) -> None:
-        reply, request = self.old.reply(record), request_of(record)
-        settled = was_answer(record, reply)
-        if record["job"] in self._jobs:
-            record = _record(self._jobs[record["job"]], request, stands=True)
-        elif settled:
-            self.old.unplanned.add((record["model"], request.asked))
-        self._remember(record, reply, settled=settled)
+    def _read_log(self, path: Path) -> Iterator[tuple[str, bytes]]:
+        """Remember a file's replies, and give each damaged line with its place."""
+        with open(path, "rb") as file:
+            for number, line in enumerate(file, 1):
+                self._longest_line = max(self._longest_line, len(line))
+                where, is_sound = f"{path}, line {number}", False
+                for record in _objects(line, where):
+                    with suppress(*_DAMAGED):
+                        job = self._jobs.get(record["job"])
+                        self._remember(record if record["format"] == FORMAT else self._old.line(record, job))
+                        is_sound = True
+                if not (is_sound or _NO_RECORD.fullmatch(line)):
+                    yield where, line
 
     def _may_be_missed(self, line: bytes) -> bool:
         """Whether a damaged line may have held a reply that has not been asked for again since."""
-        if (named := _JOB_AND_PART.search(line)) and (job := self._jobs.get(named[1].decode())):
-            return not self.is_answered(job.id, named[2].decode(errors="replace").partition("/")[0])
+        if (named := _JOB_AND_STEP.search(line)) and (job := self._jobs.get(named[1].decode())):
+            return not self.is_answered(job.id, named[2].decode())
         return not all(self.is_answered(job.id) for job in self._jobs.values())
 
+    def _plan_paths(self) -> list[Path]:
+        paths = filter(Path.is_file, self.folder.glob("plans/[0-9]*.json*"))
+        return sorted(paths, key=lambda path: (_number(path), path.name))
 
-def _record(job: PlannedJob, request: Request, stands: bool) -> Json:
-    return {
-        "format": FORMAT,
-        "job": job.id,
-        "part": request.part,
-        "model": job.model["name"],
-        "asked": request.asked if stands else None,
-        "key": request.key(job.model, job.repeat),
-        "after": request.after,
-        "request": request.content | canonical(request.settings),
-    }
+    def _log_paths(self) -> list[Path]:
+        """The log, and then any copies under names such as "replies (2).jsonl"."""
+        paths = filter(Path.is_file, self.folder.glob("replies*.jsonl"))
+        return sorted(paths, key=lambda path: (path != self._path, path))
+
+    def _sizes(self) -> dict[Path, int]:
+        return {path: path.stat().st_size for path in self._plan_paths() + self._log_paths()}
 
 
 def _forget(parts: dict[str, _Line], part: str) -> None:
@@ -428,22 +406,17 @@ def _is_bought(reply: Reply) -> bool:
     return not (reply.reused or (reply.body or {}).keys() & {"value", "asks"})
 
 
-def _check_format(version: Any, where: object) -> None:
-    if version not in (1, FORMAT):
-        raise InputError(f"{where}: format {version!r} is later than this release reads; upgrade it")
-
-
-def _plans_in(path: Path) -> Iterator[Json]:
-    """The plans in a file: one, or none if it is empty or damaged, or several if git merged it."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    for start in re.finditer(r"^\{", text, re.MULTILINE):
-        with suppress(*_DAMAGED):
-            if {"format", "study"} <= (plan := json.JSONDecoder().raw_decode(text, start.start())[0]).keys():
-                yield plan
-
-
-def _sizes(plans: list[Path], logs: list[Path]) -> dict[Path, int]:
-    return {path: path.stat().st_size for path in plans + logs}
+def _objects(data: bytes, where: object) -> Iterator[Json]:
+    """The whole plans in a file, or the whole records in a line, whatever lies between them."""
+    text = data.decode("utf-8-sig", errors="replace")
+    for start in _OBJECT_START.finditer(text):
+        try:
+            found = json.JSONDecoder().raw_decode(text, start.start())[0]
+        except _DAMAGED:
+            continue
+        if found.get("format", FORMAT) not in (1, FORMAT):
+            raise InputError(f"{where}: format {found['format']!r} is later than this release reads; upgrade")
+        yield found
 
 
 def _number(path: Path) -> int:

@@ -108,7 +108,7 @@ class Found:
             return
         key = (self._words.pop() if self._words else None) or "?"
         self._end_member()  # This ends the member before, if its comma was left out.
-        self._key = (_plain(key) if "{" in key else key).strip(' \t\r\\"')
+        self._key = (_unmarked(key) if "{" in key else key).strip(' \t\r\\"')
         if after_quote:
             self.quoted.add(_folded(self._key))
         elif _folded(self._key) in self.quoted:
@@ -226,7 +226,7 @@ def _last_answer(text: str, is_answer: Callable[[Found], bool], keys: set[str]) 
 
 def _objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
     """For each outermost object: those inside it and then itself, and where it ends, if it does."""
-    plain, position = _plain(text), 0
+    plain, position = _unmarked(text), 0
     while start := _OBJECT.search(plain, position):
         stack, found, after_quote = [Found()], [], False
         for token in _TOKEN.finditer(plain, start.start() + 1):
@@ -264,7 +264,7 @@ def _objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
             return
 
 
-def _plain(text: str) -> str:
+def _unmarked(text: str) -> str:
     """The text with ASCII punctuation and no LaTeX markup. Its length is kept, so that positions hold."""
 
     def blanked(markup: re.Match[str]) -> str:

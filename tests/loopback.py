@@ -119,7 +119,7 @@ class Server(ThreadingHTTPServer):
         self.url = self.root + "/v1"
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
         return self
 
     def __exit__(self, *_):

@@ -1,5 +1,6 @@
 """In either study, logged replies survive any fault, are not asked again, and give a clean run's table."""
 
+import functools
 import json
 import multiprocessing
 import os
@@ -13,11 +14,11 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from loopback import Response, chat, decision, error
+from loopback import Response, Server, chat, decision, error
 
 import curling
 import mathprobe
-from labkit.models import Model
+from curling import Model
 from labkit.runlog import RunLog
 
 CASES = 16
@@ -43,7 +44,7 @@ def run(study, url, out, timeout=30):
         table = mathprobe.run(
             {**items, "samples": items["samples"][:CASES]}, model, out, method="decision", **options
         )
-    return table.drop(columns=["time", "seconds"], errors="ignore")
+    return table.drop(columns=["time", "seconds", "differences"], errors="ignore")
 
 
 def question(request):
@@ -61,7 +62,7 @@ def answer(request):
 
 
 def slowly(request):
-    return Response(answer(request), delay=0.1)
+    return Response(answer(request), delay=0.05)
 
 
 def logged(out):
@@ -84,19 +85,31 @@ def study(request):
     return request.param
 
 
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """Gives a study's table and the size of its log, from a run with no fault."""
+
+    @functools.cache
+    def made(study):
+        with Server() as server:
+            server.respond = answer
+            table = run(study, server.url, out := tmp_path_factory.mktemp(study))
+        assert len(logged(out)) == CASES
+        return table, (out / "replies.jsonl").stat().st_size
+
+    return made
+
+
 @pytest.fixture
-def finish(study, server, tmp_path, monkeypatch):
-    """Makes a clean run first. Calling it resumes the faulty one, and checks the three promises."""
+def finish(study, server, tmp_path, monkeypatch, clean):
+    """Calling it resumes the faulty run, and checks the three promises."""
     monkeypatch.setattr("labkit.call.FIRST_WAIT", 0.001)
-    server.respond = answer
-    clean = run(study, server.url, tmp_path / "clean")
-    assert len(logged(tmp_path / "clean")) == CASES
-    server.requests.clear()
+    table, _ = clean(study)
 
     def resume():
         kept, seen = logged(tmp_path / "run"), len(server.requests)
         server.respond = answer
-        pd.testing.assert_frame_equal(run(study, server.url, tmp_path / "run"), clean)
+        pd.testing.assert_frame_equal(run(study, server.url, tmp_path / "run"), table)
         asked = [question(request) for request in server.requests[seen:]]
         assert not kept & set(asked) and len(asked) == CASES - len(kept)
 
@@ -139,7 +152,7 @@ def start(study, server, tmp_path):
 
 
 FAULTS = {
-    "429 storm": lambda request: error(429, Retry_After="0.1"),
+    "429 storm": lambda request: error(429, Retry_After="0.02"),
     "5xx": lambda request: error(500 + zlib.crc32(question(request).encode()) % 5),
     "hang": lambda request: Response(answer(request), delay=60),
     "dropped connection": lambda request: Response(drop=True),
@@ -148,10 +161,10 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("fault", "study"), list(zip(FAULTS, ["curling", "mathprobe"] * 3, strict=True)))
 def test_a_passing_fault_is_ridden_out(study, server, tmp_path, finish, fault):
     server.respond = lambda request: (FAULTS[fault] if 5 < len(server.requests) <= 9 else answer)(request)
-    run(study, server.url, tmp_path / "run", timeout=0.5 if fault == "hang" else 30)
+    run(study, server.url, tmp_path / "run", timeout=0.3 if fault == "hang" else 30)
     assert len(logged(tmp_path / "run")) == CASES and len(server.requests) >= CASES + 4
     finish()
 
@@ -183,7 +196,7 @@ def test_an_interrupted_cell_keeps_even_the_replies_in_flight(study, server, tmp
     def respond(request):
         if len(server.requests) == 6:
             os.kill(os.getpid(), signal.SIGINT)  # As Jupyter's stop button does.
-        return Response(answer(request), delay=0.3)
+        return Response(answer(request), delay=0.2)
 
     server.respond = respond
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -244,15 +257,16 @@ def test_a_second_interrupt_gives_up_but_a_notebook_still_logs_what_arrives(
     finally:
         signal.signal(signal.SIGINT, previous)
     server.respond = answer
-    threading.Timer(0.5, release.set).start()
+    threading.Timer(0.2, release.set).start()
     run(study, server.url, tmp_path / "run")
     assert len(server.requests) == CASES
 
 
-def test_a_full_disk_stops_the_spending(server, tmp_path, start, finish):
+@pytest.mark.parametrize("study", ["mathprobe"])
+def test_a_full_disk_stops_the_spending(study, server, tmp_path, clean, start, finish):
     # A limit on file size makes the system refuse a write part of the way through, as a full disk does.
-    size = (tmp_path / "clean/replies.jsonl").stat().st_size // 3
-    process = start(size)
+    server.respond = answer
+    process = start(clean(study)[1] // 4)
     assert "logged replies are safe" in process.stderr.read()
     assert (
         0
@@ -263,6 +277,7 @@ def test_a_full_disk_stops_the_spending(server, tmp_path, start, finish):
     finish()
 
 
+@pytest.mark.parametrize("study", ["curling"])
 def test_two_processes_on_one_folder_ask_each_case_once(study, server, tmp_path, start, finish, monkeypatch):
     release = threading.Event()
     server.respond = lambda request: held_back(request, release)

@@ -18,11 +18,11 @@ from labkit.console import say
 from labkit.errors import InputError, checking
 from labkit.files import StrPath, read_jsonl, read_text, unique_keys, write_atomic
 from labkit.models import Model, Request, digest
-from labkit.replies import Json, Reply, warn_of_mixed_versions
+from labkit.replies import Json, Reply, listed, warn_of_mixed_versions
 from labkit.runlog import Job, PlannedJob, RunLog
-from labkit.runner import MAX_CONCURRENCY, Ask, estimate_jobs, run_jobs
+from labkit.runner import MAX_CONCURRENCY, Ask, claim_jobs, estimate_jobs, run_jobs
 from mathprobe.harness import ask
-from mathprobe.harness.pairs import MAX_BYTES, MODEL, REPLIED, Outcome, Result, listed, pairs_table, spending
+from mathprobe.harness.pairs import MAX_BYTES, MODEL, REPLIED, Outcome, Result, pairs_table, spending
 from mathprobe.problems.items import Sample, Source, load_items
 
 _DATE = re.compile(r"[-@:_]20[0-9]{2}-?[01][0-9]-?[0-3][0-9]$")
@@ -317,7 +317,8 @@ def read_config(path: Path) -> tuple[_Config, list[_Task]]:
             twin = ResultFile(other) if repeat == 1 and numbered not in files else None
             jobs = [ask.make_job(model, method, sample, repeat) for sample in samples]
             tasks.append(_Task(ResultFile(output), jobs, twin, config.served_by))
-            tasks[-1].file.log.recognise(model)
+            log = tasks[-1].file.log
+            claim_jobs(jobs, functools.partial(ask.play, log), log)
     return config, tasks
 
 
@@ -366,7 +367,7 @@ def _adoptable(task: _Task) -> Iterator[tuple[Job, Request, Reply]]:
             continue
         for request in ask.requests(job.planned):
             reply = (task.twin and task.twin.log.find(job.planned, request)) or written.get(job.case["id"])
-            if reply and not log.own(job.planned, request):
+            if reply and not log.own(job.id, request):
                 yield job, request, reply
 
 

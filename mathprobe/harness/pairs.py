@@ -4,7 +4,7 @@ import json
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -15,7 +15,7 @@ import pydantic
 from labkit import files, scanner
 from labkit.errors import InputError, check
 from labkit.models import variant_label, variant_labels
-from labkit.replies import Json, Reply, storable
+from labkit.replies import Json, Reply, listed, storable, totals
 from mathprobe.problems import items
 from mathprobe.problems.items import Option, Sample, as_text, language_of, noul_name, options, reference_of
 
@@ -75,26 +75,15 @@ class Result(NamedTuple):
     outcome: Outcome
 
 
-def listed(names: Iterable[str | None]) -> str:
-    """The distinct names in order, with commas between them."""
-    return ", ".join(sorted({name for cell in names if cell for name in cell.split(", ")}))
-
-
 def names_in(pairs: pd.DataFrame, column: str) -> str:
     """The distinct names in `served_by` or `host`."""
     return listed(pairs[column].dropna().unique()) if column in pairs else ""
 
 
-def spending(replies: Collection[Reply]) -> Json:
+def spending(replies: Iterable[Reply]) -> Json:
     """The tokens and dollars of an item's replies, each None if unknown. A reused reply adds nothing."""
-    totals = {}
-    for name in ("input_tokens", "output_tokens", "cost", "reasoning_tokens"):
-        amounts = [(getattr(reply, name), reply.reused) for reply in replies if reply.body is not None]
-        known = [0 if reused else amount for amount, reused in amounts if amount is not None]
-        # A provider may leave out a count of zero reasoning tokens. Any other gap leaves the sum unknown.
-        whole = known and (len(known) == len(amounts) or name == "reasoning_tokens")
-        totals[name] = sum(known) if whole else None
-    return totals
+    found = totals(came, paid_only=True) if (came := [x for x in replies if x.body is not None]) else {}
+    return {name: found.get(name) for name in ("input_tokens", "output_tokens", "cost", "reasoning_tokens")}
 
 
 def pairs_table(results: Iterable[Result]) -> pd.DataFrame:

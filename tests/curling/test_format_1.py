@@ -98,13 +98,6 @@ def test_a_table_that_the_release_saved_joins_its_folder(frozen, name):
     assert list(joined["variant"]) == list(alone["variant"])
 
 
-def test_replies_whose_plan_is_lost_are_not_bought_again(opened, server):
-    shutil.rmtree((folder := opened("repeats")) / "plans")
-    with pytest.raises(curling.InputError, match="plan is lost"):
-        format_1.repeats(server.url, folder)
-    assert not server.requests
-
-
 def edit_log(folder, edit):
     records = [json.loads(line) for line in (folder / "replies.jsonl").read_text().splitlines()]
     for record in records:

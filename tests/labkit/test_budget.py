@@ -3,13 +3,9 @@ import threading
 
 import pytest
 from loopback import Response, chat, chunks, error, events
-from plain_jobs import jobs_for, once, reply_of, run, twice
+from small_runs import estimate, lines_of, row_of, run, sums_in
 
-import curling
-from labkit.errors import InputError
-from labkit.models import Model
-from labkit.runlog import RunLog
-from labkit.runner import estimate_jobs, run_jobs
+from curling import InputError, Model
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -19,44 +15,38 @@ def used(tokens_out, text="hi", **more):
     return chat(text) | {"usage": usage | more}
 
 
-def spent(replies):
-    return sum(reply.cost or 0 for job in replies for reply in job.values())
-
-
-DEAR = used(20_000, cost=0.6)
+def spent(rows):
+    return sum(row.cost or 0 for row in rows)
 
 
 @pytest.fixture
 def model(server):
-    return Model("openai/loop", api_base=server.url, retries=2)
+    return lambda name="openai/loop", **options: Model(name, api_base=server.url, api_key="k", **options)
 
 
-def test_the_cap_holds_with_many_requests_in_flight(server, tmp_path, capsys):
-    server.respond = lambda request: Response(chat(), delay=0.05)
-    model = Model("openai/loop", api_base=server.url, price=(10, 100))  # $0.02 a reply
-    replies = run(jobs_for(model, 30), tmp_path, concurrency=16, max_cost=0.11)
-    assert [r["only"].cost for r in replies if r] == [pytest.approx(0.02)] * 5
+def test_the_cap_holds_with_many_requests_in_flight(server, model, tmp_path, capsys):
+    server.respond = lambda request: Response(chat(), delay=0.02)
+    rows = run(model(price=(10, 100)), tmp_path, 16, concurrency=16, max_cost=0.11)
+    assert [row.cost for row in rows if not row.error] == [pytest.approx(0.02)] * 5
     assert len(server.requests) == 5
     assert "spending cap" in capsys.readouterr().err
 
 
 def test_a_cap_without_a_price_or_a_reported_cost_is_refused_after_one_reply(server, model, tmp_path):
-    with pytest.raises(InputError, match="openai/loop has no known price"):
-        run(jobs_for(model, 9), tmp_path, max_cost=1)
-    assert len(server.requests) == 1 and not reply_of(model, tmp_path).error and len(server.requests) == 1
+    with pytest.raises(InputError, match=r"openai/loop.*price"):
+        run(model(), tmp_path, 9, max_cost=1)
+    assert len(server.requests) == 1 and estimate(model(), tmp_path, 9).requests[0] == 8
 
 
-def test_the_first_reported_cost_prices_the_rest(server, tmp_path):
-    server.respond = lambda _: Response(
-        used(100, cost=0.003) if len(server.requests) == 1 else DEAR, delay=0.02
-    )
-    model = Model("openrouter/openai/gpt-5.5", api_base=server.url, api_key="k")
-    assert spent(run(jobs_for(model, 20), tmp_path, max_cost=1)) == pytest.approx(1.203)
+def test_the_first_reported_cost_prices_the_rest(server, model, tmp_path):
+    cheap, dear = used(100, cost=0.003), used(20_000, cost=0.6)
+    server.respond = lambda _: Response(cheap if len(server.requests) == 1 else dear, delay=0.02)
+    assert spent(run(model("openrouter/openai/gpt-5.5"), tmp_path, 9, max_cost=1)) == pytest.approx(1.203)
 
 
-def test_a_tiered_price_is_a_price(server, tmp_path):
-    model = Model("dashscope/qwen-plus-latest", api_base=server.url, api_key="k")
-    assert reply_of(model, tmp_path, max_cost=1).cost == pytest.approx(1000 * 0.4e-6 + 100 * 1.2e-6)
+def test_a_tiered_price_is_a_price(model, tmp_path):
+    row = row_of(model("dashscope/qwen-plus-latest"), tmp_path, max_cost=1)
+    assert row.cost == pytest.approx(1000 * 0.4e-6 + 100 * 1.2e-6)
 
 
 @pytest.mark.parametrize(
@@ -68,40 +58,37 @@ def test_a_tiered_price_is_a_price(server, tmp_path):
         ("openai/unlisted", {}, 100),
     ],
 )
-def test_the_cap_holds_where_nothing_bounds_the_thinking(server, tmp_path, name, settings, first):
-    server.respond = lambda _: Response(used(first if len(server.requests) == 1 else 128_000), delay=0.05)
-    model = Model(name, api_base=server.url, api_key="k", price=(0, 10), settings=settings)
-    assert 3 < spent(run(jobs_for(model, 12), tmp_path, max_cost=3)) <= 3 + 1.28
+def test_the_cap_holds_where_nothing_bounds_the_thinking(server, model, tmp_path, name, settings, first):
+    server.respond = lambda _: Response(used(first if len(server.requests) == 1 else 128_000), delay=0.02)
+    assert 3 < spent(run(model(name, price=(0, 10), settings=settings), tmp_path, 12, max_cost=3)) <= 3 + 1.28
 
 
 def test_the_estimate_counts_only_what_is_missing(server, model, tmp_path):
-    priced = Model("openai/gpt-4o", api_base=server.url)
-    server.respond = lambda request: chat(model="gpt-4o-2024-08-06")
-    [replies] = run(jobs_for(priced, 1), tmp_path, twice)
-    assert replies["first"].cost == pytest.approx(0.0035)
-    table = estimate_jobs(jobs_for(priced) + jobs_for(model), twice, RunLog(tmp_path, "test"))
-    assert list(table.requests) == [3, 4]  # The second requests are all alike.
-    assert table.cost[0] > 0 and math.isnan(table.cost[1])
+    server.respond = lambda request: chat("no throw", model="gpt-4o-2024-08-06")
+    twice = {"attempts": 2, "control": False}
+    assert row_of(model("openai/gpt-4o"), tmp_path, **twice).cost == pytest.approx(0.0035)
+    table = estimate([model("openai/gpt-4o"), model()], tmp_path, **twice)
+    assert list(table.requests) == [4, 6]
+    assert table.cost[0] == pytest.approx(4 * 0.0035) and math.isnan(table.cost[1])
 
 
-def test_reasoning_that_is_counted_only_in_the_total_is_paid_for(server, tmp_path):
+def test_reasoning_that_is_counted_only_in_the_total_is_paid_for(server, model, tmp_path):
     usage = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 9100}
     server.respond = lambda request: chat() | {"usage": usage}
-    [replies] = run(jobs_for(Model("openai/loop", api_base=server.url, price=(1, 10)), 1), tmp_path)
-    assert (replies["only"].output_tokens, replies["only"].cost) == (8100, pytest.approx(0.082))
+    row = row_of(model(price=(1, 10)), tmp_path)
+    assert (row.output_tokens, row.cost) == (8100, pytest.approx(0.082))
 
 
 @pytest.mark.parametrize("settings", [{"max_tokens": 10_000}, {}])
-def test_a_cheap_first_reply_does_not_open_the_gates(server, tmp_path, capsys, settings):
-    server.respond = lambda _: Response(used(1 if len(server.requests) == 1 else 10_000), delay=0.1)
-    model = Model("openai/loop", api_base=server.url, price=(0, 30), settings=settings)  # $0.30 at most
-    total = spent(run(jobs_for(model, 40), tmp_path, concurrency=32, max_cost=1))
-    assert 1 <= total <= 1.3
-    assert capsys.readouterr().err.count("Slowing down") == 1
+def test_a_cheap_first_reply_does_not_open_the_gates(server, model, tmp_path, capsys, settings):
+    server.respond = lambda _: Response(used(1 if len(server.requests) == 1 else 10_000), delay=0.02)
+    dear = model(price=(0, 30), settings=settings)  # $0.30 at most
+    assert 1 <= spent(run(dear, tmp_path, 16, concurrency=16, max_cost=1)) <= 1.3
+    assert capsys.readouterr().err.count("Slowing") == 1
 
 
 @pytest.mark.parametrize(("before", "cap"), [(1, 10), (16, 5)])
-def test_an_ample_cap_leaves_every_request_in_flight_at_once(server, tmp_path, capsys, before, cap):
+def test_an_ample_cap_leaves_every_request_in_flight_at_once(server, model, tmp_path, capsys, before, cap):
     together = threading.Barrier(8, timeout=60)
 
     def after_the_others():
@@ -111,18 +98,16 @@ def test_an_ample_cap_leaves_every_request_in_flight_at_once(server, tmp_path, c
     server.respond = lambda _: (
         used(10) if len(server.requests) <= before else Response(pieces=after_the_others())
     )
-    model = Model("openai/loop", api_base=server.url, price=(1, 10), retries=0)
-    assert spent(run(jobs_for(model, before + 8), tmp_path, max_cost=cap)) == pytest.approx(
-        (before + 8) * 110e-6
-    )
+    rows = run(model(price=(1, 10), retries=0), tmp_path, before + 8, max_cost=cap)
+    assert spent(rows) == pytest.approx((before + 8) * 110e-6)
     assert before > 1 or "Slowing" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("price", [1e-4, 0])
-def test_the_cap_holds_when_the_price_given_is_far_too_low(server, tmp_path, price):
-    server.respond = lambda _: Response(used(100, cost=0.3), delay=0.05)
-    model = Model("openrouter/loop", api_base=server.url, api_key="k", price=(price, price))
-    assert spent(run(jobs_for(model, 20), tmp_path, max_cost=1)) == pytest.approx(0.9)
+def test_the_cap_holds_when_the_price_given_is_far_too_low(server, model, tmp_path, price):
+    server.respond = lambda _: Response(used(100, cost=0.3), delay=0.02)
+    rows = run(model("openrouter/loop", price=(price, price)), tmp_path, 9, max_cost=1)
+    assert spent(rows) == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize(
@@ -138,27 +123,25 @@ def test_the_cap_holds_when_the_price_given_is_far_too_low(server, tmp_path, pri
         used(3, "word " * 1000),
     ],
 )
-def test_a_request_whose_cost_is_unknown_counts_at_its_worst(server, tmp_path, fault):
+def test_a_request_whose_cost_is_unknown_counts_at_its_worst(server, model, tmp_path, capsys, fault):
     server.respond = lambda _: fault
-    model = Model(
-        "openai/loop", api_base=server.url, price=(0, 60), settings={"max_tokens": 10_000}, timeout=0.3
-    )
-    counted = run_jobs(jobs_for(model, 5), once, RunLog(tmp_path, "test"), max_cost=1, progress=False)
-    assert counted == pytest.approx(1.2) and len(server.requests) == 2
-    assert RunLog(tmp_path, "test").spending.presumed == pytest.approx(1.2)
+    run(model(price=(0, 60), settings={"max_tokens": 10_000}, timeout=0.2), tmp_path, 5, max_cost=1)
+    last = capsys.readouterr().err.splitlines()[-1]
+    assert len(server.requests) == 2 and sums_in(last) == [1.2, 1, 1.2]
+    assert last.count("2 tries of unknown cost") == 2
 
 
 @pytest.mark.parametrize("refusal", [error(500), Response(pieces=events({"error": {"code": 429}}))])
-def test_a_request_that_was_turned_away_costs_nothing(server, tmp_path, refusal):
+def test_a_request_that_was_turned_away_costs_nothing(server, model, tmp_path, capsys, refusal):
     server.respond = lambda _: refusal if len(server.requests) < 3 else used(100)
-    model, log = Model("openai/loop", api_base=server.url, price=(0, 10)), RunLog(tmp_path, "test")
-    assert run_jobs(jobs_for(model, 1), once, log, max_cost=1, progress=False) == pytest.approx(0.001)
+    run(model(price=(0, 10)), tmp_path, 1, max_cost=50)
+    assert sums_in(capsys.readouterr().err) == [0.001, 50, 0.001]
 
 
-def test_a_request_that_times_out_is_sent_three_times_at_most(server, tmp_path):
+def test_a_request_that_times_out_is_sent_three_times_at_most(server, model, tmp_path):
     server.respond = lambda _: Response(chat(), delay=60)
-    assert "Timeout" in reply_of(Model("openai/loop", api_base=server.url, timeout=0.1), tmp_path).error
-    assert len((tmp_path / "replies.jsonl").read_text().splitlines()) == 3
+    assert "Timeout" in row_of(model(timeout=0.05), tmp_path).error
+    assert len(lines_of(tmp_path)) == 3
 
 
 @pytest.mark.parametrize("stream", [True, False])
@@ -172,39 +155,25 @@ def test_a_request_that_times_out_is_sent_three_times_at_most(server, tmp_path):
         ({"cost": 0.5, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.5}}, 0.5),
     ],
 )
-def test_a_reported_cost_wins_over_the_price(server, tmp_path, bill, cost, stream):
+def test_a_reported_cost_wins_over_the_price(server, model, tmp_path, bill, cost, stream):
     server.respond = lambda _: used(100, **bill)
-    model = Model("openrouter/loop", api_base=server.url, api_key="k", price=(1, 10), stream=stream)
-    assert reply_of(model, tmp_path).cost == pytest.approx(cost)
-
-
-@pytest.mark.parametrize("pilot_is_among_the_cases", [True, False])
-@pytest.mark.parametrize(("price", "bill", "each"), [((0, 10), {}, 0.2), (None, {"cost": 0.7}, 0.7)])
-def test_the_estimate_goes_by_the_logged_replies(
-    server, tmp_path, pilot_is_among_the_cases, price, bill, each
-):
-    server.respond = lambda _: used(20_000, **bill)
-    jobs = jobs_for(Model("openai/loop", api_base=server.url, price=price), 12)
-    run(jobs[:2], tmp_path)
-    [row] = estimate_jobs(
-        jobs if pilot_is_among_the_cases else jobs[2:], once, RunLog(tmp_path, "test")
-    ).itertuples()
-    assert (row.requests, row.input_tokens, row.output_tokens) == (10, pytest.approx(100, abs=2), 200_000)
-    assert row.cost == pytest.approx(10 * each)
-
-
-def test_the_total_is_shown_against_the_cap(server, tmp_path, capsys):
-    run(
-        jobs_for(Model("openai/loop", api_base=server.url, price=(10, 100))),
-        tmp_path,
-        max_cost=50,
-        progress=True,
+    assert row_of(model("openrouter/loop", price=(1, 10), stream=stream), tmp_path).cost == pytest.approx(
+        cost
     )
-    assert "3 new replies, $0.0600 spent of $50." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("pilot", ["G0,G1", "G14,G15"], ids=["among the cases", "on other cases"])
+@pytest.mark.parametrize(("price", "bill", "each"), [((0, 10), {}, 0.2), (None, {"cost": 0.7}, 0.7)])
+def test_the_estimate_goes_by_the_logged_replies(server, model, tmp_path, pilot, price, bill, each):
+    server.respond = lambda _: used(20_000, **bill)
+    run(model(price=price), tmp_path, groups=pilot)
+    [row] = estimate(model(price=price), tmp_path, 12 if pilot == "G0,G1" else 10).itertuples()
+    assert (row.requests, row.input_tokens, row.output_tokens) == (10, 100, 200_000)
+    assert row.cost == pytest.approx(10 * each)
 
 
 def test_a_function_with_a_price_is_held_to_the_cap(tmp_path):
     calls = []
-    model = curling.Model("wraps an API", function=lambda turn: calls.append(1) or "no", price=(1000, 0))
-    results = curling.run(model, tmp_path, only="L01", max_cost=5, progress=False)
-    assert 0 < len(calls) == results["win"].count() < 6
+    model = Model("wraps an API", function=lambda turn: calls.append(1) or "no", price=(20_000, 0))
+    rows = run(model, tmp_path, 16, max_cost=5)
+    assert 0 < len(calls) == sum(not row.error for row in rows) < 6

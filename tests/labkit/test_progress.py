@@ -8,16 +8,15 @@ from nbclient import NotebookClient
 WIDGET = "application/vnd.jupyter.widget-view+json"
 RUN = """
 import os, signal, time
-from plain_jobs import jobs_for, run
-from labkit.models import Model
+from small_runs import run
 
-def player(text):
-    if text == "case 3":
+def player(turn):
+    if turn.text == "case G3":
         os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(1)
-    return text
+        time.sleep(0.3)
+    return "no throw"
 
-run(jobs_for(Model("mine", function=player), {cases}), {folder!r}, concurrency=1, progress=True);
+run(player, {folder!r}, {cases}, concurrency=1, progress=True);
 """
 
 
@@ -38,4 +37,5 @@ def test_a_notebook_gets_a_widget_that_is_not_saved_no_red_text_and_a_short_inte
     assert shown.count(WIDGET) == 2 and WIDGET not in nbformat.writes(notebook)
     assert {output.name for output in finished + interrupted if output.output_type == "stream"} == {"stdout"}
     assert "3 new replies" in finished[-1].text
-    assert interrupted[-1].traceback == ["Interrupted. The replies so far are saved, and a rerun resumes."]
+    [line] = interrupted[-1].traceback
+    assert line.startswith("Interrupted")

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 import pytest
 from loopback import chat, error, text_of
-from plain_jobs import jobs_for, once, reply_of, run
+from small_runs import estimate, lines_of, nouls, row_of, run
 
-from labkit.errors import InputError
-from labkit.models import Model
-from labkit.replies import Reply
-from labkit.runlog import RunLog
-from labkit.runner import estimate_jobs, run_jobs
+import curling
+import mathprobe
+from curling import InputError, Model
 
 
 @pytest.fixture
@@ -22,41 +20,44 @@ def model(server):
 
 @pytest.mark.parametrize(("cut", "asked_again"), [(1, 0), (40, 1)])
 def test_a_torn_last_line_costs_at_most_that_reply(server, model, tmp_path, cut, asked_again, recwarn):
-    run(jobs_for(model), tmp_path)
+    run(model, tmp_path)
     path = tmp_path / "replies.jsonl"
     path.write_bytes(path.read_bytes()[:-cut])
-    assert all(run(jobs_for(model, 4), tmp_path))
+    assert not any(row.error for row in run(model, tmp_path, 4))
     assert len(server.requests) == 4 + asked_again
     assert not [warning for warning in recwarn if "damaged" in str(warning.message)]
 
 
 def test_a_damaged_line_is_named_and_the_rest_are_kept(model, tmp_path):
-    run(jobs := jobs_for(model), tmp_path)
+    run(model, tmp_path)
     path = tmp_path / "replies.jsonl"
-    path.write_bytes(b"garbage" + path.read_bytes())
+    path.write_bytes(b"garbage" + path.read_bytes()[1:].replace(b"\n", b"\n\0\0\0", 1))
     with pytest.warns(UserWarning, match="line 1 is damaged"):
-        log = RunLog(tmp_path, "test")
-    assert sum(bool(log.replies(job.id)) for job in jobs) == 2
+        assert answered(tmp_path) == 2
 
 
 def test_a_newer_format_or_another_study_is_refused(model, tmp_path):
-    run(jobs_for(model), tmp_path)
-    with pytest.raises(InputError, match="holds a test run"):
-        RunLog(tmp_path, "other").plans()
+    run(model, tmp_path, 1)
+    with pytest.raises(InputError, match="holds a curling run"):
+        mathprobe.run(nouls(1), model, tmp_path)
     (tmp_path / "replies.jsonl").write_text(json.dumps({"format": 3}) + "\n")
     with pytest.raises(InputError, match="line 1: format 3"):
-        RunLog(tmp_path, "test")
+        curling.load_results(tmp_path)
 
 
 def planned(folder):
-    return [job.model["name"] for plan in RunLog(folder, "test").plans() for job in plan]
+    return list(curling.load_results(folder).model)
+
+
+def script(name, function=lambda turn: turn.text):
+    return Model(name, function=function, version="1")
 
 
 @pytest.fixture
 def two(tmp_path):
     """Two folders, each with two replies of its own model."""
     for name in "ab":
-        run(jobs_for(Model(name, function=str.upper, version="1"), 2), tmp_path / name)
+        run(script(name), tmp_path / name, 2)
     return tmp_path / "a", tmp_path / "b"
 
 
@@ -69,8 +70,7 @@ def join_logs(a, b):
 
 
 def answered(folder):
-    log = RunLog(folder, "test")
-    return sum(bool(log.replies(job.id)) for plan in log.plans() for job in plan)
+    return curling.load_results(folder).win.count()
 
 
 @pytest.mark.filterwarnings("error")
@@ -86,7 +86,7 @@ def test_a_merge_that_hides_a_second_answer_is_announced(server, model, tmp_path
     server.respond = lambda _: chat(str(len(server.requests)))
     a, b = tmp_path / "a", tmp_path / "b"
     for folder in (a, b):
-        run(jobs_for(model, 2), folder)
+        run(model, folder, 2)
     join_logs(a, a)
     assert answered(a) == 2  # Copies of one reply hide nothing.
     join_logs(a, b)
@@ -120,9 +120,9 @@ def test_replies_whose_plan_was_overwritten_are_announced_and_come_back_unpaid(t
     join_logs(a, b)
     with pytest.warns(UserWarning, match="2 replies of 'b' belong to no plan"):
         assert planned(a) == ["a", "a"]
-    run(jobs_for(Model("b", function=lambda _: 1 / 0, version="1"), 2), a)
+    run(script("b", lambda _: 1 / 0), a, 2)
     assert planned(a) == ["a", "a", "b", "b"]
-    assert len((a / "replies.jsonl").read_text().splitlines()) == 4
+    assert len(lines_of(a)) == 4
 
 
 @pytest.mark.parametrize("content", [b"", b"\0" * 50, b'{"format": 1, "stu', b"\xff\xfe\xfd", b"{}"])
@@ -130,7 +130,7 @@ def test_an_empty_or_damaged_plan_does_not_block_the_folder(two, content):
     a, _ = two
     (a / "plans" / f"{10**25}.json").write_bytes(content)
     assert answered(a) == 2
-    run(jobs_for(Model("c", function=str.upper, version="1"), 1), a)
+    run(script("c"), a, 1)
     assert planned(a) == ["a", "a", "c"]
 
 
@@ -154,47 +154,45 @@ def test_the_warning_of_a_damaged_line_ends_once_it_has_been_asked_again(two, ke
     first, second = path.read_bytes().splitlines(keepends=True)
     path.write_bytes(first[:kept] + b"\n" + second)
     with pytest.warns(UserWarning, match="line 1 is damaged"):
-        RunLog(two[0], "test")
+        answered(two[0])
     with warnings.catch_warnings(action="ignore"):
-        log = RunLog(two[0], "test")
-        run_jobs(jobs_for(Model("a", function=str.upper, version="1"), 2), once, log, progress=False)
+        run(script("a"), two[0], 2)
     with warnings.catch_warnings(action="error"):
         assert answered(two[0]) == 2
 
 
 def test_a_moved_endpoint_is_announced_before_asking_and_its_replies_can_be_kept(server, model, tmp_path):
-    run(jobs_for(model), tmp_path)
+    run(model, tmp_path)
     moved = replace(model, api_base=server.url.replace("127.0.0.1", "localhost"))
     with warnings.catch_warnings(action="error"):
         with pytest.raises(UserWarning, match=f"same_as='{server.url}'"):
-            run(jobs_for(moved), tmp_path)
-        with pytest.raises(UserWarning, match="3 cases are asked afresh"):
-            estimate_jobs(jobs_for(moved), once, RunLog(tmp_path, "test"))
+            run(moved, tmp_path)
+        with pytest.raises(UserWarning, match="3 cases"):
+            estimate(moved, tmp_path)
         assert len(server.requests) == 3
-        assert all(run(jobs_for(replace(moved, same_as=server.url), 4), tmp_path))
+        assert not any(row.error for row in run(replace(moved, same_as=server.url), tmp_path, 4))
     assert [headers["Host"].split(":")[0] for headers in server.headers[3:]] == ["localhost"]
 
 
 def test_a_fault_that_was_logged_as_an_answer_is_missing_and_asked_again(server, model, tmp_path):
-    run(jobs := jobs_for(model, 1), tmp_path)
-    record = json.loads((tmp_path / "replies.jsonl").read_text())
+    run(model, tmp_path, 1)
+    [record] = lines_of(tmp_path)
     record["reply"]["body"]["choices"][0]["provider_specific_fields"] = {
         "native_finish_reason": "network_error"
     }
     (tmp_path / "replies.jsonl").write_text(json.dumps(record) + "\n")
-    assert "network_error" in RunLog(tmp_path, "test").replies(jobs[0].id)["only"].error
-    assert not reply_of(model, tmp_path).error and len(server.requests) == 2
+    assert "network_error" in curling.load_results(tmp_path).error[0]
+    assert not row_of(model, tmp_path).error and len(server.requests) == 2
 
 
 def test_nul_and_lone_surrogates_never_leave_a_reply(server, model, tmp_path):
     odd = "a\0b\ud83d"
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": odd}}
     body = chat(odd, reasoning_content=odd, tool_calls=[call], model=odd) | {"provider": odd}
-    server.respond = lambda request: body if text_of(request) == "case 0" else error(400, odd)
-    good, bad = (replies["only"] for replies in run(jobs_for(model, 2), tmp_path))
-    texts = [good.text, good.thinking, good.served_by, good.host, good.tool_calls[0]["function"]["arguments"]]
-    assert texts == ["a?b?"] * 5
-    assert bad.error.isprintable() and Reply(None, error=odd).error == "a?b?"
+    server.respond = lambda request: body if text_of(request) == "case G0" else error(400, odd)
+    good, bad = run(model, tmp_path, 2)
+    assert [*good.reply.split("\n"), good.thinking, good.served_by, good.host] == ["a?b?"] * 5
+    assert bad.error.isprintable()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
@@ -202,12 +200,12 @@ def test_a_run_that_cannot_write_sends_nothing(server, model, tmp_path):
     import resource
 
     server.respond = lambda _: chat("long " * 4000)
-    run(jobs_for(model, 1), tmp_path)
+    run(model, tmp_path, 1)
     log, usual = (tmp_path / "replies.jsonl").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(log) + 10_000, usual[1]))
     try:
         with pytest.raises(OSError, match="cannot write to"):
-            run(jobs_for(model), tmp_path)
+            run(model, tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert len(server.requests) == 1 and (tmp_path / "replies.jsonl").read_bytes() == log

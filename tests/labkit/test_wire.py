@@ -9,10 +9,11 @@ from dataclasses import replace
 import httpx
 import pytest
 from loopback import Response, chat, chunks, error, events
-from plain_jobs import jobs_for, reply_of, run
+from small_runs import lines_of, nouls, row_of, run
 
-from labkit.errors import InputError
-from labkit.models import Model, Request, load_litellm
+import mathprobe
+from curling import InputError, Model
+from labkit.models import load_litellm
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -132,16 +133,8 @@ def asks_for_stream(server):
     return bool(server.requests[-1].get("stream") or "streamGenerateContent" in server.paths[-1])
 
 
-def facts(reply):
-    return (
-        reply.error,
-        reply.text,
-        reply.thinking,
-        reply.input_tokens,
-        reply.output_tokens,
-        reply.cost,
-        reply.served_by,
-    )
+def facts(row):
+    return row.error, row.reply, row.thinking, row.input_tokens, row.output_tokens, row.cost, row.served_by
 
 
 def serve(server, respond):
@@ -162,10 +155,10 @@ def test_a_stream_gives_the_same_reply_as_a_server_that_ignores_or_is_not_asked_
 ):
     (stream, whole), model = ROUTES[name], route(server, name, price=(1, 10))
     serve(server, lambda _: Response(pieces=stream) if asks_for_stream(server) else error(400, "no"))
-    streamed = reply_of(model, tmp_path / "streamed")
+    streamed = row_of(model, tmp_path / "streamed")
     serve(server, lambda _: Response(whole, stream=False))
-    ignored = reply_of(model, tmp_path / "ignored")
-    plain = reply_of(replace(model, stream=False), tmp_path / "plain")
+    ignored = row_of(model, tmp_path / "ignored")
+    plain = row_of(replace(model, stream=False), tmp_path / "plain")
     assert not asks_for_stream(server) and len(server.requests) == 3
     assert facts(streamed) == facts(ignored) == facts(plain)
     assert facts(streamed)[:6] == (None, "hi", "hm", 1000, 100, pytest.approx(0.002))
@@ -176,10 +169,8 @@ def test_a_stream_that_is_cut_off_is_logged_as_a_failure_and_asked_again(server,
     stream, _ = ROUTES[name]
     cut = stream[: 2 if len(stream) > 2 else 1]
     serve(server, lambda _: Response(pieces=cut if len(server.requests) == 1 else stream))
-    assert reply_of(route(server, name), tmp_path).text == "hi" and len(server.requests) == 2
-    assert (
-        "broke off" in json.loads((tmp_path / "replies.jsonl").read_text().splitlines()[0])["reply"]["error"]
-    )
+    assert row_of(route(server, name), tmp_path).reply == "hi" and len(server.requests) == 2
+    assert "broke off" in lines_of(tmp_path)[0]["reply"]["error"]
 
 
 @pytest.mark.parametrize(
@@ -192,8 +183,8 @@ def test_a_stream_that_is_cut_off_is_logged_as_a_failure_and_asked_again(server,
 )
 def test_a_finished_reply_stands_whatever_follows_it(server, tmp_path, after):
     server.respond = lambda _: Response(pieces=[*chunks(chat("hi"))[:3], after])
-    reply = reply_of(route(server, "openai/loop"), tmp_path)
-    assert (reply.text, reply.error, len(server.requests)) == ("hi", None, 1)
+    row = row_of(route(server, "openai/loop"), tmp_path)
+    assert (row.reply, row.error, len(server.requests)) == ("hi", None, 1)
 
 
 def test_an_error_inside_a_stream_is_no_answer(server, tmp_path):
@@ -202,7 +193,7 @@ def test_an_error_inside_a_stream_is_no_answer(server, tmp_path):
         *events({"error": {"code": 502, "message": "host fell over"}}, "[DONE]"),
     ]
     server.respond = lambda _: Response(pieces=broken)
-    assert "host fell over" in reply_of(route(server, "openrouter/loop"), tmp_path).error
+    assert "host fell over" in row_of(route(server, "openrouter/loop"), tmp_path).error
     assert len(server.requests) == 2
 
 
@@ -219,44 +210,41 @@ def test_a_server_that_refuses_one_way_of_asking_is_asked_another_way_from_then_
     server, tmp_path, refuses, words, refusals
 ):
     server.respond = lambda request: error(400, words) if refuses(request) else chat("hi")
-    replies = run(jobs_for(route(server, "openai/loop", retries=0)), tmp_path, concurrency=1)
-    assert [reply["only"].text for reply in replies] == ["hi"] * 3 and len(server.requests) == 3 + refusals
+    rows = run(route(server, "openai/loop", retries=0), tmp_path, concurrency=1)
+    assert [row.reply for row in rows] == ["hi"] * 3 and len(server.requests) == 3 + refusals
 
 
 def test_a_server_whose_streams_hold_no_usage_gets_no_invented_one_and_is_then_asked_whole(server, tmp_path):
     server.respond = lambda r: Response(pieces=chunks(chat(), usage=False)) if r.get("stream") else chat()
-    replies = run(jobs_for(route(server, "openai/gpt-4o"), 2), tmp_path, concurrency=1)
-    assert [(r["only"].input_tokens, bool(r["only"].cost)) for r in replies] == [(None, False), (1000, True)]
-    assert replies[0]["only"].cost is None
+    rows = run(route(server, "openai/gpt-4o"), tmp_path, 2, concurrency=1)
+    assert [(r.input_tokens, bool(r.cost)) for r in rows] == [(None, False), (1000, True)]
+    assert rows[0].cost is None
 
 
 @pytest.mark.parametrize("piece", [b": still here\n\n", b" ", chunks(chat(""))[1], *events({"type": "ping"})])
 def test_a_trickle_meets_the_timeout(server, tmp_path, piece):
-    server.respond = lambda _: Response(pieces=itertools.repeat(piece), gap=0.05)
-    assert "Timeout" in reply_of(route(server, "openai/loop", timeout=0.2, retries=0), tmp_path).error
+    server.respond = lambda _: Response(pieces=itertools.repeat(piece), gap=0.02)
+    assert "Timeout" in row_of(route(server, "openai/loop", timeout=0.1, retries=0), tmp_path).error
 
 
 @pytest.mark.parametrize("name", ["openai/loop", CLAUDE, "gemini/gemini-2.5-flash", "ollama_chat/loop"])
 def test_a_stream_that_keeps_delivering_outlasts_the_timeout(server, tmp_path, name):
     stream, _ = ROUTES[name]
     at = 4 if name == CLAUDE else 0
-    serve(server, lambda _: Response(pieces=stream[:at] + stream[at : at + 1] * 12 + stream[at:], gap=0.05))
-    assert not reply_of(route(server, name, timeout=0.5), tmp_path).error and len(server.requests) == 1
+    serve(server, lambda _: Response(pieces=stream[:at] + stream[at : at + 1] * 20 + stream[at:], gap=0.02))
+    assert not row_of(route(server, name, timeout=0.3), tmp_path).error and len(server.requests) == 1
 
 
 def test_a_server_that_never_stops_is_given_up(server, tmp_path, monkeypatch):
     monkeypatch.setattr("labkit.wire.MOST_EVENTS", 50)
     server.respond = lambda _: Response(pieces=itertools.repeat(chunks(chat("on and on"))[1]))
-    assert "Timeout" in reply_of(route(server, "openai/loop", retries=0), tmp_path).error
+    assert "Timeout" in row_of(route(server, "openai/loop", retries=0), tmp_path).error
 
 
 def test_a_trickle_of_a_decision_meets_the_timeout(server, tmp_path):
-    server.respond = lambda _: Response(pieces=itertools.repeat(b" "), gap=0.05)
-    request = Request(
-        "only", {"state": "s", "questions": {"q": {"type": "noul", "instructions": "?"}}}, kind="decision"
-    )
-    model = route(server, "hosted_vllm/loop", timeout=0.2, retries=0)
-    assert "Timeout" in reply_of(model, tmp_path, play=lambda job, ask: ask(request)).error
+    server.respond = lambda _: Response(pieces=itertools.repeat(b" "), gap=0.02)
+    model = route(server, "hosted_vllm/loop", timeout=0.1, retries=0)
+    assert "Timeout" in mathprobe.run(nouls(1), model, tmp_path, progress=False).error[0]
 
 
 def test_pieces_of_logprobs_tool_calls_and_characters_are_joined(server, tmp_path):
@@ -281,32 +269,32 @@ def test_pieces_of_logprobs_tool_calls_and_characters_are_joined(server, tmp_pat
     sent = b"".join(stream).replace(b"\n", b"\r\n")
     middle = sent.index("壶".encode()) + 1
     server.respond = lambda _: Response(pieces=[sent[:middle], sent[middle:]], gap=0.05)
-    reply = reply_of(route(server, "openai/loop", settings={"max_tokens": 151}), tmp_path)
-    assert reply.text == "the same " * 150 + "壶\u2028" and reply.truncated
-    assert [token["token"] for token in reply.choice["logprobs"]["content"]] == ["a"] * 150 + ["b"]
-    assert [one["function"]["arguments"] for one in reply.tool_calls] == ['{"x": 1}', "{}"]
+    row = row_of(route(server, "openai/loop", settings={"max_tokens": 151}), tmp_path)
+    assert row.reply == "the same " * 150 + '壶\u2028\n{"x": 1}\n{}' and row.status == "truncated"
+    [choice] = lines_of(tmp_path)[0]["reply"]["body"]["choices"]
+    assert [token["token"] for token in choice["logprobs"]["content"]] == ["a"] * 150 + ["b"]
 
 
 @pytest.mark.parametrize("name", ["openai/loop", "openrouter/loop", "zai/loop"])
 @pytest.mark.parametrize("reason", ["network_error", "insufficient_system_resource", "a_word_of_its_own"])
 def test_a_providers_fault_is_no_answer(server, tmp_path, name, reason):
     server.respond = lambda _: chat("half", finish_reason=reason)
-    reply = reply_of(route(server, name, retries=0, price=(1, 10)), tmp_path)
-    assert reason in reply.error and reply.cost == pytest.approx(0.002)
+    row = row_of(route(server, name, retries=0, price=(1, 10)), tmp_path)
+    assert reason in row.error and row.cost == pytest.approx(0.002)
 
 
 @pytest.mark.parametrize("name", ["ollama/loop", "ollama_chat/loop"])
 def test_ollama_keeps_its_token_limit(server, tmp_path, name):
     serve(server, lambda _: Response(pieces=ollama("chat" in name, "length")[0]))
-    reply = reply_of(route(server, name, settings={"max_tokens": 100}), tmp_path)
-    assert reply.truncated and not reply.error
+    row = row_of(route(server, name, settings={"max_tokens": 100}), tmp_path)
+    assert row.status == "truncated"
 
 
 def test_a_response_that_holds_only_reasoning_is_truncated_and_paid_for_once(server, tmp_path):
     server.respond = lambda _: Response(pieces=responses(answers=False)[0])
-    reply = reply_of(route(server, "openai/responses/gpt-5"), tmp_path)
-    assert (reply.error, reply.truncated, reply.thinking, reply.reasoning_tokens) == (None, True, "hm", 90)
-    assert reply.cost > 0 and len(server.requests) == 1
+    row = row_of(route(server, "openai/responses/gpt-5"), tmp_path)
+    assert (row.status, row.thinking, row.reasoning_tokens) == ("truncated", "hm", 90)
+    assert row.cost > 0 and len(server.requests) == 1
 
 
 def test_openrouters_host_thinking_and_reasoning_tokens_are_kept(server, tmp_path):
@@ -314,44 +302,34 @@ def test_openrouters_host_thinking_and_reasoning_tokens_are_kept(server, tmp_pat
     body = chat("hi", reasoning="hm", reasoning_details=details) | {"provider": "Novita"}
     body["usage"]["completion_tokens_details"] = {"reasoning_tokens": 90}
     server.respond = lambda _: body
-    reply = reply_of(route(server, "openrouter/loop"), tmp_path)
-    assert (reply.host, reply.thinking, reply.reasoning_tokens) == ("Novita", "hm", 90)
-    assert reply.message["reasoning_details"] == details
+    row = row_of(route(server, "openrouter/loop"), tmp_path, attempts=2, control=False)
+    assert (row.host, row.thinking, row.reasoning_tokens) == ("Novita", "hm", 90)
+    assert server.requests[1]["messages"][1]["reasoning_details"] == details
 
 
-def with_picture(job, ask):
-    ask(
-        Request(
-            "only",
-            {"messages": [{"role": "user", "content": [{"type": "text", "text": "Look"}, PICTURE]}]},
-            pictures=1,
-        )
-    )
+def with_picture(turn, ask):
+    return ask([{"role": "user", "content": [{"type": "text", "text": turn.text}, PICTURE]}])
 
 
 def test_a_model_whose_pictures_would_be_dropped_is_refused_before_it_is_asked(server, tmp_path):
     with pytest.raises(InputError, match=r'deepseek/deepseek-chat.*inputs="text"'):
-        run(jobs_for(route(server, "deepseek/deepseek-chat")), tmp_path, with_picture)
+        run(route(server, "deepseek/deepseek-chat", player=with_picture), tmp_path)
     assert not server.requests
-    assert not reply_of(route(server, "openai/loop"), tmp_path, play=with_picture).error
+    assert not row_of(route(server, "openai/loop", player=with_picture), tmp_path).error
 
 
 def test_a_thinking_claude_keeps_its_own_limit_and_gets_its_thinking_back(server, tmp_path):
-    def again(job, ask):
-        first = ask(Request("first", {"messages": (messages := [{"role": "user", "content": "?"}])}))
-        ask(Request("second", {"messages": [*messages, first.message, *messages]}))
-
     server.respond = lambda _: Response(pieces=anthropic()[0])
-    run(jobs_for(route(server, CLAUDE, settings={"reasoning_effort": "high"}), 1), tmp_path, again)
+    run(route(server, CLAUDE, settings={"reasoning_effort": "high"}), tmp_path, 1, attempts=2, control=False)
     assert server.requests[0]["max_tokens"] == 64_000
     assert server.requests[1]["messages"][1]["content"] == anthropic()[1]["content"]
 
 
 def test_a_limit_that_litellm_chose_is_not_the_models_own_truncation(server, tmp_path):
     server.respond = lambda request: Response(pieces=anthropic("max_tokens", request["max_tokens"])[0])
-    assert "Set max_tokens" in reply_of(route(server, "anthropic/unlisted"), tmp_path).error
-    chosen = reply_of(route(server, "anthropic/unlisted", settings={"max_tokens": 50}), tmp_path)
-    assert chosen.truncated and not chosen.error
+    assert "Set max_tokens" in row_of(route(server, "anthropic/unlisted"), tmp_path).error
+    chosen = row_of(route(server, "anthropic/unlisted", settings={"max_tokens": 50}), tmp_path)
+    assert chosen.status == "truncated"
 
 
 @pytest.mark.parametrize(
@@ -359,30 +337,30 @@ def test_a_limit_that_litellm_chose_is_not_the_models_own_truncation(server, tmp
 )
 def test_a_providers_default_limit_is_raised_once_and_is_no_loss(server, tmp_path, name, limit):
     server.respond = lambda request: chat("hi") if "max_tokens" in request else cut_at(4096)
-    replies = run(jobs_for(route(server, name, retries=0)), tmp_path, concurrency=1)
-    assert [(reply["only"].text, reply["only"].error) for reply in replies] == [("hi", None)] * 3
+    rows = run(route(server, name, retries=0), tmp_path, concurrency=1)
+    assert [(row.reply, row.error) for row in rows] == [("hi", None)] * 3
     assert [request.get("max_tokens") for request in server.requests] == [None, limit, limit, limit]
 
 
 @pytest.mark.parametrize("again", [cut_at(4096), error(400, "too many")])
 def test_a_default_limit_that_cannot_be_raised_stops_the_model(server, tmp_path, capsys, again):
     server.respond = lambda request: again if "max_tokens" in request else cut_at(4096)
-    replies = run(jobs_for(route(server, "openai/unlisted")), tmp_path, concurrency=1)
-    assert all(reply.error for job in replies for reply in job.values()) and len(server.requests) == 2
+    rows = run(route(server, "openai/unlisted"), tmp_path, concurrency=1)
+    assert all(row.error for row in rows) and len(server.requests) == 2
     assert "Set max_tokens" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("limit", "is_loss"), [(4096, True), (32_000, False)])
-def test_only_the_users_own_limit_makes_a_loss(server, tmp_path, limit, is_loss):
+@pytest.mark.parametrize(("limit", "status"), [(4096, "truncated"), (32_000, "provider_error")])
+def test_only_the_users_own_limit_makes_a_loss(server, tmp_path, limit, status):
     server.respond = lambda _: cut_at(4096)
-    reply = reply_of(route(server, "openai/unlisted", settings={"max_tokens": limit}), tmp_path)
-    assert (reply.truncated, not reply.error, len(server.requests)) == (True, is_loss, 1)
+    row = row_of(route(server, "openai/unlisted", settings={"max_tokens": limit}), tmp_path)
+    assert (row.status, len(server.requests)) == (status, 1)
 
 
 def test_a_reply_that_meets_the_models_own_limit_is_its_own_loss(server, tmp_path):
     server.respond = lambda _: cut_at(16_384)
-    reply = reply_of(route(server, "openai/gpt-4o"), tmp_path)
-    assert (reply.truncated, reply.error, len(server.requests)) == (True, None, 1)
+    row = row_of(route(server, "openai/gpt-4o"), tmp_path)
+    assert (row.status, len(server.requests)) == ("truncated", 1)
 
 
 def test_bedrock_is_asked_for_the_models_own_limit(server, tmp_path):
@@ -390,14 +368,14 @@ def test_bedrock_is_asked_for_the_models_own_limit(server, tmp_path):
     usage = {"inputTokens": 9, "outputTokens": 9, "totalTokens": 18}
     server.respond = lambda _: {"output": said, "stopReason": "end_turn", "usage": usage}
     model = route(server, "bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", settings=AWS)
-    assert reply_of(model, tmp_path).text == "hi"
+    assert row_of(model, tmp_path).reply == "hi"
     assert server.requests[0]["inferenceConfig"]["maxTokens"] == 64_000
 
 
 @pytest.mark.parametrize("reason", ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "OTHER"])
 def test_the_draft_before_geminis_own_fault_is_no_answer(server, tmp_path, reason):
     server.respond = lambda _: Response(pieces=[e.replace(b"STOP", reason.encode()) for e in gemini()[0]])
-    assert reason in reply_of(route(server, "gemini/gemini-2.5-flash", retries=0), tmp_path).error
+    assert reason in row_of(route(server, "gemini/gemini-2.5-flash", retries=0), tmp_path).error
 
 
 def test_usage_that_every_chunk_repeats_is_counted_once(server, tmp_path):
@@ -407,7 +385,7 @@ def test_usage_that_every_chunk_repeats_is_counted_once(server, tmp_path):
     repeated = events(*[{"usageMetadata": whole["usageMetadata"]}] * 30)
     server.respond = lambda _: Response(pieces=repeated + stream) if asks_for_stream(server) else whole
     models = [route(server, "gemini/gemini-2.5-flash", stream=stream) for stream in (True, False)]
-    costs = [reply_of(model, tmp_path / str(model.stream)).cost for model in models]
+    costs = [row_of(model, tmp_path / str(model.stream)).cost for model in models]
     assert costs == [pytest.approx(1000 * 0.3e-6 + 100 * 2.5e-6)] * 2
 
 
@@ -424,7 +402,7 @@ def test_a_users_callbacks_and_client_are_left_alone(server, tmp_path, monkeypat
     monkeypatch.setattr(litellm, "success_callback", [notify])
     monkeypatch.setattr(litellm, "failure_callback", [lambda *call: failed.append(call)])
     server.respond = lambda r: Response(pieces=ROUTES.get(name, openai())[0]) if r.get("stream") else {}
-    assert reply_of(route(server, name), tmp_path).text == "hi" and posted.wait(30)
+    assert row_of(route(server, name), tmp_path).reply == "hi" and posted.wait(30)
     assert server.requests[1:] == [{"message": "a reply arrived"}] and not failed
     assert litellm.client_session is own and len(seen) == (1 if name == CLAUDE else 2)
 
@@ -443,16 +421,16 @@ def test_a_users_own_call_during_a_run_and_after_it_is_left_alone(server, tmp_pa
         yield from chunks(chat("ours"))
 
     server.respond = lambda r: Response(pieces=after_own_call()) if r.get("stream") else chat("theirs")
-    assert reply_of(route(server, "openai/loop"), tmp_path).text == "ours"
+    assert row_of(route(server, "openai/loop"), tmp_path).reply == "ours"
     own_call()
     assert texts == ["theirs", "theirs"] and litellm.client_session is None
 
 
 def test_a_reload_breaks_nothing(server, tmp_path):
     send, model = httpx.Client.send, route(server, "openai/loop")
-    reply_of(model, tmp_path / "before")
+    row_of(model, tmp_path / "before")
     importlib.reload(importlib.import_module("labkit.wire"))
-    assert not reply_of(model, tmp_path / "after").error and asks_for_stream(server)
+    assert not row_of(model, tmp_path / "after").error and asks_for_stream(server)
     assert httpx.Client.send is send and send.__module__.startswith("httpx")
 
 
@@ -463,16 +441,16 @@ def test_thinking_is_left_out_for_a_provider_that_refuses_it(server, tmp_path):
     ]
     refusal = error(400, "property 'reasoning_content' is unsupported")
     server.respond = lambda request: refusal if "reasoning_content" in request["messages"][0] else chat("hi")
-    play = lambda job, ask: ask(Request("only", {"messages": messages}))  # noqa: E731
-    assert reply_of(route(server, "openai/loop", retries=0), tmp_path, play=play).text == "hi"
+    model = route(server, "openai/loop", retries=0, player=lambda turn, ask: ask(messages))
+    assert row_of(model, tmp_path).reply == "hi"
 
 
 def test_a_stream_that_closes_with_no_sign_of_finishing_is_asked_again_whole(server, tmp_path):
     unfinished = [*chunks(chat("hi"))[:1], *events("[DONE]")]
     server.respond = lambda request: Response(pieces=unfinished) if request.get("stream") else chat("hi")
-    assert reply_of(route(server, "openai/loop"), tmp_path).text == "hi" and len(server.requests) == 2
+    assert row_of(route(server, "openai/loop"), tmp_path).reply == "hi" and len(server.requests) == 2
 
 
 def test_a_whole_completion_sent_as_one_event_is_read(server, tmp_path):
     server.respond = lambda _: Response(pieces=events(chat("hi"), "[DONE]"))
-    assert reply_of(route(server, "openai/loop"), tmp_path).text == "hi" and len(server.requests) == 1
+    assert row_of(route(server, "openai/loop"), tmp_path).reply == "hi" and len(server.requests) == 1

@@ -2,9 +2,9 @@
 
 import pytest
 from live_servers import chat_server
-from plain_jobs import reply_of
+from small_runs import lines_of, row_of
 
-from labkit.models import Model
+from curling import Model
 
 pytestmark = pytest.mark.live
 
@@ -23,8 +23,9 @@ def test_a_real_stream_gives_the_same_reply_as_a_whole_response(ollama, tmp_path
     facts = []
     for stream in (True, False):
         model = Model(f"{route}/{name}", api_base=base, api_key="none", settings=settings, stream=stream)
-        reply = reply_of(model, tmp_path / str(stream))
-        tokens = [token["token"] for token in (reply.choice.get("logprobs") or {}).get("content", [])]
-        facts.append((reply.text, reply.truncated, reply.input_tokens, reply.output_tokens, tokens))
-        assert reply.text and not reply.error and bool(tokens) == (route == "openai")
+        row = row_of(model, tmp_path / str(stream))
+        [choice] = lines_of(tmp_path / str(stream))[-1]["reply"]["body"]["choices"]
+        tokens = [token["token"] for token in (choice.get("logprobs") or {}).get("content", [])]
+        facts.append((row.reply, row.status, row.input_tokens, row.output_tokens, tokens))
+        assert row.reply and not row.error and bool(tokens) == (route == "openai")
     assert facts[0] == facts[1]
