@@ -253,7 +253,7 @@ def _sheets(file: io.BytesIO) -> dict[str, list[list[Any]]]:
         file = io.BytesIO()
         with ZipFile(file, "w") as marked:
             for name in parts.namelist():
-                part = _FAILED_CELL.sub(rb'<c \1 t="str"><v>#ERROR!</v></c>', parts.read(name))
+                part = _FAILED_CELL.sub(rb'<c \1 t="str"><v>#FORMULA!</v></c>', parts.read(name))
                 marked.writestr(name, part)
     # calamine allocates every cell up to the last before it can tell where that is.
     for sheet in _SHEET_START.split(file.getvalue()):
@@ -435,7 +435,7 @@ def _cell(row: Row, shape: Shape, role: str) -> Any:
 def _text(value: Any) -> str:
     """A cell as trimmed text, which is empty for a missing value."""
     if isinstance(value, str):
-        return "" if value == "#ERROR!" else value.strip()  # See _FAILED_CELL.
+        return "" if value == "#FORMULA!" else value.strip()  # See _FAILED_CELL.
     missing = not len(value) if isinstance(value, (dict, *_LISTS)) else pd.isna(value) is True
     if missing:
         return ""
