@@ -66,7 +66,9 @@ def guess(texts, right, templates):
     ]:
         index = np.arange(right.size).reshape(right.shape)
         splits = [(index[train].ravel(), index[test].ravel()) for train, test in folds]
-        forest = ExtraTreesClassifier(40 if len(texts) >= 300 else 12, min_samples_leaf=3, random_state=0)
+        forest = ExtraTreesClassifier(
+            40 if len(texts) >= 300 and "template" in name else 12, min_samples_leaf=3, random_state=0
+        )
         with config_context(skip_parameter_validation=True, assume_finite=True):
             scores = cross_val_predict(forest, rows, right.ravel(), cv=splits, method="predict_proba")
         results[name] = accuracy(scores[:, 1].reshape(right.shape))

@@ -1,5 +1,6 @@
 """Levels 2 to 4: balanced, right when worked by hand, and with options that are all plausible."""
 
+import hashlib
 import json
 from collections import Counter
 
@@ -11,6 +12,11 @@ from mathprobe import generate_items, load_items, options, vary
 from mathprobe.problems.items import level_of
 
 HARD = load_items("bank-hard")["samples"]
+
+
+def test_level_1_is_as_it_was_released():
+    made = json.dumps(generate_items(60, seed=5, level=1))
+    assert hashlib.sha256(made.encode()).hexdigest()[:16] == "b3bb6e47574c2f9b"
 
 
 def test_a_generated_problem_without_a_level_is_of_level_1():

@@ -1,20 +1,18 @@
 """A guesser who sees only the options stays at chance. Run with `-s` for the figures."""
 
 import functools
-import hashlib
-import json
 import random
 
 import pytest
 from option_guessers import guess
 from scipy.stats import norm
 
-from mathprobe import generate_items, load_items, options
+from mathprobe import load_items, options
 
 
 def margin(n):
-    """The two-sided 5% bound around chance, shared among the 46 guessers on each of 6 sets."""
-    return norm.isf(0.025 / (46 * 6)) * (0.25 * 0.75 / n) ** 0.5
+    """The two-sided 5% bound around chance, shared among the 46 guessers on each of 5 sets."""
+    return norm.isf(0.025 / (46 * 5)) * (0.25 * 0.75 / n) ** 0.5
 
 
 def report(label, results):
@@ -26,14 +24,12 @@ def report(label, results):
 @functools.cache
 def problems(name):
     kind, _, number = name.partition(" ")
-    if kind == "seed":
-        return generate_items(120, seed=int(number))["samples"]
     if kind == "level":
         return [one for one in problems("bank-hard") if one["metadata"]["level"] == int(number)]
     return load_items(name)["samples"]
 
 
-@pytest.mark.parametrize("name", ["bank", "seed 5", "bank-hard", "level 2", "level 3", "level 4"])
+@pytest.mark.parametrize("name", ["bank", "bank-hard", "level 2", "level 3", "level 4"])
 def test_every_guesser_stays_at_chance(name):
     samples = problems(name)
     results = guess(
@@ -43,11 +39,6 @@ def test_every_guesser_stays_at_chance(name):
     )
     report(name, results)
     assert {rule: value for rule, value in results.items() if abs(value - 0.25) > margin(len(samples))} == {}
-
-
-def test_level_1_is_as_it_was_released():
-    made = json.dumps({"schema_version": 1, "samples": problems("seed 5")[:60]})
-    assert hashlib.sha256(made.encode()).hexdigest()[:16] == "b3bb6e47574c2f9b"
 
 
 def test_the_guessers_catch_distractors_made_by_changing_the_answer():

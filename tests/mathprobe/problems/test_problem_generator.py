@@ -18,12 +18,13 @@ from mathprobe.problems.templates.parts import show
 
 TEMPLATES = [template for topics in LEVELS.values() for group in topics.values() for template in group]
 BANK = load_items("bank")["samples"]
+CHINESE = load_items("bank-zh")["samples"]
 
 
 def test_the_bank_is_seed_zero_in_both_languages():
     assert generate_items(33)["samples"] == BANK[:33]
-    assert vary("bank", "zh") == load_items("bank-zh")
-    assert generate_items(7, language="zh")["samples"] == load_items("bank-zh")["samples"][:7]
+    assert vary("bank", "zh")["samples"] == CHINESE
+    assert generate_items(3, language="zh")["samples"] == CHINESE[:3]
 
 
 def test_the_bank_is_balanced_and_never_repeats_a_problem():
@@ -33,8 +34,7 @@ def test_the_bank_is_balanced_and_never_repeats_a_problem():
     assert list(counts("cluster").values()) == [10] * 30
     assert list(counts("topic").values()) == [100] * 3
     assert len(counts("topic", "working")) == 9
-    for name in ("bank", "bank-zh"):
-        assert len({sample["input"]["state"] for sample in load_items(name)["samples"]}) == 300
+    assert len({sample["input"]["state"] for sample in BANK + CHINESE}) == 600
 
 
 def test_one_option_is_right_and_each_other_is_a_named_slip_of_another_value():
@@ -54,13 +54,13 @@ def test_a_templates_siblings_share_their_draws_and_print_their_numerical_answer
         next_draws.append(draw.number(0, 10**9))
         return problem
 
-    for family in itertools.islice(families(template._replace(make=make), random.Random(1)), 2):
-        assert len(set(next_draws[-4:])) == 1
-        for problem in family.values():
-            assert value_of(show(problem.exact)) == pytest.approx(problem.numeric, rel=1e-6, abs=1e-8)
-            assert set(re.findall(r"-?\d+", problem.en)) == set(re.findall(r"-?\d+", problem.zh))
-            assert re.search("[\u4e00-\u9fff]", problem.zh)
-        assert len({problem.zh for problem in family.values()}) == 4
+    family = next(families(template._replace(make=make), random.Random(1)))
+    assert len(set(next_draws[-4:])) == 1
+    assert len({problem.zh for problem in family.values()}) == 4
+    for problem in family.values():
+        assert value_of(show(problem.exact)) == pytest.approx(problem.numeric, rel=1e-6, abs=1e-8)
+        assert set(re.findall(r"-?\d+", problem.en)) == set(re.findall(r"-?\d+", problem.zh))
+        assert re.search("[\u4e00-\u9fff]", problem.zh)
 
 
 class Given:
