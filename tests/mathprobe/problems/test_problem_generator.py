@@ -22,7 +22,7 @@ CHINESE = load_items("bank-zh")["samples"]
 
 
 def test_the_bank_is_seed_zero_in_both_languages():
-    assert generate_items(33)["samples"] == BANK[:33]
+    assert generate_items(90)["samples"] == BANK[:90]
     assert vary("bank", "zh")["samples"] == CHINESE
     assert generate_items(3, language="zh")["samples"] == CHINESE[:3]
 
@@ -111,8 +111,8 @@ def test_an_answer_that_fails_the_numerical_check_stops_the_generator():
 
 def test_a_template_that_runs_out_of_small_numbers_takes_larger_ones():
     # Its first ranges allow only 108 families.
-    made = itertools.islice(families(linear_algebra.scaled_determinant, random.Random(0)), 150)
-    assert len({family[setting].en for family in made for setting in SETTINGS}) == 600
+    made = itertools.islice(families(linear_algebra.scaled_determinant, random.Random(0)), 400)
+    assert len({family[setting].en for family in made for setting in SETTINGS}) == 1600
 
 
 def test_seed_and_topics():
@@ -135,5 +135,5 @@ def test_bad_arguments_are_refused_by_name(bad):
 def test_sympy_loads_only_to_generate():
     code = "import sys, mathprobe as m; m.vary('five', 'zh'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "mathprobe" in loaded.split()
+    assert "mathprobe.problems.items" in loaded.split()
     assert "sympy" not in loaded.split()
