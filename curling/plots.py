@@ -443,7 +443,7 @@ def confidence(results: pd.DataFrame, **look: Unpack[Look]) -> Axes:
     rows = chart.table
     ax = chart.keyed_axis(2.8, {row.Model: f": bias {signed(row.bias, 1)}" for row in rows.itertuples()})
     if _is_results(results):
-        throws = first_attempts(results).dropna(subset=["stated_chance", "value", "x"])
+        throws = first_attempts(results).query("thrown").dropna(subset="stated_chance")
         throws = throws[[*PLAYER, "value", "stated_chance"]].merge(rows[[*PLAYER, "color"]])
         faint: Json = {"alpha": 0.5 if len(throws) < 1000 else 0.25, "rasterized": len(throws) > 2000}
         for color, own in throws.groupby("color"):

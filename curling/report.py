@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import curling
@@ -145,8 +147,9 @@ def _scores(run: _Run) -> None:
     run.section("groups", groups, {"groups": plots.group_heatmap}, shown)
     if run.first["family"].nunique() > 1:
         table = breakdown("family")
-        measure = " or ".join(table["measure"].unique())
-        run.section("families", table, {"families": plots.families}, measure=measure)
+        shown = run.ranked(table).dropna(subset="rate")
+        measure = shown["measure"].iloc[0] if shown["measure"].nunique() == 1 else "one that its row names,"
+        run.section("families", table, {"families": plots.families}, shown, measure=measure)
 
     table = curling.layout_difficulty(run.first)
     rates = plots.counted_layouts(table)
@@ -298,8 +301,11 @@ def _design(run: _Run) -> Iterator[str]:
     where = f"{len(groups)} of its 16 groups ({listed(groups)})" if len(groups) < 16 else "all 16 groups"
     often = "once" if (repeats := first["repeat"].nunique()) == 1 else f"up to {repeats} times"
     yield f"We ran the curling benchmark on {listed(sets)}, in {where}, asking each case {often}."
-    if (phases := first.groupby([*PLAYER, "layout", "group"])["phase"].nunique().max()) > 1:
-        yield f"Cases with the oscillating wall are averaged over up to {phases} evenly spaced phases."
+    asked = first.dropna(subset="phase").groupby([*PLAYER, "layout", "group"])["phase"].unique()
+    if len(phases := max(asked, key=len, default=())) > 1:
+        is_even = np.allclose(np.diff(sorted(phases)), math.tau / len(phases))
+        spacing = "evenly spaced phases" if is_even else "phases, which several runs left unevenly spaced"
+        yield f"Cases with the oscillating wall are averaged over up to {len(phases)} {spacing}."
     yield from run.said(shipped=set(SHIPPED) & set(first["layout_set"]))
     usual = DEFAULT_RULES.model_dump(mode="json")
     ways = [

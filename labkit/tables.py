@@ -131,6 +131,8 @@ def footnote(table: pd.DataFrame) -> str:
     rows = table[~table["model"].str.startswith(MEAN_PREFIX)]
     rows = rows if rows["incomplete"].any() else table
     counts = sorted(set(rows["incomplete"]) - {""}, key=lambda text: (len(text), text))
+    if "other_variant" in table and counts[1:]:  # Each note counts two runs, so the notes form no range.
+        return f"{FLAG}One or both of the two runs are incomplete."
     span = f"from {counts[0]} to {counts[-1]}" if counts[1:] else "".join(counts)
     return span and f"{FLAG}Incomplete run: {span}."
 

@@ -58,8 +58,9 @@ def write_report(
     for sections in _answers, _probabilities, _splits:
         sections(run)
     # A handful of problems bears no interval, so it gets the counts that the original experiment reports.
-    counts = agreement.findings(run.main).rename(columns={"summary": "finding"})
-    found = named(counts if few else agreement.headlines(run.pairs), run.look["labels"], also=["method"])
+    labels = run.look["labels"]
+    found = agreement.findings(run.main) if few else agreement.headlines(run.pairs, labels=labels)
+    found = named(found.rename(columns={"summary": "finding"}), labels, also=["method"])
     # One player has a line for each finding, and several have a line each.
     lines = found["Model"] if found["Model"].nunique() > 1 else found.index
     findings = [f"{own['Model'].iloc[0]}: {' '.join(own['finding'])}" for _, own in found.groupby(lines)]

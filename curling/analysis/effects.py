@@ -208,7 +208,7 @@ def model_differences(results: pd.DataFrame) -> pd.DataFrame:
         >>> model_differences(results).query("p_holm < 0.05")
     """
     grid = Grid(results)
-    return table(leads(grid, grid.players), f"model variant other other_variant {_DIFFERENCE}")
+    return table(_pairs(grid, grid.players), f"model variant other other_variant {_DIFFERENCE}")
 
 
 def rank_ranges(results: pd.DataFrame) -> pd.DataFrame:
@@ -226,9 +226,7 @@ def rank_ranges(results: pd.DataFrame) -> pd.DataFrame:
     """
     grid = Grid(results)
     ranked = [model for model in grid.models if grid.overall(model)[1].all()]
-    pairs = leads(grid, ranked)
-    corrected = holm([pair["difference"].p for pair in pairs])
-    clear = [pair for pair, p in zip(pairs, corrected, strict=True) if p < 1 - LEVEL]
+    clear = [pair for pair in leads(grid) if pair["clear"] and {pair["ahead"], pair["behind"]} <= set(ranked)]
     rows = {player: row_of(player) for player in grid.players}
     for model in ranked:
         rows[model]["best_rank"] = 1 + sum(pair["behind"] == model for pair in clear)
@@ -238,7 +236,14 @@ def rank_ranges(results: pd.DataFrame) -> pd.DataFrame:
     return ranks.sort_values(["best_rank", "worst_rank"], kind="stable", ignore_index=True)
 
 
-def leads(grid: Grid, players: Sequence[Entry]) -> list[Row]:
+def leads(grid: Grid) -> list[Row]:
+    """The `_pairs` of models. One is `clear` if its `p_holm` in `model_differences` is below 5%."""
+    pairs = _pairs(grid, grid.models)
+    corrected = holm([pair["difference"].p for pair in pairs])
+    return [pair | {"clear": p < 1 - LEVEL} for pair, p in zip(pairs, corrected, strict=True)]
+
+
+def _pairs(grid: Grid, players: Sequence[Entry]) -> list[Row]:
     """The rows of `model_differences` among these players, with the entries `ahead` and `behind`."""
     rows = []
     for pair in combinations(players, 2):

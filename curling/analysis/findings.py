@@ -23,7 +23,7 @@ from curling.analysis.grid import (
 )
 from curling.analysis.scores import case_means, stated_and_true
 from curling.game.rules import GROUPS, SWITCHES
-from labkit.stats import LEVEL, Estimate, holm
+from labkit.stats import Estimate
 
 # A topic, whom it is about, its figure, and a sentence with places for {who}, {other}, {rate} and {figure}.
 _Finding = tuple[str, list[Entry], Estimate, str]
@@ -78,13 +78,13 @@ def _leader(grid: Grid, mean: Entry) -> Iterator[_Finding]:
     players = [grid.players[number] for number in entry.members]
     scores = {player: player.rate(grid.rate, groups) for player in players}
     first, *rest = sorted(players, key=lambda player: -scores[player].value)
-    words = "is the highest in this run, at" if rest else "is"
+    words = f"is the highest of {len(players)}, at" if rest else "is"
     note = "" if groups.all() else f" A score needs all {len(GROUPS)} groups."
     yield "score", [first], scores[first], f"For {{who}}, the {measure(groups)} {words} {{figure}}.{note}"
-    pairs = leads(grid, players)
-    for pair, p in zip(pairs, holm([pair["difference"].p for pair in pairs]), strict=True):
+    pairs = leads(grid) if rest else []
+    for pair in pairs:
         if set(both := [pair["ahead"], pair["behind"]]) == {first, rest[0]}:
-            verb = "leads" if p < 1 - LEVEL else "is not clearly ahead of"
+            verb = "leads" if pair["clear"] else "is not clearly ahead of"
             note = "Allowing for the number of comparisons" if len(pairs) > 1 else "On the same cases"
             yield "margin", both, pair["difference"], f"{note}, {{who}} {verb} {{other}}: {{figure}}."
 
@@ -111,7 +111,7 @@ def _lowest(grid: Grid, mean: Entry) -> Iterator[_Finding]:
         worst, *rest = sorted(rates, key=lambda name: rates[name].value)
         gaps = [layout_values(grid.rate, weights(parts[name]) - weights(parts[worst])) for name in rest]
         below = sum(entry.change(gap).low > 0 for gap in gaps)
-        text = f"the lowest {by} in this run is {_described(worst)}, at {{figure}}."
+        text = f"the lowest {by} is {_described(worst)}, at {{figure}}."
         text += f" It is clearly below {below or 'none'} of the other {len(rest)}."
         if rates[worst].value == rates[rest[-1]].value:
             text = f"every {by} that was run has the same {{rate}}: {{figure}}."
@@ -165,12 +165,15 @@ def _figure(estimate: Estimate) -> str:
 
 
 def _name(grid: Grid, entry: Entry, labels: Mapping[str | Player, str]) -> str:
-    """What a sentence calls a player or a mean. It has its variant only if another has the same name."""
-    if len(entry.members) > 1:
-        name = f"the mean of {len(entry.members)} {'scripts' if grid.models[0].baseline else 'models'}"
-        return f"{name} ({entry.variant})" if len(grid.tasks()) > 1 else name
+    """What a sentence calls a player or a mean, with its variant wherever that tells it from another."""
+    several_tasks = len(grid.tasks()) > 1
+    if (count := len(entry.members)) > 1:
+        kind = "scripts" if grid.models[0].baseline else "models"
+        if len({grid.players[number].model for number in entry.members}) < count:
+            kind = f"variants of {kind}"
+        return f"the mean of {count} {kind}" + (f" ({entry.variant})" if several_tasks else "")
     name = labels.get(entry.model, entry.model)
-    if sum(other.model == entry.model for other in grid.models) > 1:
+    if several_tasks or sum(other.model == entry.model for other in grid.models) > 1:
         name = f"{name} ({entry.variant})"
     name = labels.get((entry.model, entry.variant), name)
     return f"the script {name}" if entry.baseline else name

@@ -251,7 +251,7 @@ class Grid:
         run = (self.answered * cells).sum(axis=1) > 0
         members = [n for n in entry.members if run[n].all()] or [n for n in entry.members if run[n].any()]
         members = members or list(entry.members)
-        return replace(entry, members=tuple(members)), run[members].all(axis=0)
+        return self._entry(members, entry.model, entry.variant, entry.differences), run[members].all(axis=0)
 
     def tasks(self) -> list[Entry]:
         """The mean of the models for each task: one prompt, under the same rules, on the same layout set."""
@@ -262,7 +262,8 @@ class Grid:
             known = self.first_rows["prompt_spec"].notna().iloc[player.number]
             label = variant_label(task) if known else player.variant
             tasks.setdefault((label, json.dumps(task)), []).extend(player.members)
-        return [self._entry(members, MEAN, *task) for task, members in sorted(tasks.items())]
+        # All of a task's means are over the same models, so a run of a few groups moves none of them.
+        return [self.overall(self._entry(members, MEAN, *task))[0] for task, members in sorted(tasks.items())]
 
     def entries(self, mean: bool) -> list[Entry]:
         """The players, followed with `mean` by the `tasks`."""

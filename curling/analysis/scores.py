@@ -50,8 +50,8 @@ def leaderboard(results: pd.DataFrame, *, mean: bool = False) -> pd.DataFrame:
     Args:
         results: The table from `run` or `load_results`.
         mean: Whether to add the "mean of models" as the last row, and the column `models` to say of how
-            many. Baselines enter it only if there is no model. Other layouts, rules or prompts get a mean
-            of their own.
+            many. Baselines enter it only if there is no model, and a model with no score only if none has
+            one. Other layouts, rules or prompts get a mean of their own.
 
     Returns:
         A row per model and variant, best first, with these columns:
@@ -154,8 +154,8 @@ def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:
 
         - `series`, and the name given as `x`: the variant without `x`, and the value of `x`. The rows of one
           model and series form a curve.
-        - `score`, `low`, `high`: the figure over the groups that every model ran. `measure` says what it is:
-          the score if those are all 16, and otherwise their plain mean.
+        - `score`, `low`, `high`: the figure over the groups that every model with a value of `x` ran.
+          `measure` says what it is: the score if those are all 16, and otherwise their plain mean.
         - `slope`, `slope_low`, `slope_high`: the curve's slope in points per unit of `x`, fitted within each
           layout. It is NaN unless the curve has two numbers or more.
         - `layouts`, `groups`, `missing`, `incomplete`: as in `leaderboard`.
@@ -166,11 +166,13 @@ def score_against(results: pd.DataFrame, x: str) -> pd.DataFrame:
         >>> score_against(load_results("runs/period"), "wall_period")
     """
     grid = Grid(results)
-    shared = grid.planned[[model.number for model in grid.models]].sum(axis=1).min(axis=0) > 0
-    if not shared.any():
-        raise InputError("no group was run by every model and variant, so their scores cannot be compared")
     points = grid.first_rows[["model"]].reset_index(drop=True)
     points = points.assign(place=_places(grid, x).to_numpy(), series=_series(grid, x))
+    models = [model.number for model in grid.models]
+    placed = points.loc[models, "place"].dropna().index
+    shared = grid.planned[placed if len(placed) else models].sum(axis=1).min(axis=0) > 0
+    if not shared.any():
+        raise InputError("no group was run by every model and variant, so their scores cannot be compared")
     scores, rows = layout_values(grid.rate, weights(shared)), []
     for _, curve in points.groupby(["model", "series"]):
         slope = _slope(curve["place"], scores[curve.index], grid.players[curve.index[0]].chances)

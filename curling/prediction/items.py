@@ -122,9 +122,10 @@ def own_throw_items(results: pd.DataFrame, model: str | None = None) -> Json:
     return {"schema_version": 1, "samples": samples}
 
 
-def case_key(layout: Layout, config: Config, rules: Rules) -> str:
-    """A key that a row of results and an item share only if their stones, switches and physics are equal."""
-    return digest([position_json(layout), config.group, rules_json(rules)])
+def case_key(case: Case) -> str:
+    """A key that a row of results and an item share only if their truth, and what they tell, are equal."""
+    facts = [position_json(case.layout), case.config.group, rules_json(case.rules)]
+    return digest([*facts, told] if (told := _told(case.prompt)) else facts)
 
 
 def _check_exact(layout: Layout, advice: str) -> None:
@@ -138,7 +139,7 @@ def _check_exact(layout: Layout, advice: str) -> None:
 def _samples(case: Case, difficulty: str, seed: int) -> Iterator[Json]:
     layout, config, rules = case.layout, case.config, case.rules
     told = f".{digest(facts)[:6]}" if (facts := _told(case.prompt)) else ""
-    key = digest([case_key(layout, config, rules), difficulty, seed])
+    key = digest([case_key(Case(layout, config, rules)), difficulty, seed])
     four, twins = find_twins(layout, config, rules, MARGINS[difficulty], np.random.default_rng(int(key, 16)))
     shots = {option: Shot(*row) for option, row in zip(OPTIONS, four, strict=True)}
     for number, twin in enumerate(twins):
@@ -202,7 +203,7 @@ def _about(case: Case) -> Json:
         "group": config.group,
         "tier": config.tier,
         **vars(config),
-        "case": case_key(layout, config, rules),
+        "case": case_key(case),
         "cluster": layout.id,
         "language": "en",
         **_told(case.prompt),

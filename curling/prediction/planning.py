@@ -29,7 +29,8 @@ from curling.analysis.grid import (
 )
 from curling.game.rules import SWITCHES
 from curling.harness.attempts import ARMS
-from curling.harness.results import case_of
+from curling.harness.prompts import Case
+from curling.harness.results import case_of, prompt_of
 from curling.prediction.items import OPTIONS, case_key
 from labkit.errors import InputError, checked
 from labkit.stats import Estimate
@@ -69,11 +70,11 @@ def recognise_vs_produce(
         >>> recognise_vs_produce(run("baseline/blind", "runs/throw", groups="G0"), pairs)
     """
     played = first_attempts(results)
-    played["case"] = [case_key(*case_of(row)[:3]) for row in played.itertuples()]
+    played["case"] = [case_key(Case(*case_of(row)[:3], prompt_of(row))) for row in played.itertuples()]
     won = played.groupby([*PLAYER, "differences", "case"], as_index=False).agg(won=("value", "mean"))
     cases, rows = won.merge(_picks(pairs, reading)), []
     if cases.empty:
-        raise InputError("no model has a case in both tables: the name, layout, group and rules must match")
+        raise InputError("no model has a case in both tables, with the same layout, group, rules and prompt")
     keys = [*PLAYER, "probe_variant", "method", "difficulty"]
     for _, every in cases.groupby(keys):
         first, parts = every.iloc[0], {"all": every}

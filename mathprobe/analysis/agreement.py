@@ -9,7 +9,7 @@ import pandas as pd
 
 from labkit.models import BASELINE_PREFIX
 from labkit.stats import Estimate, holm, mean_interval, paired_interval, rate_interval
-from labkit.tables import counted
+from labkit.tables import Labels, counted, player_names
 from mathprobe.analysis.calibration import MEANS, MIN_PROBLEMS, READINGS, calibration_scores, readings
 from mathprobe.analysis.grouping import (
     OF_RUN,
@@ -551,7 +551,7 @@ def _spending(spent: pd.Series) -> Iterator[str]:
         yield f"The replies mix model versions: {spent['served_by']}."
 
 
-def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
+def headlines(pairs: pd.DataFrame, *, labels: Labels | None = None) -> pd.DataFrame:
     """What a run found, in sentences that claim no more than their intervals allow.
 
     They describe each model's plain form, in the language that has the most problems. With under 10 templates
@@ -559,6 +559,7 @@ def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
 
     Args:
         pairs: The table that `run` or `load_results` returns.
+        labels: Short names for the models that a sentence names, as {model: name}.
 
     Returns:
         A row per `finding`, with its `value`, `low` and `high`. `about` is "leader", "accuracy", "lift",
@@ -571,12 +572,14 @@ def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
     right = accuracy(main)
     lifted = lift(main).rename(columns={"lift": "value"})
     sums = noul_sums(main).rename(columns={"noul_sum": "value"})
-    errors = calibration_scores(main.assign(p_noul=np.nan), metrics="calibration_error")
+    errors = calibration_scores(main.assign(p_noul=np.nan, has_noul=False), metrics="calibration_error")
     errors = errors[errors["problems"] >= MIN_PROBLEMS]
     forms = form_effects(pairs).rename(columns={"effect": "value"})
+    scored = {"choice_accuracy": "choice", "noul_accuracy": "largest noul"}
+    forms = forms.assign(reading=forms["measure"].map(scored)).dropna(subset="reading")
     # Each is a table, what its rows are about, their subject, the value that would be no news, and its name.
     claims = [
-        (_leader(main), "leader", "The choice's lead in accuracy over {other}", 0, "0"),
+        (_leader(main, labels), "leader", "The choice's lead in accuracy over {other}", 0, "0"),
         (right.query("measure == 'choice'"), "accuracy", "The choice's accuracy", "chance", "chance"),
         (right.query("measure == 'noul'"), "accuracy", "The largest noul's accuracy", "chance", "chance"),
         (right.query("measure == 'lone noul'"), "accuracy", "The lone nouls' accuracy", "chance", "chance"),
@@ -584,7 +587,7 @@ def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
         (lifted.query("role == 'distractor'"), "lift", "On distractors, noul minus choice", 0, "0"),
         (sums, "noul_sum", "The sum of a problem's nouls", 1, "a coherent model's 1"),
         (errors, "calibration", "The choice's calibration error", 0, "a perfect model's"),
-        (forms.query("measure == 'choice_accuracy'"), "form", "The effect of {change!r} on accuracy", 0, "0"),
+        (forms, "form", "The effect of {change!r} on the {reading}'s accuracy", 0, "0"),
     ]
     rows, said = [], set()
     for table, about, subject, null, name in claims:
@@ -599,7 +602,7 @@ def headlines(pairs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*RUN, "about", "finding", "value", "low", "high", *OF_RUN])
 
 
-def _leader(pairs: pd.DataFrame) -> pd.DataFrame:
+def _leader(pairs: pd.DataFrame, labels: Labels | None) -> pd.DataFrame:
     """The most accurate model against the one that comes nearest to it, on the problems that all share."""
     models = shared_problems(pairs[~pairs["model"].str.startswith(BASELINE_PREFIX)])
     table = model_differences(models).query("reading == 'choice' and metric == 'accuracy'")
@@ -607,9 +610,10 @@ def _leader(pairs: pd.DataFrame) -> pd.DataFrame:
     swapped = swapped.assign(difference=-table["difference"], low=-table["high"], high=-table["low"])
     nearest = pd.concat([table, swapped]).sort_values("difference", kind="stable").drop_duplicates(MODEL)
     leader = nearest.tail(1).assign(value=lambda rows: rows["difference"])
-    variant = (" (" + leader["other_variant"].astype(str) + ")").replace(" (default)", "")
+    names = player_names(pairs, labels)
+    rivals = [names[row.other, row.other_variant] for row in leader.itertuples()]
     of_run = checked_pairs(pairs).drop_duplicates(RUN).filter([*RUN, *OF_RUN])
-    return leader.assign(other=leader["other"].astype(str) + variant).merge(of_run)
+    return leader.assign(other=rivals).merge(of_run)
 
 
 def _standing(row: Row, null: float, name: str) -> str:

@@ -68,3 +68,38 @@ def test_models_that_were_asked_different_things_are_not_compared(models):
     table = found(models[0], results_of(np.zeros((30, 16)), "strong", inputs="text"))
     assert "margin" not in table.index
     assert table.finding["score"].str.contains("inputs=text").tolist() == [False, True]
+
+
+def test_a_pilot_on_two_groups_moves_no_mean_of_whole_runs(models):
+    pilot = results_of(~(WALL & (LAYOUT < 30)), "pilot").query("group in ('G0', 'G6') and layout == 'P00'")
+    pd.testing.assert_frame_equal(found(*models, pilot).drop("margin"), found(*models).drop("margin"))
+    means = curling.paired_effects(pd.concat([*models, pilot]), mean=True).query("model == 'mean of models'")
+    assert means.models.tolist() == [3] * 4 and not means.incomplete.any()
+
+
+def test_a_lead_and_a_rank_are_clear_only_if_the_table_of_differences_says_so():
+    ahead, behind = results_of(np.tile(LAYOUT < 20, 16), "a"), results_of(np.tile(LAYOUT < 14, 16), "b")
+    pilot = results_of(np.tile(LAYOUT < 17, 16), "pilot").query("group in ('G0', 'G6')")
+    for runs, is_clear in ([ahead, behind], True), ([ahead, behind, pilot], False):
+        [p] = curling.model_differences(pd.concat(runs)).query("model == 'a' and other == 'b'").p_holm
+        assert (p < 0.05) == is_clear == ("a leads b" in found(*runs).finding["margin"])
+        assert curling.rank_ranges(pd.concat(runs)).worst_rank[0] == (1 if is_clear else 2)
+
+
+def test_a_finding_names_its_task_if_there_are_several():
+    runs = (
+        results_of(WALL & (LAYOUT < 9), "a", inputs="text"),
+        results_of(WALL | (LAYOUT < 9), "b", friction=0.01),
+    )
+    first, second = found(*runs).finding["score"]
+    assert "b (friction=0.01)" in first and "a (inputs=text)" in second
+
+
+def test_a_run_with_no_value_of_a_factor_does_not_cut_the_groups_of_a_sweep():
+    sweep = [
+        results_of(np.ones((30, 16)), temperature=0),
+        results_of(np.tile(DOUBLE, (30, 1)), temperature=1),
+    ]
+    pilot = results_of(np.ones((30, 16)), "pilot").query("group == 'G0'")
+    curve = curling.score_against(pd.concat([*sweep, pilot]), "temperature").query("model == 'm'")
+    assert curve.score.tolist() == [100, 50] and curve.slope.tolist() == [-50, -50]

@@ -171,3 +171,10 @@ def test_a_player_that_states_no_chance_is_not_counted_against_the_others(few):
     assert "Players left out" in notes and "Throws" not in notes
     with pytest.raises(curling.InputError, match="p_win"):
         plots.confidence(few)
+
+
+def test_the_confidence_figure_has_a_dot_only_for_the_throws_that_its_table_counts():
+    results = curling.recorded_results().query("layout <= 'P02'").reset_index()
+    results.loc[:4, ["status", "win", "win_chance"]] = "out_of_bounds", False, 0.0
+    dots = max(len(line.get_xdata()) for line in curling.plots.confidence(results).lines)
+    assert dots == curling.confidence(results).cases.item() == 27

@@ -336,3 +336,22 @@ def test_a_release_error_is_refused_with_what_to_do_instead(tmp_path):
     results = curling.run("baseline/draw", tmp_path, layouts=shaky, groups="G0", progress=False)
     with pytest.raises(InputError, match="confidence"):
         curling.own_throw_items(results)
+
+
+def test_picks_are_matched_with_throws_that_were_told_the_same(tmp_path):
+    def pick(sample):  # It is right unless it is told a false friction.
+        right = sample["reference"]["answer"]["choice"]
+        picked = "BA"[right != "A"] if "told_friction" in sample["metadata"] else right
+        return {"answer": {key: float(key == picked) for key in "ABCD"}}
+
+    for prompt in curling.Prompt(), curling.Prompt(told=curling.Rules(friction=0.01)):
+        case = {"groups": "G0", "prompt": prompt, "progress": False}
+        items = curling.prediction_items(OPEN, twins=False, **case)
+        mathprobe.run(items, curling.Model("m", function=pick), tmp_path / "pick", progress=False)
+        curling.run(
+            curling.Model("m", function=lambda turn: "I pass"), tmp_path / "throw", layouts=OPEN, **case
+        )
+    tables = curling.load_results(tmp_path / "throw"), mathprobe.load_results(tmp_path / "pick")
+    found = curling.recognise_vs_produce(*tables).query("part == 'all'")
+    assert found.set_index("variant").picked.filter(like="told").tolist() == [0]
+    assert sorted(found.picked) == [0, 100]

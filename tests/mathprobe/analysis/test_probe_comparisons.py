@@ -195,3 +195,22 @@ def test_score_questions_are_rows_with_a_table_of_their_own(tmp_path):
     table = mathprobe.score_errors(pairs).set_index("measure")
     expected = {"stated": 4.75 / 4, "bias": -0.25 / 3, "absolute_error": 1.75 / 3, "exact": 0.5}
     assert dict(table.value) == pytest.approx(expected) and list(table.problems) == [4, 3, 3, 3]
+
+
+def test_the_headline_on_calibration_keeps_problems_with_an_unreadable_noul():
+    pairs = simulated(0, problems=200, temperature=3).assign(has_noul=True)
+    unread = pairs.item.isin(pairs.item[pairs.chosen & ~pairs.correct])
+    pairs = pairs.assign(p_noul=pairs.p_noul.mask(unread), status=pairs.status.mask(unread, "unreadable"))
+    scores = mathprobe.calibration_scores(pairs, metrics="calibration_error").set_index("reading")
+    [headline] = mathprobe.headlines(pairs).query("about == 'calibration'").itertuples()
+    assert headline.value == scores.value["choice"] and "200 problems" in headline.finding
+
+
+def test_the_headlines_give_a_forms_effect_on_both_readings_and_use_the_labels():
+    plain = simulated(0, problems=60)
+    negated = plain.assign(form="negated", item=plain.item + ".negated", p_noul=1 - plain.p_noul)
+    rival = plain.assign(model="rival", chosen=plain.position == 1)
+    found = mathprobe.headlines(pd.concat([plain, negated, rival]), labels={"rival": "R"})
+    choice, noul = found.query("about == 'form'").itertuples()
+    assert choice.value == 0 and noul.high < 0 and "noul" in noul.finding
+    assert "over R " in found.query("about == 'leader'").finding.item()
