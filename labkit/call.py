@@ -134,8 +134,9 @@ class Caller:
 
     def _is_worth_retrying(self, failed: list[CallError]) -> bool:
         """Whether another try is due. A rate limit uses up no retries while other requests get through."""
-        error, retries, now = failed[-1], self.model.retries, time.monotonic()
+        error, retries = failed[-1], self.model.retries
         if error.is_rate_limit and retries:
+            now = time.monotonic()
             one_got_through = min(self.starts, default=now) < now - PATIENCE_PER_RETRY
             if not one_got_through and now - self._limited_since > PATIENCE_PER_RETRY * retries:
                 self._stop(f"its rate limit does not pass, so its credit may be spent. {error}")
@@ -197,7 +198,8 @@ class Caller:
         return priced(self.model, Reply(self.model.secrets.blank_reply({"value": value})))
 
     def _ask(self, request: Request, payload: Json) -> Reply:
-        model, is_chat, own_limit = self.model, request.kind == "chat", self._account.own_limit
+        model, own_limit = self.model, self._account.own_limit
+        is_chat = request.kind == "chat"
         options = _options(model, request, payload)
         limit = output_limit(options)
         if is_chat and limit is None and (self._asks_own_limit or (own_limit and _cuts_early(options))):
@@ -237,7 +239,8 @@ def _options(model: Model, request: Request, payload: Json) -> Json:
 
 def _cuts_early(options: Json) -> bool:
     """Bedrock stops a Claude at 4,096 tokens, and litellm gives one only so many beyond its thinking."""
-    name, thinks = options["model"], bool(options.keys() & {"reasoning_effort", "thinking"})
+    name = options["model"]
+    thinks = "reasoning_effort" in options or "thinking" in options
     return "claude" in name and not name.startswith("open") and (thinks or name.startswith("bedrock/"))
 
 
@@ -291,7 +294,8 @@ def _completion_in(exchange: Exchange) -> Json | None:
 
 def _failure(model: Model, error: Exception, exchange: Exchange, secrets: Secrets) -> Exception:
     """Sort a failure by the exchange, if there was one, as litellm rewords and renumbers some errors."""
-    litellm, response, broken = load_litellm(), exchange.response, exchange.failure
+    litellm = load_litellm()
+    response, broken = exchange.response, exchange.failure
     message, status = secrets.describe(broken or error), getattr(error, "status_code", 0)
     part = Reply(secrets.blank_reply(exchange.received) or None, cost=0.0 if model.price == (0, 0) else None)
     if isinstance(broken, InputError):

@@ -124,6 +124,8 @@ class Format1:
 
     def learn(self, jobs: Sequence["Job"], rehearse: Rehearse) -> bool:
         """Find these jobs' keys in the stored models, and their lines with no plan. True if any is new."""
+        if not (self._stored or self._unplanned):
+            return False
         before = self.learnt()
         for model in {job.model.id: job.model for job in jobs}.values():
             old = _old_identity(model)

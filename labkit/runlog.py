@@ -225,13 +225,13 @@ class RunLog:
             self._take_plan(plan)
 
     def _take_plan(self, plan: Json) -> None:
-        shared = plan["shared"]
+        shared, formerly = plan["shared"], plan.get("formerly", {})
         jobs = [PlannedJob(id, shared[m], shared[c], r, shared[n]) for id, m, c, r, n in plan["jobs"]]
         self._jobs |= {job.id: job for job in jobs}
-        self._jobs |= {old: self._jobs[new] for old, new in plan["formerly"].items()}
+        self._jobs |= {old: self._jobs[new] for old, new in formerly.items()}
         self._plans.append(jobs)
         self._versions[digest(plan["versions"])] = plan["versions"]
-        self._last_plan = plan["jobs"], plan["formerly"]
+        self._last_plan = plan["jobs"], formerly
 
     # Writing.
 
@@ -267,7 +267,8 @@ class RunLog:
 
     def append(self, job: PlannedJob, request: Request, reply: Reply, *, stands: bool = True) -> None:
         """Put a reply on the disk itself, unless it is free and the job's last line says the same."""
-        asked, last = request.asked if stands else None, self._parts(job.id).get(request.part)
+        asked = request.asked if stands else None
+        last = self._parts(job.id).get(request.part)
         is_same = last and last.settled and (last.asked, last.reply.body) == (asked, reply.body)
         if is_same and not (_is_bought(reply) or reply.error):
             return
@@ -299,8 +300,10 @@ class RunLog:
             os.fsync(file.fileno())
 
     def _remember(self, record: Json) -> None:
-        part, reply, fields = record["part"], Reply(**record["reply"]), ",".join(record["request"])
-        step, settled = part.partition("/")[0], record.get("settled", not reply.error)
+        part, reply = record["part"], Reply(**record["reply"])
+        step = part.partition("/")[0]
+        settled = record.get("settled", not reply.error)
+        fields = ",".join(record["request"])
         line = _Line(step, record["model"], record["asked"], record["after"], fields, reply, settled)
         parts = self._lines.setdefault(record["job"], {})
         last = parts.get(part)

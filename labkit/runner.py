@@ -138,7 +138,7 @@ class _Remainder:
     variant: str
     jobs: set[str] = field(default_factory=set)  # The unfinished ones.
     requests: float = 0.0
-    sizes: list[Size] = field(default_factory=list)
+    sizes: list[Size] = field(default_factory=list)  # Their mean counts where there are no answers.
     answers: list[Reply] = field(default_factory=list)
 
     @property
@@ -182,7 +182,8 @@ def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, call_agents: bo
     remainders = [_Remainder(model, variant) for model, variant in zip(models, variants, strict=True)]
     askers: dict[object, Job] = {}  # The first job to make each request.
     for left in remainders:
-        model, turns = left.model, []  # An agent's turn stands for any number of requests.
+        model = left.model
+        turns = []  # A job for each turn of an agent that is not replayed, and may ask any number of times.
         own = {job.id: job for job in jobs if job.model.id == model.id}
         for job in own.values():
             replay = bool(log.forebear(job.id) or (call_agents and log.replies(job.id)))
@@ -192,7 +193,8 @@ def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, call_agents: bo
                 example = unanswered[0]
             if model.player and not replay:
                 turns += [job] * len(missing)
-            elif not model.function:
+                continue
+            if not model.function:
                 missing = [x for x in missing if askers.setdefault(_name(job, x, log), job) is job]
             left.sizes += [size_of(model, request) for request in missing]
         if not left.jobs:
@@ -201,10 +203,13 @@ def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, call_agents: bo
         earlier = (job.id for job in log.jobs() if job.model == model.identity)
         left.answers = log.answers_like(example, own) or log.answers_like(example, earlier)
         asks = fmean([reply.asks for reply in left.answers] or [1])
+        typical = [example]
         if turns and call_agents and not left.answers:  # The agent is tried on one case.
             unanswered, missing = rehearse(turns[0], call_agent=True)
-            asks = max(len(missing) / len(unanswered), 1)
-        left.requests = len(left.sizes) + len(turns) * (asks - 1)
+            typical = missing or unanswered
+            asks = len(typical) / len(unanswered)
+        left.requests = len(left.sizes) + len(turns) * asks
+        left.sizes += [size_of(model, request) for request in typical] * len(turns)
     return remainders
 
 
@@ -320,7 +325,8 @@ class _Run:
                         bar.update(len(self.done) - bar.n)
             finally:
                 self.halted.set()
-            if is_interrupted := bool(signals):
+            is_interrupted = bool(signals)
+            if is_interrupted:
                 self.wind_down(signals)
         if self.crash:
             raise self.crash

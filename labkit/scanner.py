@@ -135,7 +135,8 @@ def find_answer(
     only_thinking = bool(thinking) and not reply.strip()
     if len(text := thinking if only_thinking else reply) + len(calls) > MAX_LENGTH:
         raise ReplyError(f"the reply is longer than {MAX_LENGTH:,} characters")
-    keys, unclosed = {"", *map(_folded, keys)}, False
+    keys = {"", *map(_folded, keys)}
+    unclosed = False
     answer, rest = _last_answer(calls, is_answer, keys)
     if not answer and not (only_thinking and cut_off):
         text, unclosed = _outside_thinking(text, thought=bool(thinking))
@@ -226,10 +227,10 @@ def _last_answer(text: str, is_answer: Callable[[Found], bool], keys: set[str]) 
 
 def _objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
     """For each outermost object: those inside it and then itself, and where it ends, if it does."""
-    plain, position = _unmarked(text), 0
-    while start := _OBJECT.search(plain, position):
+    unmarked, position = _unmarked(text), 0
+    while start := _OBJECT.search(unmarked, position):
         stack, found, after_quote = [Found()], [], False
-        for token in _TOKEN.finditer(plain, start.start() + 1):
+        for token in _TOKEN.finditer(unmarked, start.start() + 1):
             top, position = stack[-1], token.end()
             if token.lastgroup == "skip":
                 continue
@@ -244,7 +245,7 @@ def _objects(text: str) -> Iterator[tuple[list[Found], int | None]]:
                 top._end_member()
             elif token[0] in "{[":
                 as_value = not top._words and (top.is_list or top._key is not None)
-                if not as_value and _OBJECT.match(plain, token.start()):
+                if not as_value and _OBJECT.match(unmarked, token.start()):
                     position = token.start()  # The draft was abandoned, and the answer starts here.
                     break
                 if len(stack) == MAX_DEPTH:

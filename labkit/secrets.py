@@ -57,7 +57,7 @@ def public_settings(value: Any, name: str = "", keys: Collection[str] = ()) -> A
     if isinstance(value, list | tuple):
         return [public_settings(item, name, keys) for item in value]
     if isinstance(value, str):
-        return _public_text(_blanked(value, keys), name)
+        return _public_text(without(keys, value), name)
     is_long = isinstance(value, int | float) and abs(value) >= _LONG_NUMBER and value % 1 == 0
     return f"~{_digest(int(value))}" if is_long and not _READABLE.search(name) else value
 

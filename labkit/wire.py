@@ -108,7 +108,8 @@ class Exchange:
         if not decision and _TAKES_HANDLER.match(options.get("custom_llm_provider") or options["model"]):
             options = options | {"client": handler}
         with _tapped(handler, "client"), _tapped(litellm, "client_session", shared().client) as session:
-            self.users_client, _this_thread.exchange = session.replaces, self
+            self.users_client = session.replaces
+            _this_thread.exchange = self
             try:
                 return (litellm.systemone if decision else litellm.completion)(**options)
             finally:
@@ -167,14 +168,16 @@ class Exchange:
             except Exception:
                 if not stream.finished:  # Otherwise the reply is whole, and only its usage may be lost.
                     raise
-        status, content = head.status_code, json.dumps(stream.body).encode() if stream.events else stream.rest
+        status, content = head.status_code, bytes(stream.rest)
         if stream.error:
             status, content = _status_of(stream.error), json.dumps({"error": stream.error}).encode()
+        elif stream.events:
+            content = json.dumps(stream.body).encode()
         if not stream.events:
             self.received = _json(content) if status < 300 else {}
         headers = [pair for pair in head.headers.raw if not re.match(b"(?i)content-|transfer-", pair[0])]
         headers.append((b"content-type", b"application/json"))
-        response = httpx.Response(status, headers=headers, content=bytes(content), request=request)
+        response = httpx.Response(status, headers=headers, content=content, request=request)
         response.elapsed = timedelta(0)
         return response
 
@@ -194,7 +197,8 @@ class _Stream:
 
     def read(self, head: httpx.Response, timeout: float) -> None:
         join = self.join if head.is_success else None
-        prefix, pending = b"" if join is _join_ollama else b"data:", b""
+        prefix = b"" if join is _join_ollama else b"data:"
+        pending = b""
         for line in self._lines(head, timeout):
             if join and line.startswith(prefix):
                 pending = self._add(join, pending + line.removeprefix(prefix).strip())
@@ -236,7 +240,8 @@ class _Stream:
             if error and self.finished:
                 raise ValueError("an error followed the reply")
             self.finished |= join(self.body, event)
-            self.error, self.events = error, self.events + (not error)
+            self.error = error
+            self.events += not error
             if time.monotonic() - self.progressed > 0.01 and _PROGRESS.search(data):  # Searching is slow.
                 self.progressed = time.monotonic()
         return b""
@@ -368,7 +373,7 @@ def _status_of(error: Any) -> int:
     return 429 if re.search("rate_limit|insufficient_quota", str(error)) else 502
 
 
-def _json(content: bytes | bytearray) -> Json:
+def _json(content: bytes) -> Json:
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(content), dict):
             return value

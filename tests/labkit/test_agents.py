@@ -138,9 +138,10 @@ def test_an_estimate_counts_an_agents_asks(server, playing, tmp_path):
             pass
 
     def five(turn, ask):
-        return [ask(turn.text) for _ in range(5)][-1]
+        return [ask(turn.text, max_tokens=300) for _ in range(5)][-1]
 
-    assert list(estimate([playing(five), playing(endless)], cases=4).requests) == [4 * 5, 4 * 20]
+    table = estimate([playing(five), playing(endless)], cases=4)
+    assert list(table.requests) == [4 * 5, 4 * 20] and table.output_tokens[0] == 4 * 5 * 300
     assert not server.requests
     run(playing(five), tmp_path, 1)
     [row] = estimate(playing(five), tmp_path, 4).itertuples()
