@@ -53,7 +53,7 @@ class Format1:
         """Begin to read the folder, knowing what runs have learnt of it since."""
         for plan in plans:
             self._renamed |= plan.get("renamed", {})
-        self._stored: dict[str, Json] = {}  # Each old endpoint with its settings, and what it is today.
+        self._stored: set[str] = set()  # A digest of each old endpoint with its settings.
         self._namesakes: dict[str, list[Json]] = defaultdict(list)  # The old models that are now one.
         self._forebears: dict[str, dict[str, str]] = defaultdict(dict)  # An agent's old jobs and digests.
         self._finished: dict[str, set[str]] = {}  # The steps that each job has finished, once it has begun.
@@ -82,14 +82,13 @@ class Format1:
             if model in heirs:
                 heir_id = digest([heirs[model], shared[case], repeat])
                 self._forebears[heir_id][new_id] = shared[model]["version"]
-        return {"versions": plan.get("versions", {}), "jobs": rows, "shared": shared, "formerly": formerly}
+        return plan | {"jobs": rows, "shared": shared, "formerly": formerly}
 
     def _model(self, old: Json) -> Json:
         """A model without its secrets. Those that differed only in a key stay apart, by their number."""
-        name = digest([old["endpoint"], old["settings"]])
-        public = {"endpoint": public_url(old["endpoint"]), "settings": canonical(old["settings"])}
-        self._stored[name] = self._renamed.get(name, public)
-        new = old | {"name": saved_model(old["name"])} | self._stored[name]
+        public = _public(old["endpoint"], old["settings"])
+        self._stored.add(digest(public))
+        new = old | {"name": saved_model(old["name"])} | self._renamed.get(digest(public), public)
         namesakes = self._namesakes[digest(new)]
         if old not in namesakes:
             namesakes.append(old)
@@ -124,15 +123,12 @@ class Format1:
 
     def learn(self, jobs: Sequence["Job"], rehearse: Rehearse) -> bool:
         """Find these jobs' keys in the stored models, and their lines with no plan. True if any is new."""
-        if not (self._stored or self._unplanned):
-            return False
         before = self.learnt()
         for model in {job.model.id: job.model for job in jobs}.values():
-            old = _old_identity(model)
-            name = digest([old["endpoint"], old["settings"]])
-            known = {"endpoint": model.identity["endpoint"], "settings": model.identity["settings"]}
-            if self._stored.get(name, known) != known:
-                self._renamed[name] = known
+            stored = _public(model.endpoint, model.settings)
+            known = {name: model.identity[name] for name in stored}
+            if stored != known and digest(stored) in self._stored:
+                self._renamed.setdefault(digest(stored), known)
         unplanned = set().union(*self._unplanned.values())
         for job in jobs:
             if unplanned and not job.model.plays_again and saved_model(job.model.name) == job.model.name:
@@ -174,9 +170,13 @@ def _numbered(model: Json, number: int) -> Json:
     return model | {"number": number} if number > 1 else model
 
 
+def _public(endpoint: str | None, settings: Mapping[str, Any]) -> Json:
+    return {"endpoint": public_url(endpoint), "settings": canonical(settings)}
+
+
 def _old_identity(model: Model) -> Json:
     settings = spelled_alike(_old_settings(model.settings))
-    return model.identity | {"endpoint": without_login(model.endpoint), "settings": settings}
+    return model.identity | {"endpoint": without_login(model.endpoint) or None, "settings": settings}
 
 
 def _old_settings(value: Any, name: str = "") -> Any:

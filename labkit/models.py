@@ -19,7 +19,7 @@ from pydantic import Field
 
 from labkit.errors import InputError, Number, Whole, check, checked
 from labkit.replies import Json, Reply, storable
-from labkit.secrets import Secrets, public_settings, public_url
+from labkit.secrets import Secrets, public_settings, public_url, without_keys
 
 BASELINE_PREFIX = "baseline/"
 _URL = re.compile(r"https?://([^/\s\[\]]*@)?([^/\s\[\]]+|\[[0-9a-fA-F:]+\](:\d+)?)(/\S*)?")
@@ -46,9 +46,9 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:24]
 
 
-def canonical(settings: Mapping[str, Any], keys: Collection[str] = ()) -> Json:
+def canonical(settings: Mapping[str, Any]) -> Json:
     """Settings as they are written and compared: without their secrets, and in one spelling."""
-    return spelled_alike(public_settings(settings, keys=keys))
+    return spelled_alike(public_settings(settings))
 
 
 def spelled_alike(settings: Json) -> Json:
@@ -148,7 +148,7 @@ class Model:
         identity = {
             "name": self.name,
             "endpoint": public_url(self.endpoint, self.secrets.keys),
-            "settings": canonical(self.settings, self.secrets.keys),
+            "settings": canonical(without_keys(self.settings, self.secrets.keys)),
             "version": self.version or None,
         }
         if self.player:

@@ -214,7 +214,7 @@ class RunLog:
         ]
         self._keys = set().union(*(job.model.secrets.keys for job in jobs))
         for case in {str(row[2]) for row in rows}:
-            shared[case] = secrets.without(self._keys, shared[case])
+            shared[case] = secrets.blanked(shared[case], self._keys)
         plan = {"format": FORMAT, "study": self.study, "versions": package_versions()}
         plan |= self._old.learnt() | {"jobs": rows, "shared": shared}
         if (rows, plan["formerly"]) != self._last_plan:
@@ -225,12 +225,13 @@ class RunLog:
             self._take_plan(plan)
 
     def _take_plan(self, plan: Json) -> None:
-        shared, formerly = plan["shared"], plan.get("formerly", {})
+        shared, formerly, versions = plan["shared"], plan.get("formerly", {}), plan.get("versions", {})
         jobs = [PlannedJob(id, shared[m], shared[c], r, shared[n]) for id, m, c, r, n in plan["jobs"]]
-        self._jobs |= {job.id: job for job in jobs}
-        self._jobs |= {old: self._jobs[new] for old, new in formerly.items()}
+        known = {job.id: job for job in jobs}
+        # Nothing is kept until all of it has been read, so that a damaged plan owns no replies.
+        self._jobs |= known | {old: known[new] for old, new in formerly.items() if new in known}
         self._plans.append(jobs)
-        self._versions[digest(plan["versions"])] = plan["versions"]
+        self._versions[digest(versions)] = versions
         self._last_plan = plan["jobs"], formerly
 
     # Writing.
@@ -281,7 +282,7 @@ class RunLog:
             "asked": asked,
             "key": request.key(job.model, job.repeat),
             "after": request.after,
-            "request": secrets.without(keys, request.content) | canonical(request.settings, keys),
+            "request": secrets.blanked(request.content | canonical(request.settings), keys),
             "reply": {one.name: getattr(reply, one.name) for one in dataclasses.fields(reply) if one.init},
         }
         line = json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace")

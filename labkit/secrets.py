@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
@@ -28,38 +28,37 @@ _READABLE_NAMES = """
     think thinking threshold tier title tokens verbosity
 """
 _READABLE = re.compile(rf"(^|_|(?<=[a-z])(?=[A-Z]))(?i:{'|'.join(_READABLE_NAMES.split())})$")
-# What is shown under any other name, and in an endpoint's path. It includes what is hidden already.
-_HARMLESS = re.compile(
-    r".{,3}|([^\W\d]|[ ,-]){,5}|v\d(alpha|beta)\d?|openai|anthropic|deployments|~[0-9a-f]{8}|\[redacted\]"
-)
-_LONG_NUMBER = 100_000
-_SHORTEST_KEY = 8  # Shorter keys are placeholders such as "none", which ordinary text holds too.
-# It has a digit or is long, unlike "Bearer securities".
-_KEY_SHAPED = re.compile(r"(?<![\w-])(sk-|Bearer )(?=[\w-]*[0-9]|[\w-]{16})[\w.+/=-]{8,}")
-_PIECE = re.compile(rf"[!-~]{{{_SHORTEST_KEY},}}")
-_WORD = re.compile(r"\W*([A-Za-z][a-z]{,12}|[\w.'-]{,7}|(?<=~)[0-9a-f]{8})\W*")  # Or a digest.
-# What problems and answers are made of: numbers, names, punctuation, prose and the tags around thinking.
-_ORDINARY = re.compile(r"""(?s).{,5}|[\d.eE+%-]+|[A-Za-z_]{,20}|.*[\s"':,{}\[\]<>\x80-\U0010ffff].*""")
+_SHORTEST_PASSWORD = 6
+_DIGEST = re.compile("~?[0-9a-f]{8}")
+_KEY_SHAPED = re.compile(r"\bBearer [!-~]{8,}|\bsk-[\w-]{8,}")
+# In a prompt or a reply a key must also have a digit or be long, unlike "Bearer securities".
+_KEY_IN_TEXT = re.compile(r"(?<![\w-])(sk-|Bearer )(?=[\w-]*[0-9]|[\w-]{16})[\w.+/=-]{8,}")
+_SHORTEST = 8  # Shorter keys are placeholders such as "none", which ordinary text holds too.
+_PIECE = re.compile(rf"[!-~]{{{_SHORTEST},}}")
+_WORD = re.compile(r"\W*([A-Za-z][a-z]{,12}|[\w.'-]{,7}|(?<=~)[0-9a-f]{8})\W*")  # A word, or a digest.
+# What prompts and answers are made of: numbers, names, punctuation, prose and the tags around thinking.
+_ORDINARY = re.compile(r"""[\d.eE+%-]+|[A-Za-z_]{,20}|.*[\s"':,{}\[\]<>\x80-\U0010ffff].*""", re.DOTALL)
 
 
-def public_settings(value: Any, name: str = "", keys: Collection[str] = ()) -> Any:
+def public_settings(value: Any, name: str = "") -> Any:
     """Settings of any depth as they may be written. Giving it its own result changes nothing."""
-    is_never_shown = _NEVER_SHOWN.search(name)
+    if _NEVER_SHOWN.search(name):
+        if isinstance(value, Mapping):
+            value = sorted(pair for pair in value.items() if not _NEVER_SHOWN.search(pair[0]))
+        if value == []:
+            return {}
+        return value if _DIGEST.fullmatch(str(value)) else _digest(value)
     if isinstance(value, Mapping):
-        left_out = _NEVER_SHOWN if is_never_shown else _CREDENTIAL
-        pairs = [(n, v) for n, v in value.items() if not (left_out.search(str(n)) or v in list(keys))]
-        if is_never_shown and pairs:
-            return _digest(sorted(pairs))
-        shown = {n: public_settings(v, str(n), keys) for n, v in pairs}
-        return {n: v for n, v in shown.items() if v != {}}
-    if is_never_shown:
-        return value if re.fullmatch("[0-9a-f]{8}", str(value)) else _digest(value)
+        kept = {n: public_settings(v, str(n)) for n, v in value.items() if not _CREDENTIAL.search(str(n))}
+        return {name: inner for name, inner in kept.items() if inner != {}}
     if isinstance(value, list | tuple):
-        return [public_settings(item, name, keys) for item in value]
+        return [public_settings(item, name) for item in value]
     if isinstance(value, str):
-        return _public_text(without(keys, value), name)
-    is_long = isinstance(value, int | float) and abs(value) >= _LONG_NUMBER and value % 1 == 0
-    return f"~{_digest(int(value))}" if is_long and not _READABLE.search(name) else value
+        return _public_text(_KEY_SHAPED.sub(BLANK, value), name)
+    is_long = isinstance(value, int | float) and abs(value) >= 10 ** (_SHORTEST_PASSWORD - 1)
+    if is_long and value % 1 == 0 and not _READABLE.search(name):
+        return f"~{_digest(int(value))}"
+    return value
 
 
 def _public_text(text: str, name: str) -> str:
@@ -67,36 +66,57 @@ def _public_text(text: str, name: str) -> str:
         return text
     if _READABLE.search(name):
         return _PIECE.sub(lambda run: run[0] if _WORD.fullmatch(run[0]) else f"~{_digest(run[0])}", text)
-    return text if _HARMLESS.fullmatch(text) else f"~{_digest(text)}"
+    is_hidden = text == BLANK or (text.startswith("~") and _DIGEST.fullmatch(text))
+    return text if is_hidden or len(text) < _SHORTEST_PASSWORD else f"~{_digest(text)}"
 
 
-def public_url(url: str | None, keys: Collection[str] = ()) -> str | None:
+def without_keys(settings: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """Settings without those whose value is surely a key, whatever they are called."""
+    kept = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            kept[name] = without_keys(value, keys)
+        elif not (isinstance(value, str) and (value in keys or _KEY_SHAPED.fullmatch(value))):
+            kept[name] = value
+    return kept
+
+
+def public_url(url: str | None, keys: Sequence[str] = ()) -> str | None:
     """An endpoint without a login or a secret in its path, such as `keys`."""
-    parts = urlsplit(without_login(url or "") or "")
-    path = "/".join(public_settings(_blanked(parts.path, keys).split("/")))
+    parts = urlsplit(without_login(url or ""))
+    path = "/".join(public_settings(_replaced(parts.path, keys).split("/"), "path"))
     return parts._replace(path=path).geturl() or None
 
 
-def without_login(url: str) -> str | None:
+def without_login(url: str) -> str:
     """An endpoint without its user or its query, but for a version."""
     parts = urlsplit(url)
     query = urlencode([pair for pair in parse_qsl(parts.query) if "version" in pair[0]])
-    host = parts.netloc.rpartition("@")[2]
-    return parts._replace(netloc=host, path=parts.path.rstrip("/"), query=query).geturl() or None
+    return parts._replace(
+        netloc=parts.netloc.rpartition("@")[2], path=parts.path.rstrip("/"), query=query
+    ).geturl()
 
 
-def without(secrets: Iterable[str], data: Any) -> Any:
+def blanked(data: Any, secrets: Iterable[str]) -> Any:
     """Messages or replies without secrets, but for a placeholder that they could hold, such as 00000000."""
-    return _blanked(data, [secret for secret in secrets if not _ORDINARY.fullmatch(secret)])
+    sure = [
+        secret for secret in _longest_first(secrets, _SHORTEST_PASSWORD) if not _ORDINARY.fullmatch(secret)
+    ]
+
+    def blank(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: blank(inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(blank, value))
+        return _KEY_IN_TEXT.sub(BLANK, _replaced(value, sure)) if isinstance(value, str) else value
+
+    return blank(data)
 
 
 def credentials(settings: Any) -> list[str]:
-    """What settings hold under a credential's name or in a key's shape, also without a word like "Bearer"."""
-    found = []
-    for names, text in _leaves(settings):
-        if any(map(_CREDENTIAL.search, names)) or _KEY_SHAPED.fullmatch(str(text)):
-            found += [str(text), *str(text).split()[1:2]]
-    return found
+    """What stands under a credential's name in settings, also without a scheme such as "Bearer"."""
+    texts = [str(value) for names, value in _leaves(settings) if any(map(_CREDENTIAL.search, names))]
+    return texts + [word for text in texts for word in text.split()[1:2]]
 
 
 class Secrets:
@@ -104,19 +124,21 @@ class Secrets:
 
     def __init__(self, settings: Any = None, *, api_key: str | None = None, api_base: str | None = None):
         url = urlsplit(api_base or "")
-        keys = [api_key or "", url.password or "", unquote(url.password or ""), *credentials(settings)]
+        keys = [api_key, url.password, unquote(url.password or ""), *credentials(settings)]
         keys += [value for name, value in parse_qsl(url.query) if "version" not in name]
         keys += [v for name, v in os.environ.items() if _CREDENTIAL.search(name) or _NEVER_SHOWN.search(name)]
-        self.keys = {key.strip() for key in keys if len(key.strip()) >= _SHORTEST_KEY}
-        values = _leaves([settings, url.path.split("/")])
-        hidden = [str(value) for names, value in values if public_settings(value, names[-1]) != value]
-        pieces = _PIECE.findall(" ".join(hidden)) + re.findall(r"[\w-]{16,}", " ".join(hidden))  # As in URLs.
+        hidden = [
+            str(value) for names, value in _leaves(settings) if public_settings(value, names[-1]) != value
+        ]
+        text = " ".join(hidden)
+        pieces = url.path.split("/") + _PIECE.findall(text) + re.findall(r"[\w-]{16,}", text)  # As in a URL.
         hidden += [piece for piece in pieces if not _WORD.fullmatch(piece)]
-        self._all = self.keys | {text for text in hidden if len(text) > 3}
+        self.keys = _longest_first(keys, _SHORTEST)
+        self._all = _longest_first(self.keys + hidden, _SHORTEST_PASSWORD)
 
     def blank(self, text: str) -> str:
         """A message without any secret."""
-        return _blanked(text, self._all)
+        return _KEY_SHAPED.sub(BLANK, _replaced(text, self._all))
 
     def describe(self, error: BaseException) -> str:
         """An exception as one short line that holds no secret."""
@@ -124,8 +146,8 @@ class Secrets:
 
     def blank_reply(self, body: dict[str, Any]) -> dict[str, Any]:
         """A reply without any secret. The served model's name stays, though it is often in the endpoint."""
-        served = {"model": without(self.keys, body["model"])} if "model" in body else {}
-        return without(self._all, body) | served
+        served = {"model": blanked(body["model"], self.keys)} if "model" in body else {}
+        return blanked(body, self._all) | served
 
 
 def _leaves(value: Any, names: tuple[str, ...] = ("",)) -> Iterator[tuple[tuple[str, ...], str | int]]:
@@ -140,16 +162,15 @@ def _leaves(value: Any, names: tuple[str, ...] = ("",)) -> Iterator[tuple[tuple[
         yield names, value
 
 
-def _blanked(data: Any, secrets: Collection[str]) -> Any:
-    if isinstance(data, dict):
-        return {name: _blanked(inner, secrets) for name, inner in data.items()}
-    if isinstance(data, list):
-        return [_blanked(item, secrets) for item in data]
-    if not isinstance(data, str):
-        return data
-    for secret in sorted(secrets, key=len, reverse=True):
-        data = data.replace(secret, BLANK)
-    return _KEY_SHAPED.sub(BLANK, data)
+def _longest_first(secrets: Iterable[Any], shortest: int) -> list[str]:
+    stripped = {secret.strip() for secret in secrets if secret}
+    return sorted((secret for secret in stripped if len(secret) >= shortest), key=len, reverse=True)
+
+
+def _replaced(text: str, secrets: Sequence[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, BLANK)
+    return text
 
 
 def _digest(value: Any) -> str:
