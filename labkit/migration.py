@@ -5,6 +5,8 @@ each case, and logged curling's requests in pieces.
 """
 
 import functools
+import itertools
+import json
 import math
 import re
 from collections import defaultdict
@@ -14,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 
 from labkit import files
 from labkit.errors import InputError
-from labkit.models import Model, Request, canonical, digest, load_litellm, spelled_alike
+from labkit.models import Model, Request, canonical, digest, load_litellm
 from labkit.replies import Json, Reply
-from labkit.secrets import public_url, without_login
+from labkit.secrets import public_url
 
 if TYPE_CHECKING:
     from labkit.runlog import Job, PlannedJob
@@ -29,11 +31,6 @@ _ASKED_AGAIN = re.compile(
     "error|abort|cancel|fail|interrupt|overload|unavailable|timed?_?out|insufficient|malformed_response", re.I
 )
 _CODE_DIGEST = re.compile("[0-9a-f]{8}")
-# The names of the settings that it left out, and of those that it left out or digested.
-_KINDS = r"api|access|secret|private|subscription|auth|session|security|identity|bearer|refresh|(\b|_)(ad|hf)"
-_ACCESS = "key_id|secret|password|credentials|auth|authorization|cookie"
-_CREDENTIAL = re.compile(rf"((^|{_KINDS})[-_]?(key|token)|{_ACCESS})$", re.I)
-_SECRET = re.compile(rf"(key|token|{_ACCESS})$", re.I)
 
 
 def saved_model(name: str) -> str:
@@ -132,8 +129,8 @@ class Format1:
         unplanned = set().union(*self._unplanned.values())
         for job in jobs:
             if unplanned and not job.model.plays_again and saved_model(job.model.name) == job.model.name:
-                cases = _old_cases(job, rehearse(job)[0])
-                old_ids = {digest([_old_identity(job.model), case, job.repeat]) for case in cases}
+                ways = itertools.product(_old_identities(job.model), _old_cases(job, rehearse(job)[0]))
+                old_ids = {digest([identity, case, job.repeat]) for identity, case in ways}
                 self.found |= dict.fromkeys(old_ids & unplanned, job.planned)
         return self.learnt() != before
 
@@ -151,8 +148,8 @@ class Format1:
         if any((model.name, request.asked) in self._unplanned for request in missing):
             raise InputError(
                 f"an earlier release logged replies of {model.name} to these requests, but their plan is "
-                "lost. To keep them, first repeat the run that made them: with that release, if it was an "
-                "agent's with no version. To buy new ones, use a new folder."
+                "lost. To keep them, first repeat the run that made them. If this is that run, repeat it "
+                "once with that release, which costs nothing. To buy new ones, use a new folder."
             )
         if any(request.step in self._finished.get(forebear, ()) for request in missing):
             version = self._forebears[job.id].pop(forebear)
@@ -174,20 +171,12 @@ def _public(endpoint: str | None, settings: Mapping[str, Any]) -> Json:
     return {"endpoint": public_url(endpoint), "settings": canonical(settings)}
 
 
-def _old_identity(model: Model) -> Json:
-    settings = spelled_alike(_old_settings(model.settings))
-    return model.identity | {"endpoint": without_login(model.endpoint) or None, "settings": settings}
-
-
-def _old_settings(value: Any, name: str = "") -> Any:
-    is_headers = name.endswith("headers")
-    if isinstance(value, Mapping):
-        left_out = _SECRET if is_headers else _CREDENTIAL
-        kept = {n: _old_settings(v, str(n)) for n, v in value.items() if not left_out.search(str(n))}
-        value = {n: v for n, v in kept.items() if v != {}}
-        if is_headers and value:
-            return digest(sorted(value.items()))[:8]
-    return digest(value)[:8] if _SECRET.search(name) else value
+def _old_identities(model: Model) -> list[Json]:
+    """The ways in which format 1 may have written a model. It hid less than is hidden today."""
+    endpoints = {public_url(model.endpoint), model.endpoint.rstrip("/")}
+    as_given = json.loads(json.dumps(dict(model.settings), sort_keys=True, default=str))
+    ways = itertools.product(endpoints, [canonical(model.settings), as_given])
+    return [model.identity | {"endpoint": endpoint, "settings": settings} for endpoint, settings in ways]
 
 
 @functools.cache

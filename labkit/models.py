@@ -47,13 +47,8 @@ def digest(value: Any) -> str:
 
 
 def canonical(settings: Mapping[str, Any]) -> Json:
-    """Settings as they are written and compared: without their secrets, and in one spelling."""
-    return spelled_alike(public_settings(settings))
-
-
-def spelled_alike(settings: Json) -> Json:
-    """Settings sorted by name, with 0 for 0.0."""
-    text = json.dumps(settings, sort_keys=True)
+    """Settings without their secrets, in one spelling: sorted by name, with 0 for 0.0."""
+    text = json.dumps(public_settings(settings), sort_keys=True)
     return json.loads(text, parse_float=lambda n: float(n) if float(n) % 1 else int(float(n)))
 
 

@@ -82,19 +82,11 @@ def without_keys(settings: Mapping[str, Any], keys: Sequence[str]) -> dict[str, 
 
 
 def public_url(url: str | None, keys: Sequence[str] = ()) -> str | None:
-    """An endpoint without a login or a secret in its path, such as `keys`."""
-    parts = urlsplit(without_login(url or ""))
-    path = "/".join(public_settings(_replaced(parts.path, keys).split("/"), "path"))
-    return parts._replace(path=path).geturl() or None
-
-
-def without_login(url: str) -> str:
-    """An endpoint without its user or its query, but for a version."""
-    parts = urlsplit(url)
+    """An endpoint without its user, its query (but for a version) or a secret in its path, such as `keys`."""
+    parts = urlsplit(url or "")
+    path = "/".join(public_settings(_replaced(parts.path, keys).rstrip("/").split("/"), "path"))
     query = urlencode([pair for pair in parse_qsl(parts.query) if "version" in pair[0]])
-    return parts._replace(
-        netloc=parts.netloc.rpartition("@")[2], path=parts.path.rstrip("/"), query=query
-    ).geturl()
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query=query).geturl() or None
 
 
 def blanked(data: Any, secrets: Iterable[str]) -> Any:
