@@ -77,7 +77,7 @@ class Caller:
         # A function sends nothing through the runner, so the cap concerns it only if it was given a price.
         self._budget = Budget(None) if model.function and not any(model.price or ()) else budget
         self._slots, self._halted = slots, halted
-        self.stopped = self._asks_own_limit = False
+        self.stopped = self._said_limited = self._asks_own_limit = False
         self.answered = self.failures_in_a_row = 0
         self.failures: list[str] = []
         self.starts: list[float] = []  # Of the requests in flight.
@@ -183,11 +183,12 @@ class Caller:
             self._stop(str(error))
         now = time.monotonic()
         with self._lock:
-            if error.wait > 5 and self._resume_at < now:
-                say(f"{self.name} is asked to wait {error.wait:.0f} s by its provider.")
             self._resume_at = max(self._resume_at, now + error.wait)
             if error.is_rate_limit:
                 self._limited_since = min(self._limited_since, now)
+            if self._resume_at - self._limited_since > 5 and not self._said_limited:
+                self._said_limited = True
+                say(f"{self.name} has met a rate limit; waiting it out.")
 
     def _call_function(self, request: Request) -> Reply:
         assert self.model.function

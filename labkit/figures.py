@@ -93,6 +93,8 @@ class Chart:
         width: float | None = None,
         ax: Axes | None = None,
     ) -> None:
+        if table.empty:
+            raise CannotDrawError("nothing to draw: the table has no rows")
         table = named(table, labels, also=also)
         self.styles = _styles(table, check(dict[Any, Any], colors or {}, "colors"))
         looks = pd.DataFrame(self.styles).T.loc[table["Model"]]

@@ -55,9 +55,8 @@ def run_jobs(
     check(_Cap, max_cost, "max_cost")
     with log.writing():
         remainders = [left for left in _remainders(jobs, play, log, call_agents=False) if left.jobs]
-        for left in remainders:
-            if progress and not left.model.function:
-                say(str(left))
+        if progress:
+            _announce([left for left in remainders if not left.model.function], max_cost)
         unfinished = set().union(*(left.jobs for left in remainders))
         queue = list({job.id: job for job in jobs if job.id in unfinished}.values())
         # Jobs that failed before go last, so that they cannot stop a model short of the rest.
@@ -211,6 +210,14 @@ def _remainders(jobs: Sequence[Job], play: Play, log: RunLog, *, call_agents: bo
         left.requests = len(left.sizes) + len(turns) * asks
         left.sizes += [size_of(model, request) for request in typical] * len(turns)
     return remainders
+
+
+def _announce(remainders: list[_Remainder], cap: float | None) -> None:
+    for left in remainders:
+        say(str(left))
+    costs = [left.estimate()[-1] for left in remainders]
+    if cap is not None and sum(cost for cost in costs if not math.isnan(cost)) > cap:
+        say(f"That is more than the cap of ${cap:g}, so the run may stop early. A rerun resumes it.")
 
 
 def _warn_if_moved(left: _Remainder, log: RunLog) -> None:

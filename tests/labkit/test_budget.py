@@ -177,3 +177,9 @@ def test_a_function_with_a_price_is_held_to_the_cap(tmp_path):
     model = Model("wraps an API", function=lambda turn: calls.append(1) or "no", price=(20_000, 0))
     rows = run(model, tmp_path, 16, max_cost=5)
     assert 0 < len(calls) == sum(not row.error for row in rows) < 6
+
+
+@pytest.mark.parametrize(("cap", "is_told"), [(0.11, True), (5, False)])
+def test_a_run_says_first_if_its_estimate_is_above_the_cap(model, tmp_path, capsys, cap, is_told):
+    run(model(price=(10, 100)), tmp_path, max_cost=cap, progress=True)
+    assert ("may stop early" in capsys.readouterr().err) == is_told

@@ -105,3 +105,8 @@ def test_the_methods_give_the_wording_and_the_shuffle_of_a_users_table(tmp_path)
     assert "options shuffled with seed 7" in methods and "own instructions" not in methods
     for question in items["samples"][1]["input"]["questions"].values():
         assert re.sub("[23]; [23]|[23]", "…", question["instructions"]) in methods
+
+
+def test_a_report_on_no_pairs_is_refused(tmp_path):
+    with pytest.raises(mathprobe.InputError, match="no rows"):
+        mathprobe.write_report(mathprobe.published_results()[:0], tmp_path)
