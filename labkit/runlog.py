@@ -151,6 +151,11 @@ class RunLog:
                 return _reused(line.reply)
         return None
 
+    def purchase(self, job: PlannedJob, request: Request) -> tuple[str, Reply | None]:
+        """The id of the job that first paid for this request, and the reply that it got, if one did."""
+        bought = self._bought.get(request.key(job.model, job.repeat), [])
+        return next(((buyer.id, line.reply) for buyer, line in bought), ("", None))
+
     def forebear(self, job_id: str) -> str:
         """The job of an older format whose replies this agent's job takes over, or ""."""
         return self._old.forebear(job_id)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -334,15 +335,25 @@ def form_effects(pairs: pd.DataFrame, *, by: By = (), language: str = "en") -> p
         `per_problem`, with their means `before` and `after`, and the `effect` between `low` and `high`. For
         "choice_changed", the effect is the share of problems in which another option is picked.
     """
-    problems = _problems(checked_pairs(pairs, by))
+    pairs = checked_pairs(pairs, by)
+    # Unrelated data sets number their problems alike, and a translation may be shuffled on its own.
+    right = pairs[(pairs["form"] == "plain") & (pairs["correct"].astype(float) > 0)]
+    both = right.merge(right[right["language"] == language], on=[*MODEL, "repeat", "base", "question"])
+    unlike = set(both.loc[both["origin_x"] != both["origin_y"], "language_x"]) - {language}
+    for name in sorted(unlike):
+        message = f"{name!r} is not compared with {language!r}: problems of one id differ in their right key."
+        warnings.warn(message, stacklevel=2)
+    problems = _problems(pairs)
     plain = problems["form"] == "plain"
     changed = problems.assign(
         change=problems["form"].where(~plain, problems["language"]),
         compared_in=problems["language"].where(~plain, language),
-    )[~plain | (problems["language"] != language)]
+    )[~plain | ~problems["language"].isin({language, *unlike})]
     keys = [*MODEL, "repeat", "base", "question", "compared_in"]
-    bases = problems.assign(compared_in=problems["language"])[plain & problems["status"].isin(REPLIED)]
-    matched = changed.merge(bases[[*keys, "choice", *MEASURES]], on=keys, suffixes=("", "_before"))
+    bases = problems.assign(compared_in=problems["language"])[plain]
+    matched = changed.merge(bases[[*keys, "status", "choice", *MEASURES]], on=keys, suffixes=("", "_before"))
+    before = matched["status_before"]
+    matched["status"] = matched["status"].where(before.isin(REPLIED), before)
 
     def rows(group: pd.DataFrame) -> Iterator[Row]:
         for measure in MEASURES:
@@ -389,7 +400,7 @@ def model_differences(pairs: pd.DataFrame, *, by: By = ()) -> pd.DataFrame:
         >>> pairs = mathprobe.load_results(["runs/first", "runs/second"])
         >>> mathprobe.model_differences(pairs).query("reading == 'choice'")
     """
-    table = checked_pairs(pairs, by)
+    table = replied(checked_pairs(pairs, by))  # Or every row would note a third model's failures.
     # Unrelated data sets often number their problems alike, so a problem is known by its options as well.
     texts = table[["item", "question", "option", "text"]].astype(str)
     option = pd.util.hash_pandas_object(texts, index=False)

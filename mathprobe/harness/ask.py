@@ -180,12 +180,26 @@ def _labels(question: Json, method: str) -> dict[str, str]:
 def results_of(jobs: Sequence[tuple[PlannedJob, RunLog]]) -> list[Result]:
     """What each job has come to in its log, under labels that tell these jobs' models apart."""
     players = [(job.model["name"], differences(job.model)) for job, _ in jobs]
+    charged = {job.id for job, _ in jobs}
     results = []
     for (job, log), (name, differing), label in zip(jobs, players, variant_labels(players), strict=True):
         who = {"model": name, "variant": label, "method": job.case["method"], "repeat": job.repeat}
         who["differences"] = json.dumps(differing)
-        results.append(Result(who, sample_of(job), outcome(job, log)))
+        results.append(Result(who, sample_of(job), _costed(job, log, charged)))
     return results
+
+
+def _costed(job: PlannedJob, log: RunLog, charged: set[Any]) -> Outcome:
+    """A job's outcome, which bears the cost of a reply that it reuses if no job in the table does yet."""
+    found = outcome(job, log)
+    replies = dict(found.replies)
+    for part in [part for part, reply in replies.items() if reply.reused]:
+        [request] = (request for request in requests(job) if request.part == part)
+        buyer, reply = log.purchase(job, request)
+        if reply and charged.isdisjoint([buyer, id(reply)]):
+            charged.add(id(reply))
+            replies[part] = reply
+    return found._replace(replies=replies)
 
 
 def outcome(job: PlannedJob, log: RunLog) -> Outcome:

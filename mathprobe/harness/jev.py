@@ -22,7 +22,7 @@ from labkit.replies import Json, Reply, listed, warn_of_mixed_versions
 from labkit.runlog import Job, PlannedJob, RunLog
 from labkit.runner import MAX_CONCURRENCY, Ask, claim_jobs, estimate_jobs, run_jobs
 from mathprobe.harness import ask
-from mathprobe.harness.pairs import MAX_BYTES, MODEL, REPLIED, Outcome, Result, pairs_table, spending
+from mathprobe.harness.pairs import MAX_BYTES, MODEL, REPLIED, Outcome, Result, merged, pairs_table, spending
 from mathprobe.problems.items import Sample, Source, load_items
 
 _DATE = re.compile(r"[-@:_]20[0-9]{2}-?[01][0-9]-?[0-3][0-9]$")
@@ -239,7 +239,9 @@ def run_config(path: StrPath, *, max_cost: float | None = None, progress: bool =
     config, tasks = read_config(Path(path))
     if not _hold_anothers(tasks):
         _fill(tasks, config.concurrency, max_cost, progress)
-    pairs = pairs_table(ask.results_of([(job.planned, task.file.log) for task in tasks for job in task.jobs]))
+    # Each file is a source of its own, since two data sets may number their problems alike.
+    results = [ask.results_of([(job.planned, task.file.log) for job in task.jobs]) for task in tasks]
+    pairs = merged([pairs_table(own) for own in results])
     warn_of_mixed_versions(pairs, MODEL)
     return pairs
 

@@ -293,6 +293,8 @@ def _cell(name: str, cell: str, where: str) -> Any:
 
 def merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Join tables so that each reply counts once. It fills a gap, or else becomes a further repeat."""
+    if len(tables) == 1:
+        return tables[0]
     table = _relabelled(pd.concat(tables, ignore_index=True))
     source = np.repeat(range(len(tables)), [len(pairs) for pairs in tables])
     entry = table.groupby([source, *(table[name] for name in _SLOT)], sort=False).ngroup()
@@ -301,15 +303,23 @@ def merged(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         hashes = pd.util.hash_pandas_object(part.astype(object).fillna("").astype(str), index=False)
         return hashes.groupby(entry).transform("sum")
 
-    table = _with_distinct_ids(table, digests(table[["question", "option", "text"]]))
+    # A CSV's cells are read without the blank space around them.
+    options_asked = table[["question", "option"]].assign(text=table["text"].str.split().str.join(" "))
+    table = _with_distinct_ids(table, digests(options_asked), source)
     # A choice is compared scaled, since a CSV from an earlier release has it as it was stated.
     scaled = table["p_choice"] / table["p_choice"].groupby(entry).transform("sum")
     said = digests(table[_ANSWER].assign(p_choice=scaled).round(9).assign(time=table["time"]))
-    entries = table.assign(said=said).groupby(entry)[[*_SLOT, "status", "said"]].first()
+    columns = [*_SLOT, "status", "said", "source", "time"]
+    entries = table.assign(said=said, source=source).groupby(entry)[columns].first()
     entries = entries.assign(open=~entries["status"].isin(REPLIED), unasked=entries["status"] == "missing")
     entries = entries.sort_values(["open", "unasked"], kind="stable")
     needless = entries.duplicated([*_SLOT, "said"]) | (entries.duplicated(_SLOT) & entries["open"])
     entries = entries[~needless].sort_index()
+    # An earlier join may have made this very reply a further repeat.
+    same = [*RUN, "item", "said"]
+    entries["nth"] = entries.groupby([*same, "source"]).cumcount()
+    entries["rival"] = entries.duplicated(_SLOT, keep=False) & entries["time"].notna()
+    entries = entries[~(entries.duplicated([*same, "nth"]) & entries.groupby(same)["rival"].transform("any"))]
     if (again := entries.duplicated(_SLOT)).any():
         last = entries.groupby([*RUN, "item"])["repeat"].transform("max")
         entries.loc[again, "repeat"] = last[again] + entries[again].groupby([*RUN, "item"]).cumcount() + 1
@@ -334,12 +344,18 @@ def _relabelled(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(variant=variants, differences=[text or None for text in texts])
 
 
-def _with_distinct_ids(table: pd.DataFrame, asked: pd.Series) -> pd.DataFrame:
+def _with_distinct_ids(table: pd.DataFrame, asked: pd.Series, source: np.ndarray) -> pd.DataFrame:
     """Number the problems that share an id but not their options, as those of unrelated data sets may."""
     problems = table[["language", "item"]].assign(asked=asked)
     distinct = problems.drop_duplicates()
-    distinct = distinct.assign(number=distinct.groupby(["language", "item"]).cumcount() + 1)
-    number = problems.merge(distinct, how="left")["number"]
+    taken: dict[tuple[str, str], int] = {}
+    numbers = []
+    for language, item, problem in distinct.itertuples(index=False):
+        count = 1  # An earlier join may have given out "q7 (2)" already.
+        while taken.setdefault((language, f"{item} ({count})" if count > 1 else item), problem) != problem:
+            count += 1
+        numbers.append(count)
+    number = problems.merge(distinct.assign(number=numbers), how="left")["number"]
     renamed = table["item"] + " (" + number.astype(str) + ")"
     clashes = number > 1
     if clashes.any():
@@ -348,6 +364,7 @@ def _with_distinct_ids(table: pd.DataFrame, asked: pd.Series) -> pd.DataFrame:
             f"They are kept apart under new ids, such as {renamed[clashes].iloc[0]!r}.",
             stacklevel=4,
         )
-    for name in ("cluster", "base", "item"):
-        table[name] = table[name].mask(clashes & (table[name] == table["item"]), renamed)
-    return table
+    of_base = number.groupby([source, table["base"]]).transform("max")  # Variants go with their problem.
+    base = table["base"].mask(of_base > 1, table["base"] + " (" + of_base.astype(str) + ")")
+    cluster = table["cluster"].mask(table["cluster"] == table["base"], base)
+    return table.assign(item=table["item"].mask(clashes, renamed), base=base, cluster=cluster)

@@ -154,8 +154,7 @@ def load_results(
     datasets: list[Any] = list(dataset) if isinstance(dataset, list | tuple) else [dataset] * len(paths)
     if not paths or len(datasets) != len(paths):
         raise InputError(f"{len(paths)} paths and {len(datasets)} data sets: give one for all, or one each")
-    tables = [_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)]
-    pairs = merged(tables) if len(tables) > 1 else tables[0]
+    pairs = merged([_load(Path(one), items) for one, items in zip(paths, datasets, strict=True)])
     warn_of_mixed_versions(pairs, MODEL)
     return pairs
 
@@ -212,7 +211,8 @@ def _load(path: Path, dataset: Source | None) -> pd.DataFrame:
 def _folder_pairs(folder: StrPath) -> pd.DataFrame:
     """The pairs of every run in a folder. If an item was edited, only a model's last version counts."""
     log = RunLog(folder, STUDY)
-    planned = [job for plan in log.plans() for job in plan]
+    plans = log.plans()
+    planned = [job for plan in plans for job in plan]
     current: dict[tuple[str, ...], dict[int, PlannedJob]] = {}
     for job in planned:
         repeats = current.setdefault((digest(job.model), job.case["method"], *_item(job)), {})
@@ -220,6 +220,11 @@ def _folder_pairs(folder: StrPath) -> pd.DataFrame:
             repeats.clear()
         repeats[job.repeat] = job
     jobs = [job for repeats in current.values() for job in repeats.values()]
+    # A row that moved to another id, as when one above it was deleted, counts under its last id alone.
+    run_of = {job.id: number for number, plan in enumerate(plans) for job in plan}
+    sent = {job.id: digest([job.model, job.case["method"], job.case["input"], job.repeat]) for job in jobs}
+    last = {sent[job.id]: run_of[job.id] for job in sorted(jobs, key=lambda job: run_of[job.id])}
+    jobs = [job for job in jobs if run_of[job.id] == last[sent[job.id]]]
     latest = {_item(job): job for job in planned}
     if stale := [job for job in jobs if _question(job) != _question(latest[_item(job)])]:
         warnings.warn(

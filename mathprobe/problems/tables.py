@@ -81,6 +81,7 @@ _JOINED = "seems to join several options in one cell. Give each a column, or a p
 _SEPARATOR = r"[;|\n；，、]|,(?!\d{3}\b)| / |/\w+/"
 # A key before an option's text, wherever it stands. "(A) and (B)" and "E. coli" have none.
 _MARK = re.compile(r"(?<!\S)[(（]?([A-J](?=[)）:、])|[A-D](?=\.)).(?!$| and| n?or| ?[A-Z]\.)")
+_BRACKETS = re.compile(r"\([^()]{2,}\)")  # The B in (A ∪ B) is no key.
 _ITEM = r"[^;；|\n,，()\[\]{}=]{1,20}(?<!\byes)(?<!\bno)"
 _BARE_LIST = re.compile(
     rf"{_ITEM}(([;；\n]| \| ){_ITEM})+|\w+(\|\w+)+"  # 2; 3
@@ -378,7 +379,11 @@ def _option_columns(names: list[str]) -> dict[str, str]:
         letters = keyed(r"choice_?([a-r]|\d+)")
     found = files.unique_keys(keyed(r"option_*((?<=_)(?!count$).+|[a-z]|\d+)") or letters)
     # Beside option_A, the column option_A_reason is about that option.
-    return {key: name for key, name in found.items() if key[1:2] != "_" or key[0] not in found}
+    found = {key: name for key, name in found.items() if key[1:2] != "_" or key[0] not in found}
+    words = [name for key, name in found.items() if len(key) > 1 and not key.isdigit()]
+    if words and len(found) - len(words) > 1:
+        raise InputError(f"the column {words[0]!r} may not be an option. Pass columns={{'options': [...]}}.")
+    return found
 
 
 def _keys(count: int) -> list[str]:
@@ -530,7 +535,7 @@ def _listed(cells: dict[str, Any], column: str) -> tuple[list[Any], list[Any]]:
 def _refuse_joined(row: Row, columns: list[str]) -> None:
     """Refuse a row with more keys in it than options, or with one cell that lists the options it lacks."""
     texts = list(filter(None, row.given.values()))
-    marks = ["".join(_MARK.findall(text)) for text in texts]
+    marks = ["".join(_MARK.findall(_BRACKETS.sub("()", text))) for text in texts]
     run = "".join(marks)
     if any(letters[1:] for letters in marks) and run in ascii_uppercase and run[-1] not in _keys(len(texts)):
         raise InputError(f"an option {_JOINED}")

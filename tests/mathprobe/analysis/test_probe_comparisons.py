@@ -214,3 +214,14 @@ def test_the_headlines_give_a_forms_effect_on_both_readings_and_use_the_labels()
     choice, noul = found.query("about == 'form'").itertuples()
     assert choice.value == 0 and noul.high < 0 and "noul" in noul.finding
     assert "over R " in found.query("about == 'leader'").finding.item()
+
+
+def test_a_comparison_notes_the_losses_of_its_own_two_sides_and_no_others():
+    whole = simulated(0, problems=40)
+    failed = whole.item < "p00010"
+    flaky = whole.assign(status=whole.status.mask(failed, "provider_error"))
+    flaky.loc[failed, ["p_choice", "p_noul"]] = np.nan
+    found = mathprobe.model_differences(pd.concat([whole, whole.assign(model="b"), flaky.assign(model="c")]))
+    assert set(found.query("model == 'b' and other == 'simulated'").note) == {""}
+    negated = whole.assign(form="negated", item=whole.item + ".negated")
+    assert set(mathprobe.form_effects(pd.concat([flaky, negated])).left_out) == {0.25}

@@ -163,3 +163,72 @@ def test_bare_references_are_scored(server, tmp_path):
     )
     brier = mathprobe.calibration_scores(pairs, metrics="brier").set_index("reading").value
     assert brier["noul"] == pytest.approx((2 * 0.25**2 + 0.75**2) / 3)
+
+
+# Tables with no ids of their own, whose problems are numbered by their rows.
+
+
+def sums(start, count=12, text="What is {} + 7?", turn=0):
+    rows = []
+    for number in range(start, start + count):
+        shown = [number + 7 + 10 * ((place + number + turn) % 4) for place in range(4)]
+        answer = "ABCD"[shown.index(number + 7)]
+        rows.append(
+            {"problem": text.format(number), **dict(zip("ABCD", shown, strict=True)), "answer": answer}
+        )
+    return rows
+
+
+def right_on_whats(sample):
+    """It ignores the order of the options."""
+    options = mathprobe.options(sample)
+    picked = (min if "What" in sample["input"]["state"] else max)(options, key=lambda one: int(one.text))
+    return {"answer": {one.key: float(one is picked) for one in options}} | {one.noul: 0.5 for one in options}
+
+
+def test_a_variant_stays_with_its_own_problem_when_ids_are_renamed(tmp_path):
+    for name, rows in ("a", sums(0)), ("b", sums(100, text="Compute {} + 7.")):
+        mathprobe.run(
+            mathprobe.vary(rows, "plain", "rotated"), right_on_whats, tmp_path / name, progress=False
+        )
+    with pytest.warns(UserWarning, match="ids"):
+        effects = mathprobe.form_effects(mathprobe.load_results([tmp_path / "a", tmp_path / "b"]))
+    assert effects.set_index("measure").loc["choice_accuracy", ["effect", "problems"]].tolist() == [0, 24]
+
+
+def test_unrelated_tables_in_two_languages_are_not_compared_as_translations(tmp_path):
+    tables = sums(0), sums(100, text="请计算 {} + 7。", turn=1)
+    pairs = pd.concat(mathprobe.run(rows, right_on_whats, tmp_path, progress=False) for rows in tables)
+    with pytest.warns(UserWarning, match="'zh'"):
+        assert mathprobe.form_effects(pairs).empty
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize(("rows", "paid"), [(sums(-1, 13), 13), (sums(4, 8), 8)], ids=["inserted", "deleted"])
+def test_rows_that_move_to_other_ids_are_counted_and_costed_once(server, tmp_path, rows, paid):
+    model = mathprobe.Model("hosted_vllm/jev", api_base=server.root, price=(1, 0))
+    whole = mathprobe.run(sums(0), model, tmp_path, progress=False)
+    for pairs in mathprobe.run(rows, model, tmp_path, progress=False), mathprobe.load_results(tmp_path):
+        assert pairs.item.nunique() == len(rows)
+        assert pairs.cost.sum() == pytest.approx(paid * whole.cost.sum() / 12)
+    assert len(server.requests) == max(paid, 12)
+
+
+@pytest.mark.filterwarnings("ignore:.*(repeats|new ids)")
+def test_a_joined_table_can_be_joined_again(tmp_path):
+    for name, start, p in ("a", 0, 0.4), ("again", 0, 0.7), ("b", 100, 0.4), ("c", 200, 0.4):
+        mathprobe.run(sums(start, 3), saying(p), tmp_path / name, progress=False)
+    mathprobe.load_results([tmp_path / name for name in ("a", "again", "b")]).to_csv(tmp_path / "all.csv")
+    pairs = mathprobe.load_results([tmp_path / name for name in ("all.csv", "again", "c")])
+    assert pairs.item.nunique() == 9 and mathprobe.usage(pairs).asked.tolist() == [12]
+
+
+def test_a_config_may_name_two_tables_that_number_their_problems_alike(server, tmp_path):
+    for name, start in ("a", 0), ("b", 100):
+        pd.DataFrame(sums(start, 3)).to_csv(tmp_path / f"{name}.csv", index=False)
+    config = f"model: loop-1\nendpoint: {server.root}/v1/systemone\n"
+    config += "data: [a.csv, b.csv]\noutput: [a.jsonl, b.jsonl]"
+    (tmp_path / "config.yaml").write_text(config)
+    with pytest.warns(UserWarning, match="new ids"):
+        pairs = mathprobe.run_config(tmp_path / "config.yaml", progress=False)
+    assert mathprobe.usage(pairs).answered.tolist() == [6]

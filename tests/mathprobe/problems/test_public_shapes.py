@@ -553,3 +553,16 @@ def test_an_empty_or_damaged_file_is_refused_by_name(tmp_path, suffix, content):
     (tmp_path / f"t.{suffix}").write_bytes(content)
     with pytest.raises(InputError, match=f"t.{suffix}"):
         load_items(tmp_path / f"t.{suffix}")
+
+
+def test_letters_in_a_formula_are_not_taken_for_the_keys_of_joined_options():
+    option = "(A ∪ B) ∩ (A ∪ C) ∩ D"
+    rows = [{"problem": "Which?", "A": text, "B": "neither", "answer": "A"} for text in (option, "both")]
+    assert [one.text for one in options(load_items(rows)["samples"][0])] == [option, "neither"]
+
+
+def test_a_column_that_may_be_metadata_is_not_taken_for_an_option():
+    with pytest.raises(InputError, match="option_order"):
+        load_items(
+            [{"problem": "Which?", "option_A": 1, "option_B": 2, "option_order": "fixed", "answer": "A"}]
+        )
