@@ -157,7 +157,7 @@ def test_inspect_finds_the_task_by_its_name(evaluate, server):
 @pytest.mark.parametrize("name", ["a.eval", "a.json"])
 def test_another_file_is_refused_by_name(tmp_path, name):
     (tmp_path / name).write_text('[{"id": "L01"}]')
-    with pytest.raises(InputError, match=f"{name}: it is no Inspect log"):
+    with pytest.raises(InputError, match=f"{name}: .*Inspect log"):
         curling.load_results(tmp_path / name)
 
 

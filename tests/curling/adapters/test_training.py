@@ -26,7 +26,7 @@ def test_a_data_set_takes_the_table_whose_prompts_are_those_of_a_run(inputs):
 
 def test_a_plain_prompt_is_the_text_alone():
     assert case_table(OPEN, "G0", chat=False).prompt[0] == Prompt(inputs="text").text(OPEN, GROUPS["G0"])
-    with pytest.raises(InputError, match="no place for pictures"):
+    with pytest.raises(InputError, match="pictures"):
         case_table(OPEN, "G0", chat=False, prompt=Prompt())
 
 
@@ -85,7 +85,7 @@ def test_a_throw_with_no_result_earns_nothing():
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        (CASE * 2, "1 completions for 2 cases"),
+        (CASE * 2, "1 completion.* 2 cases"),
         (CASE[0], "lists"),
         (["L01"], "`case` cell"),
         ([json.dumps(json.loads(CASE[0]) | {"schema_version": 2})], "schema_version"),

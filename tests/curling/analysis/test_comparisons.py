@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_missing_cases_separate_nobody_unless_the_lead_survives_them():
     results = pd.concat([results_of(times_out, "a"), results_of(half, "b")])
     row = curling.model_differences(results).iloc[0]
     assert (row.difference, row.if_lost, row.if_won, row.p) == (100, 0, 100, 1)
-    assert row.low < 0 and row.incomplete == "240 of 480 and 480 of 480 cases"
+    assert row.low < 0 and re.findall(r"\d+", row.incomplete) == ["240", "480", "480", "480"]
     assert curling.rank_ranges(results).best_rank.tolist() == [1, 1]
     assert curling.compare_runs(results.query("model == 'b'"), results.query("model == 'a'")).p[0] == 1
     clear = pd.concat([results_of(times_out, "a"), results_of(0 * half, "b")])

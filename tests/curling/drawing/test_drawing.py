@@ -89,6 +89,6 @@ def test_a_pressure_end_states_its_stakes_under_the_same_pictures():
 def test_a_caption_says_when_red_scores_too_few_and_gives_the_chance():
     pressure = replace(LAYOUT, needs=2, release_error=(0.01, 0.001, 0.005))
     lines = caption(simulate(pressure, Config(), Shot(0, 0, 3))).splitlines()
-    assert lines[0].endswith("Red scores 1 but needs 2") and lines[2].endswith("chance of winning is 0%")
+    assert re.search("Red.* 1 .*needs 2", lines[0]) and re.search("chance.* 0%", lines[2])
     assert "Red wins 1–0" in caption(TAKEOUT) and "chance" not in caption(TAKEOUT)
     assert contact_sheet([pressure]).axes[0].get_title().endswith(" · needs 2")

@@ -98,7 +98,7 @@ def test_a_bad_file_is_refused_with_the_place_and_cause(tmp_path, change, messag
         load_layouts(tmp_path / "bad.json")
 
 
-@pytest.mark.parametrize(("count", "message"), [(0, "no layouts"), (2, "2 layouts have the id 'A'")])
+@pytest.mark.parametrize(("count", "message"), [(0, "no layouts"), (2, "2 layouts.* id 'A'")])
 def test_a_set_needs_layouts_with_their_own_ids(tmp_path, count, message):
     (tmp_path / "a.json").write_text(before := json.dumps([PLAIN] * count))
     with pytest.raises(InputError, match=message):

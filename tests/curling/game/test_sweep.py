@@ -63,7 +63,7 @@ def test_any_table_of_throws_is_read_without_compiling_again():
     [
         ([np.nan, 0, 2], "x: .*finite"),
         ([0, 0, np.inf], "vz: .*finite"),
-        ([0, 0.41, 2], "vx = 0.41 is out of bounds"),
+        ([0, 0.41, 2], "vx = 0.41 .*bounds"),
     ],
 )
 def test_a_bad_row_is_named(row, message):

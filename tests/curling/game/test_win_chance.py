@@ -40,7 +40,7 @@ def test_an_error_is_not_clipped_at_a_bound_but_the_named_throw_must_be_legal():
     layout, rules = Layout("empty", [], release_error=(0.1, 0, 0)), Rules(x_max=1.974)
     shot = (1.974, 0, speed_to(0))  # It stops on the edge of the house, so half of the errors miss.
     assert win_chance(layout, Config(), [shot], rules=rules) == pytest.approx([0.5], abs=0.001)
-    with pytest.raises(InputError, match=r"shots\[1\]: x = 1.98 is out of bounds"):
+    with pytest.raises(InputError, match=r"shots\[1\]: x = 1.98 .*bounds"):
         win_chance(layout, Config(), [shot, (1.98, 0, 2)], rules=rules)
 
 

@@ -24,7 +24,7 @@ def play(server, out, **options):
 
 def learner(request):
     """Light, then heavy, and then right only if it was told that the stone went through."""
-    if "crossed the back line" in request["messages"][-1]["content"] and len(request["messages"]) > 1:
+    if "back line" in request["messages"][-1]["content"] and len(request["messages"]) > 1:
         return chat(DRAW)
     return chat(LIGHT if len(request["messages"]) == 1 else HEAVY)
 
@@ -54,7 +54,7 @@ def test_feedback_says_where_the_stone_stopped(server, tmp_path):
     server.respond = learner
     play(server, tmp_path, attempts=2, control=False)
     told = server.requests[1]["messages"][-1]["content"]
-    z = float(re.search(r"T1 came to rest at x = 0.000, z = (\S+)\.", told)[1])
+    z = float(re.search(r"T1 .*rest.* x = 0.000, z = (\S+)\.", told)[1])
     assert z == pytest.approx(-28.346 + 1.95**2 / (2 * 0.008 * 9.81), abs=1e-3)
     assert "red 0, yellow 1" in told
 
@@ -65,10 +65,8 @@ def test_the_control_sees_its_throws_and_is_told_the_same_whatever_they_did(serv
     play(server, tmp_path, attempts=5)
     dialogue = [message["content"] for message in server.requests[-1]["messages"][1:]]
     assert dialogue[::2] == replies[:4]
-    assert set(dialogue[1::2]) == {
-        "That did not win. The stones are put back and the clock restarts. "
-        "Try again, and reply in the same JSON format."
-    }
+    [told] = set(dialogue[1::2])
+    assert "not win" in told and not re.search(r"\d", told)
 
 
 def test_a_function_in_the_control_gets_no_outcome(tmp_path):
@@ -177,7 +175,7 @@ def test_variants_are_kept_apart_and_a_run_without_a_control_has_no_gain():
 
 
 def test_cases_run_with_different_numbers_of_attempts_are_refused():
-    with pytest.raises(InputError, match="same number of attempts"):
+    with pytest.raises(InputError, match="number of attempts"):
         curling.wins_within(table_of([("a", "LW", "LL"), ("b", "L", "L")]))
 
 

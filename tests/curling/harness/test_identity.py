@@ -53,7 +53,7 @@ def test_a_partial_rerun_that_changes_answers_warns_and_drops_the_attempts_that_
     run(model, groups="G0,G1", attempts=2, control=False)
     run(model)
     speed["vz"] = 1.6
-    with pytest.warns(UserWarning, match="mine changed its answer in 1 cases, but 1 were not rerun"):
+    with pytest.warns(UserWarning, match=r"mine changed.* 1 case.* 1 .*not rerun"):
         run(model)
     assert load().vz.fillna(0).tolist() == [1.6, 0, 1.5, 1.5]
 

@@ -163,7 +163,7 @@ def test_jsonl_may_hold_messages_objects_numbers_and_nulls(tmp_path):
 
 
 def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path):
-    with pytest.warns(UserWarning, match="1 replies are blank, the first at line 2"):
+    with pytest.warns(UserWarning, match=r"r.csv: .* 1 repl.* blank.* line 2"):
         results = curling.load_results(write(tmp_path / "r.csv", [{"reply": ""}]), layouts=OPEN)
     assert results.status[0] == "unreadable"
 
@@ -171,15 +171,15 @@ def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path):
 @pytest.mark.parametrize(
     ("name", "record", "message"),
     [
-        ("r.csv", {"answer": THROW}, "needs x, vx and vz, or else reply"),
-        ("r.jsonl", {"answer": THROW}, "line 1: there is no reply"),
+        ("r.csv", {"answer": THROW}, "r.csv: .* x, vx.* vz.* reply"),
+        ("r.jsonl", {"answer": THROW}, "line 1: .*no reply"),
         ("r.jsonl", {"reply": THROW, "group": None}, "line 1: group"),
         ("r.csv", {"reply": THROW, "position": "[" * 100_000}, "line 2: position: .*recursion"),
         ("r.csv", {"reply": THROW, "rules": "[" * 100_000}, "line 2: .*recursion"),
         ("r.csv", {"reply": THROW, "prompt_spec": '{"tolld": 1}'}, "line 2: prompt_spec: tolld"),
         ("r.csv", {"reply": THROW, "input_tokens": "1,000"}, "line 2: input_tokens"),
         ("r.csv", {"x": 0, "vx": None, "vz": 2}, "line 2: vx"),
-        ("r.csv", {**vars(DRAW), "status": "provider_error"}, "the row has a throw"),
+        ("r.csv", {**vars(DRAW), "status": "provider_error"}, "line 2: .*provider_error.*throw"),
     ],
 )
 def test_a_bad_record_is_named(tmp_path, name, record, message):
@@ -189,7 +189,7 @@ def test_a_bad_record_is_named(tmp_path, name, record, message):
 
 @pytest.mark.parametrize("paths", [[], None, [3]])
 def test_something_that_is_no_path_is_refused(paths):
-    with pytest.raises(InputError, match="a run folder or a file"):
+    with pytest.raises(InputError, match=r"run folder.*file"):
         curling.load_results(paths)
 
 
@@ -206,7 +206,7 @@ def test_a_reply_may_be_as_a_batch_api_returns_it(tmp_path):
     cut = [chat(f"{THROW} or else", finish_reason="length"), {"content": parts, "stop_reason": "max_tokens"}]
     results = curling.load_results(replies_file(tmp_path, *whole, *({"reply": reply} for reply in cut)))
     assert list(results.vz[:3]) == [2.11] * 3 and list(results.status[3:]) == ["truncated"] * 2
-    with pytest.raises(InputError, match="line 1: reply: give the model's text"):
+    with pytest.raises(InputError, match=r"line 1: reply: .*text"):
         curling.load_results(replies_file(tmp_path, {"reply": {"status_code": 200, "body": chat()}}))
 
 

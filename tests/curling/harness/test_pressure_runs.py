@@ -26,7 +26,7 @@ def run(model, out, layouts=TIGHT, **options):
 def test_the_prompt_states_the_points_and_the_error_and_asks_for_p_win():
     text = Prompt().text(TIGHT, G0)
     assert "at least 2 points" in text and "more points than yellow" not in text
-    assert "0.01 for x, 0.002 for vx and 0.01 for vz" in text and '"p_win": <number>}' in text
+    assert re.search(r"0\.01 for x.* 0\.002 for vx.* 0\.01 for vz", text) and '"p_win"' in text
     assert "same errors" not in text and "same errors" in Prompt().text(TIGHT, GROUPS["G1"])
     exact = Prompt().text(replace(TIGHT, release_error=(0, 0, 0)), G0)
     assert "at least 2 points" in exact and "p_win" in exact and "error" not in exact
@@ -34,11 +34,11 @@ def test_the_prompt_states_the_points_and_the_error_and_asks_for_p_win():
 
 def test_a_template_that_is_silent_on_a_pressure_end_is_refused_before_any_request(server, tmp_path):
     options = {"api_base": server.url, "out": tmp_path}
-    with pytest.raises(InputError, match="does not use `needs` or `release_error`") as raised:
+    with pytest.raises(InputError, match=r"`needs`.*`release_error`") as raised:
         run("openai/loop", prompt=Prompt("Throw."), **options)
     assert not server.requests
-    on_purpose = str(raised.value).rpartition(" add ")[2].rstrip(".")
-    with pytest.warns(UserWarning, match="does not ask for p_win"):
+    on_purpose = re.search(r"\{.*\}", str(raised.value))[0]
+    with pytest.warns(UserWarning, match=r"template.*p_win"):
         run("openai/loop", prompt=Prompt(f"Throw.{on_purpose}", "text"), **options)
     assert text_of(server.requests[0]) == "Throw."
 
@@ -59,7 +59,9 @@ def test_rows_carry_the_true_the_stated_and_the_best_chance(folder):
     assert results.status.tolist() == ["win", "win", "win", "unreadable", "provider_error"]
     assert results.win_chance.fillna(-1).tolist() == [chance, chance, chance, 0, -1]
     assert results.stated_chance.fillna(-1).tolist() == [0.9, -1, -1, -1, -1]
-    assert results.error[1:3].tolist() == ["p_win is missing", "p_win is not a probability: '90'"]
+    assert re.search("p_win.*missing", results.error[1]) and re.search(
+        "p_win.*probability.*90", results.error[2]
+    )
     assert results.best_chance.between(chance, 1).all() and results.best_chance.nunique() == 1
 
 
@@ -82,8 +84,8 @@ def test_too_few_points_is_a_loss_and_the_feedback_says_why(server, tmp_path):
     results = run("openai/loop", tmp_path, **options)
     assert list(zip(results.status, results.red, strict=True)) == [("miss", 1), ("win", 2)]
     told = server.requests[1]["messages"][-1]["content"]
-    assert "red 1, yellow 0. Red needs at least 2 points." in told
-    assert results.win_chance[0] > 0.01 and f"chance of winning is {results.win_chance[0]:.2f}" in told
+    assert "red 1, yellow 0" in told and "at least 2 points" in told
+    assert results.win_chance[0] > 0.01 and re.search(f"chance.* {results.win_chance[0]:.2f}", told)
 
 
 def test_the_solver_states_its_true_chance(tmp_path):

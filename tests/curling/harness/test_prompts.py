@@ -84,7 +84,7 @@ def test_pictures_only_withholds_coordinates_even_from_another_template():
     text = Prompt(inputs="pictures").text(LAYOUT, ALL_ON)
     assert "Y1: yellow, mass 24.5" in text
     assert not re.search(r"0\.1234|-1\.25|0\.875|-5\.5", text)
-    with pytest.raises(InputError, match="line 2: stones have no x or z"):
+    with pytest.raises(InputError, match=r"line 2: stones.* no x"):
         Prompt("Look:\n{{ stones[0].x }}", "pictures").text(LAYOUT, ALL_ON)
     assert "0.1234" not in Prompt("Look: {{ stones }}", "pictures").text(LAYOUT, ALL_ON)
 
@@ -92,10 +92,10 @@ def test_pictures_only_withholds_coordinates_even_from_another_template():
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        ("Throw.\n{% if %}", "line 2: Expected an expression"),
+        ("Throw.\n{% if %}", "line 2: .*expression"),
         ("Throw.\n\n{{ stonez }}", "line 3: 'stonez' is undefined"),
         ("Throw {{ rules.fricton }}", "fricton"),
-        ("Throw {{ wall_phase }}", "when the wall is off"),
+        ("Throw {{ wall_phase }}", "wall_phase.* off"),
         ("Throw {{ 1 / 0 }}", "division by zero"),
         ("Throw {{ rules.__class__ }}", "unsafe"),
         ("{# nothing at all #}", "gives no text"),

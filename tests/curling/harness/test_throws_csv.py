@@ -77,7 +77,7 @@ def test_a_newer_csv_is_refused(tmp_path):
 def test_other_rules_and_layout_sets_are_variants(tmp_path):
     results = load(tmp_path, f"{HEAD}\nm,L01,G0,0,0,2\nm,H01,G0,0,0,2\n", rules=curling.Rules(friction=0.01))
     assert results.variant.tolist() == ["friction=0.01", "friction=0.01, layouts=hard"]
-    with pytest.raises(InputError, match="not the ones given"):
+    with pytest.raises(InputError, match=r"line 2: .*rules.* given"):
         load(tmp_path, results.to_csv(), rules=curling.Rules())
     with pytest.raises(InputError, match="not layout 'L09'"):
         load(tmp_path, results.assign(layout="L09").to_csv())

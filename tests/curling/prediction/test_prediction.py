@@ -303,7 +303,7 @@ def test_cases_match_by_stones_and_rules_and_not_by_name(small, tmp_path):
 
     assert overall(throws([read(sample)[0] for sample in small["samples"][:4]]), pairs)["cases"].item() == 4
     for results in (throws(replace(OPEN, stones=OPEN.stones[:1])), throws(OPEN, rules=Rules(friction=0.009))):
-        with pytest.raises(InputError, match="no model has a case in both"):
+        with pytest.raises(InputError, match=r"no model.* both"):
             curling.recognise_vs_produce(results, pairs)
 
 

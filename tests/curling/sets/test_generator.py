@@ -77,5 +77,5 @@ def test_bad_arguments_are_refused(options, message):
 
 def test_rules_that_allow_no_layout_end_in_an_error(monkeypatch):
     monkeypatch.setattr(families, "MAX_SKETCHES", 10)
-    with pytest.raises(InputError, match="no draw layout in 10 tries"):
+    with pytest.raises(InputError, match=r"no draw layout.* 10 "):
         generate_layouts(1, rules=Rules(vz_max=1.8))

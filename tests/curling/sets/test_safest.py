@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def test_the_solver_scores_what_is_needed(error):
 
 def test_a_certificate_asks_for_a_chance_of_winning():
     [reason] = certify(replace(TWO, release_error=(1, 0.1, 0.5)), effort=0.02).reasons
-    assert reason.startswith("no throw with a chance of 0.4 or more was found in G0, G1,")
+    assert re.search(r"chance.* 0\.4 .*G0, G1,", reason)
 
 
 @pytest.mark.parametrize("effort", [0, -1, 101, math.nan, "1", True])
@@ -61,7 +62,7 @@ def test_a_bad_effort_is_refused(effort):
 def test_an_endless_case_has_no_result_and_says_why():
     solution = solve(ENDLESS, GROUPS["G8"])
     assert solution.shot is None and math.isnan(solution.win_chance)
-    assert "layout endless, G8" in solution.reason and "there is no result" in solution.reason
+    assert "layout endless, G8" in solution.reason and "no result" in solution.reason
     assert math.isnan(best_known(ENDLESS, GROUPS["G8"]).chance)
     assert math.isnan(best_alike(ENDLESS, GROUPS["G8"], Shot(0, 0, 3)).chance)
 

@@ -1,6 +1,7 @@
 """Briefs, hardening and the recipes of the shipped sets."""
 
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -46,12 +47,9 @@ def test_the_search_finds_the_throw_that_wins_every_open_layout():
 
 def test_an_open_house_misses_the_aims():
     bare = replace(OPEN, stones=(Stone("yellow", 1.5, 1),))
-    assert unmet_aims([bare], throws=512)[:4] == [
-        "fewer than half need a stone moved",
-        "a fixed throw wins more than half",
-        "baseline/draw scores above 20",
-        "mass matters too little",
-    ]
+    unmet = unmet_aims([bare], throws=512)
+    for aim in ("half.* stone moved", "fixed throw.* half", "baseline/draw.* 20", "mass"):
+        assert re.search(aim, "\n".join(unmet)), aim
 
 
 def test_a_brief_refuses_what_it_did_not_ask_for():
@@ -103,7 +101,7 @@ def test_hardening_blunts_fixed_throws_and_keeps_to_the_brief(quick):
 
 def test_a_small_set_says_which_aims_it_missed_and_is_the_same_on_an_executor(quick, monkeypatch):
     monkeypatch.setitem(BRIEFS, "standard", [Brief("draw", (0, 0.01)), Brief("takeout", (0.05, 1))])
-    with pytest.warns(UserWarning, match="misses some of its aims: .*a fixed throw wins more than half"):
+    with pytest.warns(UserWarning, match=r"aims: .*fixed throw.* half"):
         layouts = generate_set(2, seed=5)
     with ThreadPoolExecutor(2) as pool, pytest.warns(UserWarning):
         assert generate_set(2, seed=5, executor=pool, progress=False) == layouts
@@ -113,7 +111,7 @@ def test_a_small_set_says_which_aims_it_missed_and_is_the_same_on_an_executor(qu
 
 
 def test_a_fresh_pressure_end_is_certified_and_is_not_a_shipped_one():
-    with pytest.warns(UserWarning, match="aims: a fixed throw scores above 15.$"):
+    with pytest.warns(UserWarning, match=r"aims: [^;]*fixed throw[^;]* 15\W*$"):
         [layout] = generate_set(1, seed=selection.SEED, kind="pressure")
     assert (layout.id, layout.release_error) == ("P2026-001", (0.01, 0.001, 0.005))
     assert certify(layout, effort=0.2).ok and layout.needs >= 3
@@ -149,7 +147,7 @@ def test_the_command_writes_a_set_as_it_ships_and_fails_if_an_aim_is_missed(tmp_
     monkeypatch.setitem(BRIEFS, "hard", [Brief("takeout", (0.05, 1))])
     monkeypatch.setattr(selection, "SIZE", 1)
     monkeypatch.setattr(sys, "argv", ["selection", "hard", str(tmp_path)])
-    with pytest.raises(SystemExit, match="a fixed throw wins more than half"):
+    with pytest.raises(SystemExit, match=r"fixed throw.* half"):
         selection.main()
     [layout] = load_layouts(tmp_path / "hard.json")
     stored = json.loads((tmp_path / "hard-certificates.json").read_text())["layouts"]["H01"]

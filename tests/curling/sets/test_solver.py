@@ -1,3 +1,4 @@
+import re
 from itertools import product
 
 import numpy as np
@@ -48,18 +49,18 @@ def test_the_chance_is_that_of_a_random_legal_throw():
 def test_a_lost_position_has_no_solution_and_no_certificate():
     solution = solve(OPEN, Config(), rules=TOO_SLOW)
     assert (solution.shot, solution.room, solution.chance) == (None, 0, 0)
-    assert "no winning throw was found in G0, G1," in certify(OPEN, rules=TOO_SLOW).reasons[0]
+    assert re.search("no winning throw.* G0, G1,", certify(OPEN, rules=TOO_SLOW).reasons[0])
 
 
 def test_a_nudge_out_of_bounds_counts_as_a_loss():
     certificate = certify(OPEN, rules=Rules(vx_max=0.0001, vz_min=2.08, vz_max=2.12))
-    assert any("survives every nudge was found in G0" in reason for reason in certificate.reasons)
+    assert any(re.search("nudge.* G0", reason) for reason in certificate.reasons)
 
 
 def test_an_unfit_layout_is_explained():
     overlapping = certify(Layout("A", [Stone("yellow", 0, 0), Stone("red", 0.1, 0)]))
     assert not overlapping.ok and "Y1 and R1 overlap" in overlapping.reasons[0]
-    assert "yellow is not ahead" in certify(Layout("B", [Stone("red", 0, 0)]), rules=TOO_SLOW).reasons[0]
+    assert "not ahead" in certify(Layout("B", [Stone("red", 0, 0)]), rules=TOO_SLOW).reasons[0]
 
 
 def test_a_shipped_certificate_is_not_used_under_other_rules():

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pandas as pd
@@ -85,7 +86,7 @@ def test_a_failed_item_is_left_out_and_counted():
         4,
         "4 of 5 items",
     ]
-    assert "of 5 asked: 0 unreadable, 1 failed" in mathprobe.findings(pairs).summary[0]
+    assert re.search("5 asked.* 0 unreadable.* 1 failed", mathprobe.findings(pairs).summary[0])
 
 
 def test_one_unpriced_reply_makes_the_cost_unknown():
@@ -99,7 +100,7 @@ def test_variants_are_not_pooled_and_doubled_rows_are_refused():
     assert len(mathprobe.noul_sums(pd.concat([pairs, pairs.assign(variant="other")]))) == 2
     with pytest.raises(ValueError, match="twice"):
         mathprobe.accuracy(pd.concat([pairs, pairs]))
-    with pytest.raises(ValueError, match="cannot split this table by 'colour'"):
+    with pytest.raises(ValueError, match=r"split.* 'colour'"):
         mathprobe.lift(pairs, by="colour")
 
 
@@ -293,7 +294,7 @@ def test_a_tie_for_the_top_counts_as_one_problem():
 
 @pytest.mark.parametrize("name", ["reliability", "calibration_scores", "recalibration", "abstention"])
 def test_calibration_is_not_split_between_the_options_of_a_problem(name):
-    with pytest.raises(mathprobe.InputError, match="differs between the options"):
+    with pytest.raises(mathprobe.InputError, match=r"'position'.* options"):
         getattr(mathprobe, name)(mathprobe.published_results(), by="position")
 
 

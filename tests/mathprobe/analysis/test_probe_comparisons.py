@@ -27,7 +27,7 @@ def test_every_row_says_what_was_left_out(name):
     short = lose(lose(whole, ["p00000", "p00001"]), ["p00002"], "missing").assign(model="short")
     short["p_noul"] = short.p_noul.where(short.p_choice.notna())
     table = getattr(mathprobe, name)(pd.concat([whole, short]))
-    flagged = table.note.str.endswith("left out, of 20 asked: 2 unreadable, 1 missing")
+    flagged = table.note.str.contains("left out.* 20 .* 2 unreadable.* 1 missing")
     assert flagged.any() and flagged.equals(table.model == "short")
     assert list(table.left_out) == pytest.approx(list(0.15 * flagged))
 

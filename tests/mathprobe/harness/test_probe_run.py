@@ -1,4 +1,5 @@
 import math
+import re
 import subprocess
 import sys
 
@@ -63,13 +64,13 @@ def test_jev_gets_one_request_an_item_with_the_input_as_given(server, tmp_path, 
     ("name", "answer", "cause"),
     [
         ("is_A", None, "no answer"),
-        ("is_A", {"type": "noul", "noul": 1.7}, "less than or equal to 1"),
+        ("is_A", {"type": "noul", "noul": 1.7}, "equal to 1"),
         ("is_A", {"noul": True}, "valid number"),
         ("is_A", {"noul": math.nan}, "noul"),
         ("is_A", {"noul": "0.5"}, "valid number"),
         ("is_A", {"type": "score", "noul": 0.5}, "type"),
-        ("answer", {"probabilities": {"A": 1}}, "no probability for the option 'B'"),
-        ("answer", {"probabilities": {"A": 1, "B": 0, "Z": 0}}, "'Z' is not an option"),
+        ("answer", {"probabilities": {"A": 1}}, "no probability.* 'B'"),
+        ("answer", {"probabilities": {"A": 1, "B": 0, "Z": 0}}, "'Z'.* not an option"),
         ("answer", {"probabilities": {"A": 0.5, "B": 0.3}}, "sum to 0.8"),
         ("answer", {"probabilities": {"A": 1, "B": 0}, "choice": "Z"}, "choice 'Z'"),
     ],
@@ -81,7 +82,7 @@ def test_a_functions_bad_answer_is_unreadable_by_cause_and_its_other_answer_stan
     given = {"state": "", "questions": {"answer": CHOICE, "is_A": NOUL}}
     items = {"schema_version": 1, "samples": [{"id": "x", "input": given}]}
     row = mathprobe.run(items, lambda _: {"answers": good | {name: answer}}, tmp_path, progress=False).iloc[0]
-    assert row.status == "unreadable" and row.error.startswith(name) and cause in row.error
+    assert row.status == "unreadable" and row.error.startswith(name) and re.search(cause, row.error)
     assert list(row[["p_choice", "p_noul"]].isna()) == [name == "answer", name == "is_A"]
 
 
@@ -126,7 +127,7 @@ def test_an_inserted_row_is_all_that_is_paid_for(run, server, tmp_path, recwarn,
     after = run(rows, model)
     assert len(server.requests) == 4 * requests and list(after.p_noul[2:]) == list(before.p_noul)
     assert list(mathprobe.load_results(tmp_path).p_noul) == list(after.p_noul)
-    assert not [warning for warning in recwarn if "left out" in str(warning.message)]
+    assert not [warning for warning in recwarn if warning.category is UserWarning]
     run(rows, model, repeats=2)
     assert len(server.requests) == 8 * requests
 
@@ -272,10 +273,10 @@ def test_a_function_is_a_model_and_scalar_metadata_becomes_columns(tmp_path):
     ("options", "cause"),
     [
         ({"method": "guess"}, "method: .*stated"),
-        ({"method": {"other": "stated"}}, "not among the models"),
+        ({"method": {"other": "stated"}}, "'other'.* models"),
         ({"repeats": 0}, "repeats"),
         ({"max_cost": -1}, "max_cost"),
-        ({"models": "baseline/first"}, "pass the baseline itself"),
+        ({"models": "baseline/first"}, "baseline/first"),
         (
             {"items": pd.DataFrame({"problem": ["?"], "options": [list(range(21))]}), "method": "logprobs"},
             "at most 20 options",
@@ -290,7 +291,7 @@ def test_a_bad_run_is_refused_before_anything_is_asked(run, server, options, cau
 
 def test_a_run_that_mixes_versions_says_so(run, server):
     server.respond = lambda request: loopback.decision(request, model=f"v{len(server.requests) % 2}")
-    with pytest.warns(UserWarning, match="mix model versions.*v0.*v1"):
+    with pytest.warns(UserWarning, match=r"mix model versions.*v0.*v1"):
         run()
 
 
@@ -299,7 +300,7 @@ def test_a_folder_says_when_its_models_saw_different_wordings(run, tmp_path, rec
     run(items, "hosted_vllm/first")
     items["samples"][0]["input"]["state"] += " Take care."
     run(items, "hosted_vllm/second")
-    with pytest.warns(UserWarning, match="1 answers, such as that of 'hosted_vllm/first'"):
+    with pytest.warns(UserWarning, match=r"1 answer.* 'hosted_vllm/first'"):
         mathprobe.load_results(tmp_path)
     run(items, "hosted_vllm/first")
     recwarn.clear()

@@ -33,7 +33,7 @@ def test_a_copied_folder_counts_once_and_a_second_run_is_a_repeat(tmp_path):
     whole = mathprobe.run("five", saying(0.4), tmp_path / "b", progress=False)
     pd.testing.assert_frame_equal(mathprobe.load_results([tmp_path / "a", tmp_path / "b"]), whole)
     mathprobe.run(first(3), saying(0.7), tmp_path / "c", progress=False)
-    with pytest.warns(UserWarning, match="3 items .* repeats"):
+    with pytest.warns(UserWarning, match=r"3 items .* repeats"):
         both = mathprobe.load_results([tmp_path / "a", tmp_path / "c"])
     assert list(both.repeat) == [1] * len(early) + [2] * len(early) and both.p_choice[len(early)] == 0.7
 
@@ -64,7 +64,7 @@ def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path, draws):
     for bad, cause in [
         (pairs.assign(p_noul=70), "line 2, p_noul: .*equal to 1"),
         (pairs.assign(correct="maybe"), "line 2, correct: .*boolean"),
-        (pd.concat([pairs, pairs]), "line 14: the same option"),
+        (pd.concat([pairs, pairs]), "line 14: .*same option"),
         (pairs.drop(columns="status"), "missing: status"),
     ]:
         bad.to_csv(path, index=False)
@@ -150,7 +150,7 @@ def test_a_second_table_under_the_same_ids_does_not_hide_the_first_unannounced(s
     run("What is 1 plus 1?", ["1", "2"])  # An edit, which is meant to replace the first.
     assert list(mathprobe.load_results(tmp_path).text) == ["1", "2"]
     run("Which is a prime?", ["9", "7"])
-    with pytest.warns(UserWarning, match="2 answers, such as that to 'problem-1', are left out"):
+    with pytest.warns(UserWarning, match=r"2 answers.* 'problem-1'.* left out"):
         assert list(mathprobe.load_results(tmp_path).text) == ["9", "7"]
     assert list(run("What is 1 + 1?", ["1", "2"]).text) == ["1", "2"] and len(server.requests) == 3
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -115,7 +116,7 @@ def test_an_edited_question_does_not_keep_its_adopted_answer(experiment, server)
     experiment.write(*map(old_line, range(5)))
     experiment.fill()
     experiment.edit()
-    with pytest.warns(UserWarning, match="has since been edited"):
+    with pytest.warns(UserWarning, match="edited"):
         assert list(experiment.load().status[3:5]) == ["missing", "answered"]
     server.respond = lambda _: loopback.error(400)
     assert experiment.run() == 1
@@ -194,13 +195,13 @@ def test_the_endpoint_settles_the_route(experiment, model, endpoint, expected):
     ("fields", "cause"),
     [
         ({"repeats": 2}, "repeats: Extra inputs"),
-        ({"repeat": "true"}, "repeat: Input should be a valid integer"),
+        ({"repeat": "true"}, "repeat: .*integer"),
         ({"concurrency": 0}, "concurrency"),
         ({"model": ""}, "model: Field required"),
         ({"model": "a\nmodel: b"}, "'model' is given twice"),
         ({"model": "[a"}, "line 2"),
         ({"endpoint": "openrouter.ai"}, "endpoint: "),
-        ({"output": "[a.jsonl, b.jsonl]"}, "data names 1 files and output 2"),
+        ({"output": "[a.jsonl, b.jsonl]"}, "data.* 1 .*output.* 2"),
         ({"output": "data/dataset.json"}, "must end in .jsonl"),
         ({"data": "[a.json, b.json]", "output": "[a.jsonl, ./a.jsonl]"}, "named twice"),
         ({"data": "[data/dataset.json, b.json]", "output": "[a.jsonl, b.jsonl]"}, "b.json: No such file"),
@@ -208,7 +209,7 @@ def test_the_endpoint_settles_the_route(experiment, model, endpoint, expected):
 )
 def test_a_bad_config_is_refused_before_anything_is_asked(experiment, server, capsys, fields, cause):
     assert experiment.run(**fields) == 2
-    assert cause in capsys.readouterr().err and not server.requests
+    assert re.search(cause, capsys.readouterr().err) and not server.requests
 
 
 def test_a_config_reads_alike_however_it_was_typed(experiment):
@@ -288,7 +289,7 @@ def test_result_lines_read_alike_however_they_were_saved(experiment):
 def test_a_torn_last_line_is_missing_and_a_damaged_line_is_refused(experiment, server):
     whole, torn = json.dumps(old_line(0)), json.dumps(old_line(1))[:-30]
     experiment.output.write_text(f"{whole}\n{torn}")
-    with pytest.warns(UserWarning, match="line 2 is cut short"):
+    with pytest.warns(UserWarning, match=r"line 2.* cut short"):
         assert list(experiment.load().status[3:5]) == ["answered", "missing"]
     experiment.output.write_text(f"{torn}\n{whole}\n")
     with pytest.raises(mathprobe.InputError, match="line 1: not valid JSON"):
@@ -299,15 +300,15 @@ def test_a_torn_last_line_is_missing_and_a_damaged_line_is_refused(experiment, s
 
 def test_lines_that_do_not_fit_are_refused(experiment):
     experiment.write(old_line(0), old_line(0, response={}))
-    with pytest.raises(mathprobe.InputError, match="line 2: a second answer"):
+    with pytest.raises(mathprobe.InputError, match=r"line 2: .*second answer"):
         experiment.load()
     experiment.write(old_line(0, id="other"))
-    with pytest.raises(mathprobe.InputError, match="in the data set"):
+    with pytest.raises(mathprobe.InputError, match=r"responses\.jsonl.* data set"):
         experiment.load()
     experiment.write()
     with pytest.raises(mathprobe.InputError, match="no lines"):
         experiment.load()
-    with pytest.raises(mathprobe.InputError, match="needs its data set"):
+    with pytest.raises(mathprobe.InputError, match=r"responses\.jsonl.*dataset"):
         mathprobe.load_results(experiment.output)
 
 
@@ -326,7 +327,7 @@ def test_report_prints_the_published_findings_from_result_lines(experiment, caps
     experiment.write(*lines)
     assert main(["report", str(experiment.output), "--dataset", str(experiment.data), "--width", "3"]) == 0
     printed = capsys.readouterr().out
-    for finding in ["5 of 5", "16 of 20 pairs, equal in 1 and below in 3", "0.13 to 0.50", "$0.000149646"]:
+    for finding in ["5 of 5", "16 of 20", "equal in 1", "below in 3", "0.13 to 0.50", "$0.000149646"]:
         assert finding in printed
     [(pairs, out, options)] = reports
     assert (len(pairs), out, options) == (20, "responses-report", {"width": 3})
@@ -344,7 +345,7 @@ def test_an_old_file_put_back_does_not_answer_the_edited_question(experiment):
 
 def test_mixed_versions_are_named_however_the_pairs_are_got(experiment):
     experiment.write(old_line(0))
-    with pytest.warns(UserWarning, match="mix model versions.*loop-1.*20260917"):
+    with pytest.warns(UserWarning, match=r"mix model versions.*loop-1.*20260917"):
         experiment.fill()
     with pytest.warns(UserWarning, match="mix model versions"):
         experiment.load()

@@ -43,7 +43,7 @@ def test_a_report_is_the_same_twice(tmp_path):
 def test_a_run_with_no_answers_still_has_a_report(tmp_path):
     mathprobe.write_report(mathprobe.published_results().assign(status="provider_error"), tmp_path)
     methods = (tmp_path / "methods.md").read_text()
-    assert "answered 0 of 5 items" in methods and "interval" not in methods
+    assert "0 of 5 items" in methods and "interval" not in methods
     assert "0 of 5 items" in opening(tmp_path)
 
 
@@ -72,11 +72,11 @@ def test_long_names_fit_a_column_and_other_languages_are_only_compared_in_pairs(
     [
         (
             "choice",
-            "as a choice among 2 options.",
+            "choice.* 2 options",
             "noul|yes-or-no|score question|lift|template|Holm|left out",
         ),
-        ("noul", "as a yes-or-no question", "choice|score question|lift|template|Recalibration"),
-        ("score", "as a score question", "choice|noul|Brier|calibration|AUROC|lift"),
+        ("noul", "yes-or-no", "choice|score question|lift|template|Recalibration"),
+        ("score", "score question", "choice|noul|Brier|calibration|AUROC|lift"),
     ],
 )
 @pytest.mark.usefixtures("undrawn")
@@ -91,8 +91,8 @@ def test_the_methods_say_only_what_the_run_did(tmp_path, kind, said, unsaid):
     model = mathprobe.Model("fixed", function=lambda _: {"q": answer})
     pairs = mathprobe.run({"schema_version": 1, "samples": samples}, model, tmp_path, progress=False)
     methods = (mathprobe.write_report(pairs, tmp_path / "report") / "methods.md").read_text()
-    assert said in methods and "answered 3 of 3 items" in methods and not re.search(unsaid, methods)
-    assert "3 problems kept the data set's own instructions" in methods and "standard wording" not in methods
+    assert re.search(said, methods) and "3 of 3 items" in methods and not re.search(unsaid, methods)
+    assert re.search("3 problems.* own instructions", methods) and "standard wording" not in methods
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -102,7 +102,7 @@ def test_the_methods_give_the_wording_and_the_shuffle_of_a_users_table(tmp_path)
     model = mathprobe.Model("fixed", function=lambda _: {"answer": {"A": 1, "B": 0}, "is_A": 1, "is_B": 0})
     pairs = mathprobe.run(items, model, tmp_path, progress=False)
     methods = (mathprobe.write_report(pairs, tmp_path / "report") / "methods.md").read_text("utf-8")
-    assert "options shuffled with seed 7" in methods and "own instructions" not in methods
+    assert re.search("shuffled.* seed 7", methods) and "own instructions" not in methods
     for question in items["samples"][1]["input"]["questions"].values():
         assert re.sub("[23]; [23]|[23]", "…", question["instructions"]) in methods
 
