@@ -10,7 +10,7 @@ lab: $(LAB)
 	$(BIN)/jupyter lab notebooks/01-tour.ipynb --ServerApp.root_dir=. $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: $(DEV)
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Needs ollama, and installs PyTorch: see docs/development.md.
 test-live: $(DEV)

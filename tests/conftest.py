@@ -5,7 +5,17 @@ import pytest
 from loopback import Server
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # An idle thread of numpy's spins on the other worker's core.
 gc.set_threshold(100_000, 20, 100)  # With so many libraries loaded, each collection is slow.
+
+# These start first, so that neither worker is left with a long file while the other has finished.
+SLOWEST = ["notebooks", "lab_widgets", "faults", "selection", "prediction", "report", "probe_report"]
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}.py": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+    gc.freeze()  # The libraries are loaded by now, and need never be searched for garbage.
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +24,12 @@ def no_real_accounts(monkeypatch):
     for name in list(os.environ):
         if name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """A folder that is not named after the test, whose words would be found in any message with a path."""
+    return tmp_path_factory.mktemp("t")
 
 
 @pytest.fixture

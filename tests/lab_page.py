@@ -18,6 +18,25 @@ LAPTOP = {"width": 1280, "height": 720}
 NO_BROWSER = (
     "no Chromium found: put chromium on PATH, set CURLING_CHROMIUM, or run `playwright install chromium`"
 )
+# These parts of JupyterLab have nothing to do with widgets, and slow every load of the page.
+UNUSED = [
+    "apputils-extension:splash",
+    "notebook-extension:export",
+    "notebook-extension:tools",
+    "celltags-extension",
+    "metadataform-extension",
+    "console-extension",
+    "csvviewer-extension",
+    "debugger-extension",
+    "extensionmanager-extension",
+    "fileeditor-extension",
+    "help-extension",
+    "lsp-extension",
+    "markdownviewer-extension",
+    "settingeditor-extension",
+    "terminal-extension",
+    "toc-extension",
+]
 _IDLE = """() => {
     const context = window.jupyterapp?.shell.currentWidget?.sessionContext;
     return context?.isReady && context.kernelDisplayStatus === "idle";
@@ -98,8 +117,8 @@ def jupyterlab(folder, chromium, viewport=LAPTOP):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
     (home / "config/labconfig").mkdir(parents=True, exist_ok=True)
-    unused = {"@jupyterlab/apputils-extension:splash": True}  # Its animation slows every load of the page.
-    (home / "config/labconfig/page_config.json").write_text(json.dumps({"disabledExtensions": unused}))
+    page = {"disabledExtensions": {f"@jupyterlab/{name}": True for name in UNUSED}, "buildCheck": False}
+    (home / "config/labconfig/page_config.json").write_text(json.dumps(page))
     places = {
         "JUPYTER_CONFIG_DIR": "config",
         "JUPYTER_DATA_DIR": "data",

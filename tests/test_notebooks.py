@@ -15,6 +15,9 @@ from nbclient import NotebookClient
 import mathprobe
 
 NOTEBOOKS = {path.name[:2]: path for path in sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))}
+# With so many libraries loaded, searching them for garbage would take much of the time.
+RESET = """%reset -f
+import gc; gc.freeze(); gc.set_threshold(100_000, 20, 100); del gc"""
 
 
 def outputs(notebook):
@@ -36,6 +39,7 @@ def check(notebook):
 def execute(tmp_path_factory):
     """Run a notebook as in a fresh checkout, with other values for names that its first cell sets.
 
+    Cells that match `skip` are left out, and the code `instead` is added to the first cell.
     The notebooks share a kernel, since starting one takes longer than most of their cells.
     """
     folder = tmp_path_factory.mktemp("checkout") / "notebooks"
@@ -47,15 +51,16 @@ def execute(tmp_path_factory):
             patch.delenv(name)
         kernel.start_kernel(cwd=folder)
 
-    def run(number, *, skip=None, **settings):
+    def run(number, *, skip=None, instead="", **settings):
         notebook = nbformat.read(NOTEBOOKS[number], as_version=4)
         cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
         for name, value in settings.items():
             assigned = rf"(?m)^{name} = (\[\n[^\0]*?\n\]|.*)"
             cells[0].source, changed = re.subn(assigned, f"{name} = {value}", cells[0].source)
             assert changed == 1
+        cells[0].source += instead
         cells = [cell for cell in cells if not (skip and re.search(skip, cell.source))]
-        notebook.cells = [nbformat.v4.new_code_cell("%reset -f"), *cells]
+        notebook.cells = [nbformat.v4.new_code_cell(RESET), *cells]
         client = NotebookClient(notebook, km=kernel, timeout=600, store_widget_state=False)
         try:
             return check(client.execute())
@@ -126,6 +131,7 @@ def reply(request):
 
 
 SMALL = {
+    "02": {"instead": "\nmine = [curling.Layout('guarded', [curling.Stone('yellow', 0.1, 0)])]"},
     "03": {"plan": '{"layouts": "standard", "only": "L01", "prompt": curling.Prompt()}'},
     "06": {"layouts": "curling.load_layouts()[:2]", "groups": '["G0"]'},
     "11": {"CASES": '{"groups": "G0", "only": "L01,L02"}'},
@@ -140,7 +146,7 @@ def test_a_notebook_takes_a_model_with_its_endpoint_and_price(number, server, tm
     price = (100, 0) if number == "08" else (1, 0)
     model = f"{study}.Model('openai/loop', api_base={server.url!r}, price={price})"
     given = {"MODEL": model} if number in ("07", "08", "11") else {"MODELS": f"[{model}]"}
-    skip = r"FAMILIES, strict|certify\(|browse|def tap"  # These cells ask no model.
+    skip = r"FAMILIES, strict|contact_sheet\(|certify\(|browse|def tap"  # These cells ask no model.
     found = execute(number, skip=skip, RUN=f"Path({str(tmp_path)!r})", **given, **SMALL.get(number, {}))
     if number == "08":  # A reply costs $0.10, and the cap is $1.
         assert found and 0 < len(server.requests) <= 11

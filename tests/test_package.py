@@ -179,7 +179,7 @@ def test_a_run_folder_of_format_1_opens_whole_and_is_not_asked_again(tmp_path):
     assert curling.estimate_cost(model, folder, layouts=layout, groups="G0,G15").requests[0] == 1
 
 
-def test_the_wheel_works_outside_the_checkout(tmp_path):
+def test_the_wheel_works_outside_the_checkout_with_nowhere_to_cache_the_simulator(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in (*PACKAGES, "data"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -195,8 +195,11 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
         "import curling.cli, labkit.data; print(curling.__file__, *labkit.data.__path__);"
         "curling.cli.main('run --model baseline/solver --only L01 --out run'.split())"
     )
-    environment = {**os.environ, "PYTHONPATH": str(site)}
-    printed = subprocess.check_output(
-        [sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True
-    )
-    assert printed.count(str(site)) == 2 and "baseline/solver  100.0" in printed
+    # A file where each cache folder would be: unlike permissions, that stops root as well.
+    (blocked := site / "curling/game/__pycache__").touch()
+    caches = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "NUMBA_CACHE_DIR": ""}
+    environment = {**os.environ, **caches, "PYTHONPATH": str(site)}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    assert done.stdout.count(str(site)) == 2 and re.search(r"baseline/solver +100\.0", done.stdout)
+    assert done.stderr.count("compiling") == 1

@@ -17,35 +17,19 @@ def scores(*models, **more):
     return pd.DataFrame({"model": models, "score": 50.0, **more})
 
 
-@pytest.fixture
-def saved(tmp_path, undrawn):
-    """The pairs.csv of a report on the published pairs, with these columns. None of them is answered."""
-
-    def save(copies=1, **columns):
-        five = mathprobe.published_results().assign(status="missing")
-        pairs = pd.concat([five.assign(repeat=n + 1) for n in range(copies)], ignore_index=True)
-        return mathprobe.write_report(pairs.assign(**columns), tmp_path) / "pairs.csv"
-
-    return save
-
-
-def test_formulas_stay_text_and_read_back(saved):
-    cells = ["=1+1", "-3", "@a", "'=x", "plain"] * 4
-    path = saved(text=cells, number=-1.5)
-    written = pd.read_csv(path, dtype=str)
+@pytest.mark.usefixtures("undrawn")
+def test_a_long_csv_is_written_whole_with_formulas_as_text_and_nothing_that_stops_a_reader(tmp_path):
+    five = mathprobe.published_results().assign(status="missing")
+    pairs = pd.concat([five.assign(repeat=n + 1) for n in range(125)], ignore_index=True)
+    pairs = pairs.assign(text=["=1+1", "-3", "@a", "'=x", "plain"] * 500, number=-1.5, n=range(2500))
+    pairs["a\0"] = pd.Series(["x\0y", "\ud83d!", None], dtype=object)
+    path = mathprobe.write_report(pairs, tmp_path) / "pairs.csv"
+    written = pd.read_csv(path, dtype={"number": str})
+    assert path.read_bytes().startswith("\ufeff".encode()) and written.n.tolist() == list(range(2500))
     assert written.text[:5].tolist() == ["'=1+1", "'-3", "'@a", "''=x", "plain"]
     assert set(written.number) == {"-1.5"}
-    assert mathprobe.load_results(path).text.tolist() == cells
-
-
-def test_nul_and_lone_surrogates_never_reach_a_csv(saved):
-    path = saved(**{"a\0": pd.Series(["x\0y", "\ud83d!", None], dtype=object)})
-    assert path.read_bytes().startswith("\ufeff".encode())
-    assert pd.read_csv(path)["a\ufffd"][:3].fillna("").tolist() == ["x\ufffdy", "\ufffd!", ""]
-
-
-def test_a_long_table_is_written_whole_with_one_header(saved):
-    assert pd.read_csv(saved(125, n=range(2500))).n.tolist() == list(range(2500))
+    assert written["a\ufffd"][:3].fillna("").tolist() == ["x\ufffdy", "\ufffd!", ""]
+    assert mathprobe.load_results(path).text.tolist() == pairs.text.tolist()
 
 
 def test_a_table_joins_intervals_bounds_small_p_values_and_shows_no_gaps():

@@ -2,17 +2,14 @@
 
 import multiprocessing
 import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import curling
 from curling import GROUPS, InputError, Layout, Rules, Shot, Stone, sweep
 from curling.game import _kernel
 
@@ -97,29 +94,11 @@ def test_the_other_arguments_are_checked():
         sweep(LAYOUT, "G0", SHOTS)
 
 
-def throw_in_new_process(folder, **environment):
-    code = (
-        "import sys, curling as c; print(c.simulate(c.Layout('A', []), c.Config(), c.Shot(0, 0, 2.1)).win);"
-        "print(c.__file__, [m for m in ('matplotlib', 'litellm', 'ipywidgets') if m in sys.modules])"
-    )
-    environment = {**os.environ, **environment}
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.stdout.startswith("True") and done.stdout.endswith("[]\n"), done
-    return done
-
-
 def test_a_later_process_is_quiet_and_loads_no_heavy_library(tmp_path):
     margins(SHOTS[:1])
-    assert throw_in_new_process(tmp_path).stderr == ""
-
-
-def test_with_nowhere_to_cache_it_compiles_says_so_and_works(tmp_path):
-    # A file where each cache folder would be: unlike permissions, that stops root as well.
-    package = tmp_path / "curling"
-    shutil.copytree(Path(curling.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    (blocked := package / "game/__pycache__").touch()
-    done = throw_in_new_process(tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR="")
-    assert str(package) in done.stdout
-    assert done.stderr.count("compiling the simulator") == 1
+    code = (
+        "import sys, curling as c; print(c.simulate(c.Layout('A', []), c.Config(), c.Shot(0, 0, 2.1)).win);"
+        "print([m for m in ('matplotlib', 'litellm', 'ipywidgets') if m in sys.modules])"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["True", "[]"], "")

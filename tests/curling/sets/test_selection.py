@@ -111,9 +111,10 @@ def test_a_small_set_says_which_aims_it_missed_and_is_the_same_on_an_executor(qu
 
 
 def test_a_fresh_pressure_end_is_certified_and_is_not_a_shipped_one():
+    # Most seeds need a thousand sketches or more, and this one needs 13.
     with pytest.warns(UserWarning, match=r"aims: [^;]*fixed throw[^;]* 15\W*$"):
-        [layout] = generate_set(1, seed=selection.SEED, kind="pressure")
-    assert (layout.id, layout.release_error) == ("P2026-001", (0.01, 0.001, 0.005))
+        [layout] = generate_set(1, seed=11, kind="pressure")
+    assert (layout.id, layout.release_error) == ("P11-001", (0.01, 0.001, 0.005))
     assert certify(layout, effort=0.2).ok and layout.needs >= 3
     places = {(stone.x, stone.z) for shipped in load_layouts("pressure") for stone in shipped.stones}
     assert not places & {(stone.x, stone.z) for stone in layout.stones}
@@ -154,6 +155,9 @@ def test_the_command_writes_a_set_as_it_ships_and_fails_if_an_aim_is_missed(tmp_
     assert all(sweep(layout, config, [stored[group][:3]])[0] > 0 for group, config in GROUPS.items())
     assert CANARY in (tmp_path / "hard.json").read_text()
     assert (tmp_path / "hard.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.warns(UserWarning, match="aims"):  # Even the recipe's own seed gives a user another layout.
+        [mine] = generate_set(1, seed=selection.SEED, kind="hard", progress=False)
+    assert not {(stone.x, stone.z) for stone in mine.stones} & {(stone.x, stone.z) for stone in layout.stones}
 
 
 def test_unlucky_phases_are_redrawn(quick):

@@ -16,7 +16,9 @@ expect.set_options(timeout=PATIENCE_MS)
 
 NOTEBOOK = Path(__file__).parents[3] / "notebooks/05-playground.ipynb"
 RESET = """
-import json
+import json, ipywidgets
+page = ipywidgets.widget_serialization["from_json"]("IPY_MODEL_%s", None)
+selected = lambda: play.layout.labels.index(page.controls["select"]["value"])
 stones = curling.Stone("yellow", 0.5, 0.5123456), curling.Stone("red", -1, -1)
 play.open(curling.Layout("two", stones, 1.0), curling.Config(), None, curling.Rules())
 play.change_stone("Y1")
@@ -25,7 +27,7 @@ MODELS = "import ipywidgets; print(len(ipywidgets.Widget.get_manager_state()['st
 # Each field of the random test, with its tab and the number that it stands for.
 NUMBERS = {
     **{name: (None, f"play.shot.{name}") for name in ("x", "vx", "vz")},
-    **{f"stone {n}": ("Stones", f"play.layout.stones[play._state.selected].{n}") for n in ("x", "mass")},
+    **{f"stone {n}": ("Stones", f"play.layout.stones[selected()].{n}") for n in ("x", "mass")},
     "points needed": ("Pressure", "play.layout.needs"),
     "wall period": ("Physics", "play.rules.wall_period"),
 }
@@ -68,7 +70,7 @@ def lab(tmp_path_factory):
 @pytest.fixture
 def app(lab):
     """The notebook's playground, on a layout of two stones."""
-    assert lab.python(RESET) == ""
+    assert lab.python(RESET % lab.page.locator(".curling-still").first.get_attribute("data-link")) == ""
     app = lab.page.locator(".curling-app").first
     app.evaluate("app => { app.scrollIntoView(); app.querySelector('[role=tab]').click(); }")
     expect(verdict(app)).to_have_text("Red wins 1–0")
@@ -185,7 +187,7 @@ def test_a_number_that_is_being_typed_survives_an_update_and_goes_to_its_own_sto
 
 
 def test_a_burst_of_moves_leaves_no_backlog(lab, app):
-    lab.python("seen = []; play._pages[0].on_msg(lambda *report: seen.append(report))")
+    lab.python("seen = []; page.on_msg(lambda *report: seen.append(report))")
     burst = """(handle) => {
         for (let i = 1; i <= 500; i++) {
             handle.value = 2.5 + i / 1000;
