@@ -27,6 +27,7 @@ def outputs(notebook):
 def check(notebook):
     """Return what the last cell printed, having checked that nothing warned and no table is raw."""
     for output in outputs(notebook):
+        assert output.output_type != "error"  # A display that fails does not fail its cell.
         assert not re.search(r"\wWarning: ", output.get("text", ""))
         assert not re.search(
             r">(NaN|nan|&lt;NA&gt;)<|127\.0\.0\.1", output.get("data", {}).get("text/html", "")
@@ -87,7 +88,7 @@ def test_the_analysis_notebooks_work_on_an_awkward_run_and_leave_it_alone(kind, 
     replies = (folder / "replies.jsonl").read_bytes()
     skip = None if kind == "partial" else "report"  # The report's own tests cover the other kinds.
     found = [execute(number, skip=skip, RUN=f"Path({str(folder)!r})") for number in ("04", "09", "10")]
-    assert "scripted" in found[1] and "baseline/" not in "".join(found)
+    assert all(found) and "scripted" in found[1] and "baseline/" not in "".join(found)
     assert ("Incomplete" in found[1]) == (kind == "partial")
     assert (folder / "replies.jsonl").read_bytes() == replies
 
@@ -121,7 +122,8 @@ def nothing_readable(folder):
 def test_the_probes_notebooks_work_on_an_awkward_run(make, tmp_path, execute):
     make(tmp_path)
     for number in ("07", "08"):
-        assert not re.search("(?i)jev|smol", execute(number, RUN=f"Path({str(tmp_path)!r})"))
+        found = execute(number, RUN=f"Path({str(tmp_path)!r})")
+        assert found and not re.search("(?i)jev|smol", found)
 
 
 def reply(request):

@@ -31,8 +31,8 @@ RELEASED_PATHS = {
     "audit": "audit_layouts best_fixed_throws",
     "drawing": "contact_sheet draw_house",
     "families": "FAMILIES",
-    "hardening": "",
-    "selection": "",
+    "hardening": "harden",
+    "selection": "main",
     "solver": "load_certificates solve",
 }
 PUBLIC = """
@@ -132,7 +132,9 @@ def test_a_folder_imports_only_those_before_it(package):
     order, upward = FOLDERS[package], set()
     assert {path.parent.name for path in ROOT.glob(f"{package}/*/__init__.py")} <= set(order)
     for place, folder in enumerate(order):
-        for path in [*(ROOT / package / folder).rglob("*.py"), *(ROOT / package).glob(f"{folder}.py")]:
+        paths = [*(ROOT / package / folder).rglob("*.py"), *(ROOT / package).glob(f"{folder}.py")]
+        assert paths, folder
+        for path in paths:
             for name, deferred in imports(path):
                 top, target, *_ = *name.split("."), ""
                 if top == package and target not in order[: place + 1] + [""] * (
@@ -153,17 +155,16 @@ def test_a_released_module_path_still_works(module):
     "module", [curling, curling.plots, mathprobe, mathprobe.plots], ids=lambda m: m.__name__
 )
 def test_every_public_function_explains_its_arguments_and_what_it_returns(module):
+    public = {name: inspect.unwrap(getattr(module, name)) for name in module.__all__}
+    functions = {name: value for name, value in public.items() if inspect.isfunction(value)}
+    assert len(functions) > len(public) / 2
     unexplained = []
-    for name in module.__all__:
-        if inspect.isfunction(function := getattr(module, name)):
-            signature, text = inspect.signature(function), function.__doc__ or ""
-            arguments = text.partition("Args:")[2]
-            heads = " ".join(re.findall(r"^ +([\w*, ]+):", arguments, re.MULTILINE))
-            unexplained += [
-                f"{name}({a})" for a in signature.parameters if a not in re.findall(r"\w+", heads)
-            ]
-            if signature.return_annotation not in (None, "None") and "Returns:" not in text:
-                unexplained.append(f"{name} -> ?")
+    for name, function in functions.items():
+        signature, text = inspect.signature(function), function.__doc__ or ""
+        heads = " ".join(re.findall(r"^ +([\w*, ]+):", text.partition("Args:")[2], re.MULTILINE))
+        unexplained += [f"{name}({a})" for a in signature.parameters if a not in re.findall(r"\w+", heads)]
+        if signature.return_annotation not in (None, "None") and "Returns:" not in text:
+            unexplained.append(f"{name} -> ?")
     assert unexplained == []
 
 

@@ -95,7 +95,7 @@ def test_an_old_reply_with_pictures_answers_another_jobs_identical_request(opene
 def test_a_table_that_the_release_saved_joins_its_folder(frozen, name):
     alone = curling.load_results(frozen / name)
     joined = curling.load_results([frozen / name, frozen / f"{name}.csv"])
-    assert list(joined["variant"]) == list(alone["variant"])
+    assert list(joined["variant"]) == list(alone["variant"]) != []
 
 
 def edit_log(folder, edit):

@@ -130,7 +130,7 @@ def test_a_log_cut_short_shows_its_missing_cases(evaluate, tmp_path):
     log.samples, log.status = log.samples[:1], "cancelled"
     write_eval_log(log, str(tmp_path / "cut.eval"))
     assert curling.load_results(tmp_path / "cut.eval").win.isna().tolist() == [False, True, True]
-    assert curling.load_results(tmp_path.glob("logs/*.json")).win.notna().all()
+    assert curling.load_results(tmp_path.glob("logs/*.json")).win.notna().tolist() == [True] * 3
 
 
 def test_an_agents_answer_is_scored_and_kept_apart_from_the_plain_run(evaluate, server):

@@ -61,23 +61,51 @@ EMPTY = {
     "one model silent": {"flipped_cases", "model_differences"},
     "nothing answered": {*PAIRED, "model_differences", "wall_timing", "sample_size", "findings"},
 }
+NO_INTERVALS = {"one layout", "one case", "nothing answered"}
+
+
+def check(name, table, results):
+    """Check that a table has no nonsense and flags each gap, and return how many intervals it has."""
+    gaps, intervals = set(results.model[results.win.isna()]), 0
+    assert not np.isinf(table.select_dtypes("float")).any(axis=None), name
+    for low in table.columns[table.columns.str.endswith("low")]:
+        widths = (table[low.replace("low", "high")] - table[low]).dropna()
+        assert (widths >= 0).all(), name
+        intervals += len(widths)
+    assert (table.incomplete[table.model.isin(gaps)] != "").all(), name
+    assert gaps or ((table.incomplete == "") & (table.missing == 0)).all(), name
+    return intervals
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("run", RUNS)
 def test_every_table_is_sensible_and_flags_what_is_missing(run, baseline_results):
-    results = RUNS[run](baseline_results.query("layout <= 'L02' and model != 'baseline/draw'"))
-    gaps = set(results.model[results.win.isna()])
+    results, intervals = RUNS[run](baseline_results.query("layout <= 'L02' and model != 'baseline/draw'")), {}
     for name, function in TABLES.items():
         table = function(results)
         assert table.empty == (name in {"confidence", "beaten_certificates", *EMPTY.get(run, ())}), name
-        assert not np.isinf(table.select_dtypes("float")).any(axis=None), name
-        for low in table.columns[table.columns.str.endswith("low")]:
-            assert not (table[low] > table[low.replace("low", "high")]).any(), name
-        assert (table.incomplete[table.model.isin(gaps)] != "").all(), name
-        assert gaps or ((table.incomplete == "") & (table.missing == 0)).all(), name
+        intervals[name] = check(name, table, results)
+    for name in ("leaderboard", "group", "paired_effects", "loss_causes", "findings"):
+        assert bool(intervals[name]) == (run not in NO_INTERVALS), name
     assert not curling.findings(results).finding.astype(str).str.contains("nan").any()
     assert curling.diagnose(results).cause.notna().tolist() == results.win.eq(False).fillna(False).tolist()
+
+
+@pytest.fixture(scope="module")
+def pressure_results():
+    """Two layouts of the recorded run, with certificates so poor that its throws beat them."""
+    results = curling.recorded_results()
+    return results[results.layout.isin(results.layout.unique()[:2])].assign(best_chance=0.1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("run", ["two groups", "one case", "cut short"])
+def test_the_tables_that_only_pressure_ends_have_are_sensible_too(run, pressure_results):
+    results = RUNS[run](pressure_results)
+    confidence, beaten = curling.confidence(results), curling.beaten_certificates(results)
+    assert confidence.bias.count() == 1 and len(beaten) == (results.win_chance > 0.12).sum() > 0
+    assert bool(check("confidence", confidence, results)) == (run not in NO_INTERVALS)
+    check("beaten_certificates", beaten, results)
 
 
 def test_a_throw_that_never_ends_is_left_out_of_a_replay(tmp_path):

@@ -37,6 +37,7 @@ def test_luck_is_not_taken_for_adaptation(tmp_path):
     results = run(noisy_blind, tmp_path, groups="G0,G2,G4,G6,G8,G10,G12,G14")
     assert curling.paired_effects(results).gained.sum() > 0
     split = curling.adaptation(results, switches=PERTURBATIONS)
+    assert split.switch.tolist() == list(PERTURBATIONS)
     assert ((split.adapted_low < 0) & (split.adapted_high > 0) & (split.adapted.abs() < 5)).all()
 
 
@@ -79,7 +80,7 @@ def test_steering_wide_is_not_timing(tmp_path):
 )
 def test_causes(cause, layout, group, shot, tmp_path):
     causes = curling.loss_causes(run(lambda turn: shot, tmp_path, layouts=layout, groups=group))
-    assert causes.query("cases > 0").cause.tolist() == ([cause] if cause else [])
+    assert len(causes) > 5 and causes.query("cases > 0").cause.tolist() == ([cause] if cause else [])
 
 
 def test_a_diagnosis_says_what_would_have_fixed_the_throw(tmp_path):

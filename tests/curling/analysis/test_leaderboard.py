@@ -130,7 +130,7 @@ def test_a_score_is_set_against_a_swept_rule(tmp_path):
 
 
 def test_editing_win_changes_an_exact_score(baseline_results):
-    assert (curling.leaderboard(baseline_results.assign(win=False)).score == 0).all()
+    assert curling.leaderboard(baseline_results.assign(win=False)).score.tolist() == [0] * 3
 
 
 def test_a_slope_is_paired_by_layout_within_each_series():

@@ -63,6 +63,7 @@ def test_nothing_overlaps_tunnels_or_leaves_the_sheet(outcomes):
         # At most 5 cm between samples, from the time a stone can first reach the bar.
         times = np.union1d(np.arange(4, outcome.duration, 0.01), [event.time for event in outcome.events])
         x, z = outcome.positions(times).T
+        assert np.isfinite(x[: len(outcome.layout.stones), :1]).all()  # NaN would pass every check below.
         first, second = np.triu_indices(len(x), 1)
         assert not (np.hypot(x[first] - x[second], z[first] - z[second]) < 2 * R - 2e-9).any()
         assert not (abs(x) > 2.23 + 1e-9).any() and not (z > 1.974 + 1e-9).any()

@@ -163,7 +163,7 @@ def test_jsonl_may_hold_messages_objects_numbers_and_nulls(tmp_path):
 
 
 def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path):
-    with pytest.warns(UserWarning, match=r"r.csv: .* 1 repl.* blank.* line 2"):
+    with pytest.warns(UserWarning, match=r"r\.csv: 1 repl.* blank.* line 2"):
         results = curling.load_results(write(tmp_path / "r.csv", [{"reply": ""}]), layouts=OPEN)
     assert results.status[0] == "unreadable"
 

@@ -134,7 +134,8 @@ def test_a_case_displays_its_text_as_text():
 
 
 def test_providers_have_no_need_to_shrink_the_pictures():
-    for png in Prompt().pictures(LAYOUT, ALL_ON):
+    sheet, house = Prompt().pictures(LAYOUT, ALL_ON)
+    for png in (sheet, house):
         size = Image.open(io.BytesIO(png)).size
         assert min(size) <= 768 and max(size) <= 1568 and math.prod(size) < 1_150_000
 

@@ -16,9 +16,9 @@ def load(tmp_path, text, **options):
 def test_throws_made_elsewhere_score_like_the_run(baseline_results, tmp_path):
     results = load(tmp_path, baseline_results[HEAD.split(",")].to_csv(index=False))
     columns = ["model", "variant", "score", "low", "high", "cases"]
-    pd.testing.assert_frame_equal(
-        curling.leaderboard(results)[columns], curling.leaderboard(baseline_results)[columns]
-    )
+    board = curling.leaderboard(results)[columns]
+    pd.testing.assert_frame_equal(board, curling.leaderboard(baseline_results)[columns])
+    assert board.score.count() == 3
     assert set(results.layout_set) == {"standard"}
 
 

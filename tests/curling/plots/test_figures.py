@@ -40,8 +40,11 @@ def test_a_figure_draws_the_same_from_its_table_and_fits_a_column(few, name):
     before, plot, table = dict(matplotlib.rcParams), getattr(plots, name), TABLES[name](few[:-1])
     mine = Figure().add_subplot()
     assert plot(few[:-1], ax=mine, width=3.25) is mine
-    ax = plot(many(table, 11) if name in CROWDED else table, width=3.25)
-    assert name in CROWDED or (ax.dataLim.bounds, row_names(ax)) == (mine.dataLim.bounds, row_names(mine))
+    ax = plot(table, width=3.25)
+    assert np.isfinite(mine.dataLim.bounds).all()
+    assert (ax.dataLim.bounds, row_names(ax)) == (mine.dataLim.bounds, row_names(mine))
+    if name in CROWDED:
+        ax = plot(many(table, 11), width=3.25)
     assert_legible(ax)
     assert dict(matplotlib.rcParams) == before and ax.figure.get_figwidth() == 3.25
     assert any("47 of 48 cases" in text for text in texts(ax))
@@ -52,8 +55,10 @@ def test_forty_models_fit_a_page(few, name):
     ax = getattr(plots, name)(many(TABLES[name](few), 40))
     assert_legible(ax)
     assert ax.figure.get_figheight() <= 9 and ax.figure.get_figwidth() == 5.5
-    if key := ax.get_legend():
-        assert len({(line.get_color(), line.get_marker()) for line in key.get_lines()}) == 40
+    if name == "leaderboard":
+        assert len(set(row_names(ax))) == len(dots(ax)) == 40
+    else:
+        assert len({(line.get_color(), line.get_marker()) for line in ax.get_legend().get_lines()}) == 40
 
 
 def test_the_dots_and_printed_values_are_the_tables_numbers(baseline_results):

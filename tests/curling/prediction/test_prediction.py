@@ -26,12 +26,16 @@ LAYOUTS = curling.load_layouts()[::3] + curling.load_layouts("hard")[::5]
 def items():
     """Sixteen shipped layouts, one in each group."""
     sets = [curling.prediction_items(layout, groups=f"G{n}") for n, layout in enumerate(LAYOUTS)]
-    return {"schema_version": 1, "samples": [sample for one in sets for sample in one["samples"]]}
+    samples = [sample for one in sets for sample in one["samples"]]
+    assert len(samples) == 16 * 4
+    return {"schema_version": 1, "samples": samples}
 
 
 @pytest.fixture(scope="module")
 def small():
-    return curling.prediction_items(OPEN, groups=["G0", "G6"])
+    items = curling.prediction_items(OPEN, groups=["G0", "G6"])
+    assert len(items["samples"]) == 2 * 4
+    return items
 
 
 def written(text):
@@ -196,8 +200,9 @@ def test_a_decision_model_takes_the_items(small, server, tmp_path):
     assert len(server.requests) == 8 and set(pairs["status"]) == {"answered"}
     assert not re.search("slips|twin|too light|off line", json.dumps(server.requests))
     assert mathprobe.accuracy(pairs).query("measure == 'choice'")["value"].item() == 0.25
-    assert mathprobe.calibration_scores(pairs, by="oscillating_wall")["value"].notna().all()
-    assert set(mathprobe.lift(pairs, by="slip")["slip"].dropna()) <= SLIPS
+    scores = mathprobe.calibration_scores(pairs, by="oscillating_wall")
+    assert scores["oscillating_wall"].nunique() == 2 and scores["value"].notna().all()
+    assert set() < set(mathprobe.lift(pairs, by="slip")["slip"].dropna()) <= SLIPS
 
 
 def test_a_chat_model_throws_recognises_and_judges_its_own_throws(small, server, tmp_path):

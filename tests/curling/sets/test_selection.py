@@ -95,7 +95,7 @@ def test_hardening_blunts_fixed_throws_and_keeps_to_the_brief(quick):
     def win_both(layouts):
         return np.all([sweep(layout, GROUPS["G5"], shots) > 0 for layout in layouts], axis=0).sum()
 
-    assert win_both(after) < 0.7 * win_both(before)
+    assert len(after) == 2 and win_both(after) < 0.7 * win_both(before)
     assert all(needs_contact(layout) and briefs[0].solved(layout) for layout in after)
 
 

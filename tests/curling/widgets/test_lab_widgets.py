@@ -134,7 +134,8 @@ def drag(app, start, end):
 def test_the_notebook_is_a_few_models_that_fit_a_laptop(lab, app):
     assert int(lab.python(MODELS)) < 20
     assert app.evaluate("app => app.scrollWidth <= app.clientWidth") and app.bounding_box()["height"] < 600
-    expect(lab.page.locator(".curling-still").first).to_be_hidden()
+    expect(lab.page.locator(".curling-still")).to_have_count(2)
+    expect(lab.page.locator(".curling-still:visible")).to_have_count(0)
 
 
 def test_a_refusal_and_the_banner_stay_in_sight_of_every_physics_slider(app):

@@ -38,11 +38,17 @@ def test_it_opens_on_the_standard_set_unedited():
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [{"layout": []}, {"layout": 5}, {"layout": "no-such.json"}, {"config": "G16"}, {"shot": Shot(3, 0, 2)}],
+    ("arguments", "named"),
+    [
+        ({"layout": []}, "layout"),
+        ({"layout": 5}, "layout"),
+        ({"layout": "no-such.json"}, "no-such.json"),
+        ({"config": "G16"}, "G16"),
+        ({"shot": Shot(3, 0, 2)}, "x = 3"),
+    ],
 )
-def test_bad_arguments_are_refused(arguments):
-    with pytest.raises(InputError):
+def test_bad_arguments_are_refused(arguments, named):
+    with pytest.raises(InputError, match=named):
         curling.playground(**arguments)
 
 
@@ -175,7 +181,7 @@ def test_a_drag_is_one_step_and_a_new_change_ends_redo(play, screen):
 
 def test_the_pressure_controls_edit_the_layout_and_remember_its_error(play, screen):
     screen.use("layout.needs", "3")
-    assert "needs 3" in screen.text("verdict") and not play.win_map.win.any()
+    assert "needs 3" in screen.text("verdict") and set(play.win_map.win) == {False}
     screen.use("shaky", True)
     screen.use("error.x", "0.02")
     screen.use("shaky", False)

@@ -124,7 +124,9 @@ def test_repeats_of_the_same_answers_add_no_certainty():
     once = simulated(1, problems=60).assign(p_noul=np.nan)
     thrice = pd.concat([once.assign(repeat=repeat) for repeat in (1, 2, 3)])
     for table, columns in [(mathprobe.accuracy, ["low", "high"]), (scores, ["low", "high", "floor"])]:
-        pd.testing.assert_frame_equal(table(once)[columns], table(thrice)[columns])
+        expected = table(once)[columns]
+        assert expected.count().all()
+        pd.testing.assert_frame_equal(table(thrice)[columns], expected)
 
 
 def test_the_metrics_agree_with_scikit_learn():
@@ -172,7 +174,7 @@ def test_a_perfect_model_sits_at_its_noise_floor():
     errors = errors_of(16, problems=100)
     assert errors.floor.mean() > 0.03
     assert errors.value.mean() == pytest.approx(errors.floor.mean(), rel=0.1)
-    assert (errors.value > errors.floor_high).mean() <= 0.15 and (errors.low == 0).mean() >= 0.9
+    assert (errors.value <= errors.floor_high).mean() >= 0.85 and (errors.low == 0).mean() >= 0.9
 
 
 def test_the_error_interval_covers_a_known_miscalibration():
@@ -269,7 +271,10 @@ def test_data_sets_of_other_shapes_go_through_every_table(tmp_path, referenced):
     pairs = mathprobe.run({"schema_version": 1, "samples": samples}, model, tmp_path, progress=False)
     assert set(pairs.status) == {"answered"} and mathprobe.findings(pairs).summary.count() == 3
     tables = {table.__name__: table(pairs) for table in [*TABLES, *OTHER_TABLES]}
-    assert tables["noul_sums"].empty and tables["calibration_scores"].empty != referenced
+    filled = {"lift", "score_errors", "verdicts"}
+    if referenced:
+        filled |= {table.__name__ for table in TABLES} - {"noul_sums"} | {"headlines"}
+    assert {name for name, table in tables.items() if len(table)} == filled
     if referenced:
         brier = tables["calibration_scores"].groupby("form").value.first()
         assert list(brier) == pytest.approx([0.2**2, 0.4**2, 0.2**2])

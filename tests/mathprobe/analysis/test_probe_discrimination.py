@@ -79,7 +79,7 @@ def test_copies_of_a_problem_do_not_lower_the_noise_floor_and_miscalibration_doe
 def test_shared_templates_do_not_convict_a_perfect_model():
     wanted = ["calibration_error", "miscalibration"]
     runs = pd.concat(scores(copies(seed, 8), metrics=wanted) for seed in range(7))
-    assert (runs.value > runs.floor_high).mean() <= 0.15
+    assert (runs.value <= runs.floor_high).mean() >= 0.85
     assert (runs.low == 0).mean() >= 0.9
 
 

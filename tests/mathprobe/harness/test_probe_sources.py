@@ -59,7 +59,9 @@ def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path, draws):
     pairs = mathprobe.run(first(3, "bank"), saying(0.4), tmp_path, progress=False)
     path = mathprobe.write_report(pairs, tmp_path / "report") / "pairs.csv"
     assert mathprobe.load_results(path).to_csv() == pairs.to_csv() and set(pairs.level) == {1}
-    pd.testing.assert_frame_equal(mathprobe.lift(mathprobe.load_results(path)), mathprobe.lift(pairs))
+    lifts = mathprobe.lift(mathprobe.load_results(path))
+    pd.testing.assert_frame_equal(lifts, mathprobe.lift(pairs))
+    assert lifts.lift.count() == 2
     assert len(mathprobe.load_results([path, tmp_path])) == len(pairs)
     for bad, cause in [
         (pairs.assign(p_noul=70), "line 2, p_noul: .*equal to 1"),
