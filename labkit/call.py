@@ -144,7 +144,8 @@ class Caller:
         if error.objection and any(isinstance(earlier, _CutShortError) for earlier in failed):
             self._stop(f"it cuts replies short, and refuses a higher limit. Set max_tokens. {error}")
         faults = sum(earlier.retries > 0 for earlier in failed)
-        return isinstance(error, _CutShortError) or 0 < faults <= min(error.retries, retries)
+        alike = sum(earlier.retries == error.retries for earlier in failed)  # Timeouts have their own count.
+        return isinstance(error, _CutShortError) or (faults <= retries and alike <= error.retries)
 
     def _try(self, request: Request, payload: Json, record: Callable[[Reply], None]) -> Reply | CallError:
         """Send a request once, and log it if it may have been billed."""

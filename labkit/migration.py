@@ -144,8 +144,10 @@ class Format1:
         forebear, model = self.forebear(job.id), job.model
         if model.function or not (forebear or self._unplanned):
             return
-        missing = rehearse(job)[1]
-        if any((model.name, request.asked) in self._unplanned for request in missing):
+        unanswered, missing = rehearse(job)
+        # An agent may have gone on from another job's reply, so its lost answer counts too.
+        at_stake = missing + unanswered if missing and model.player else missing
+        if any((model.name, request.asked) in self._unplanned for request in at_stake):
             raise InputError(
                 f"an earlier release logged replies of {model.name} to these requests, but their plan is "
                 "lost. To keep them, first repeat the run that made them. If this is that run, repeat it "

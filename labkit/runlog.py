@@ -219,7 +219,8 @@ class RunLog:
         ]
         self._keys = set().union(*(job.model.secrets.keys for job in jobs))
         for case in {str(row[2]) for row in rows}:
-            shared[case] = secrets.blanked(shared[case], self._keys)
+            names = {name: value for name, value in shared[case].items() if name in ("id", "layout")}
+            shared[case] = secrets.blanked(shared[case], self._keys) | names  # Rows are told apart by them.
         plan = {"format": FORMAT, "study": self.study, "versions": package_versions()}
         plan |= self._old.learnt() | {"jobs": rows, "shared": shared}
         if (rows, plan["formerly"]) != self._last_plan:
@@ -227,7 +228,10 @@ class RunLog:
             latest = max((_number(path) // 10**10 for path in self._plan_paths()), default=0)
             stamp = max(int(f"{datetime.now(UTC):%Y%m%d%H%M%S}"), latest + 1)
             write_atomic(self.folder / f"plans/{stamp}{randbelow(10**10):010}.json", json.dumps(plan))
+            was_lost = any(job.id in self._lines and job.id not in self._jobs for job in jobs)
             self._take_plan(plan)
+            if was_lost:  # Its replies can now be shared with other jobs again.
+                self._read()
 
     def _take_plan(self, plan: Json) -> None:
         shared, formerly, versions = plan["shared"], plan.get("formerly", {}), plan.get("versions", {})
@@ -417,10 +421,11 @@ def _is_bought(reply: Reply) -> bool:
 
 def _objects(data: bytes, where: object) -> Iterator[Json]:
     """The whole plans in a file, or the whole records in a line, whatever lies between them."""
-    text = data.decode("utf-8-sig", errors="replace")
+    text = data.decode("utf-8-sig", errors="surrogateescape")
     for start in _OBJECT_START.finditer(text):
         try:
-            found = json.JSONDecoder().raw_decode(text, start.start())[0]
+            found, end = json.JSONDecoder().raw_decode(text, start.start())
+            text[start.start() : end].encode()  # Fails if a byte of it was not UTF-8.
         except _DAMAGED:
             continue
         if found.get("format", FORMAT) not in (1, FORMAT):

@@ -297,6 +297,10 @@ class _Run:
             if not isinstance(error, StoppedError) or self.log.is_answered(job.id, request.part):
                 self.keep_answer(job, request, replace(error.reply or Reply(None), error=str(error)))
             raise
+        except Exception as error:
+            if self.log.is_answered(job.id, request.part):
+                self.keep_answer(job, request, Reply(None, error=str(error) or "the run stopped"))
+            raise
         self.keep_answer(job, request, reply)
         return reply
 

@@ -31,8 +31,8 @@ _READABLE = re.compile(rf"(^|_|(?<=[a-z])(?=[A-Z]))(?i:{'|'.join(_READABLE_NAMES
 _SHORTEST_PASSWORD = 6
 _DIGEST = re.compile("~?[0-9a-f]{8}")
 _KEY_SHAPED = re.compile(r"\bBearer [!-~]{8,}|\bsk-[\w-]{8,}")
-# In a prompt or a reply a key must also have a digit or be long, unlike "Bearer securities".
-_KEY_IN_TEXT = re.compile(r"(?<![\w-])(sk-|Bearer )(?=[\w-]*[0-9]|[\w-]{16})[\w.+/=-]{8,}")
+# In a prompt or a reply a key must also be long, unlike "sk-1+2k+1/2" and "Bearer securities".
+_KEY_IN_TEXT = re.compile(r"(?<![\w-])((sk-|Bearer )(?=[\w-]{16})|Bearer (?=[\w-]*[0-9]))[\w.+/=-]{8,}")
 _SHORTEST = 8  # Shorter keys are placeholders such as "none", which ordinary text holds too.
 _PIECE = re.compile(rf"[!-~]{{{_SHORTEST},}}")
 _WORD = re.compile(r"\W*([A-Za-z][a-z]{,12}|[\w.'-]{,7}|(?<=~)[0-9a-f]{8})\W*")  # A word, or a digest.

@@ -277,7 +277,6 @@ def _compile(template: str) -> tuple[jinja2.Template, set[str]]:
         raise InputError("template: it is nested too deeply") from None
 
 
-@lru_cache(maxsize=2**14)
 def _render(true_case: Case, *, ask: bool) -> str:
     case = true_case.believed
     layout, config, prompt = case.layout, case.config, case.prompt

@@ -119,9 +119,10 @@ def estimate_cost(
 
 
 class _Asked(NamedTuple):
-    """A case, with the data and the notes that its jobs share."""
+    """A case, with what all its jobs share."""
 
     case: Case
+    opening: list[Json]  # Its messages with names for the pictures, which are drawn only if they are sent.
     data: Json
     notes: Json
 
@@ -160,10 +161,10 @@ class _Plan:
                 phase = round((layout.wall_phase + math.tau * step / phases) % math.tau, 9) if step else None
                 data = results.case_data(Case(layout, config, rules, prompt), phase)
                 case = Case(results.at_phase(layout, phase), config, rules, prompt)
-                self.asked[id(data)] = _Asked(case, data, {"family": layout.family, **notes})
-        # Every text is made now, so that a fault in the template shows before anything is paid for.
-        texts = [(case.layout, f"{prompt.system} {case.text}") for case, _, _ in self.asked.values()]
-        if any(is_pressure_end(layout) and "p_win" not in text for layout, text in texts):
+                opening = case.messages_with(_picture_names(prompt))
+                self.asked[id(data)] = _Asked(case, opening, data, {"family": layout.family, **notes})
+        pressed = [one for one in self.asked.values() if is_pressure_end(one.case.layout)]
+        if any("p_win" not in str(one.opening) for one in pressed):
             message = "The template does not ask for p_win, so no stated chance will be measured."
             warnings.warn(message, stacklevel=4)
         # Models take turns, so that a run cut short by the cap leaves them on the same cases.
@@ -174,8 +175,9 @@ class _Plan:
 
     def play(self, job: Job, ask: Ask) -> None:
         """In each arm, ask for throws until one wins as named or has no result, or the attempts run out."""
-        first = Turn(**vars(self.asked[id(job.case)].case), repeat=job.repeat)
-        first_reply = ask(_request(first, "first"))
+        case, opening, _, _ = self.asked[id(job.case)]
+        first = Turn(**vars(case), repeat=job.repeat)
+        first_reply = ask(_request(first, opening, "first"))
         if first_reply.body and job is self.jobs[len(self.jobs) // 2]:
             # The first throw loads the compiled simulator, which is best done while replies are awaited.
             simulate(Layout("empty", ()), Config(), Shot(0, 0, 2))
@@ -186,7 +188,7 @@ class _Plan:
                 if not lost:
                     break
                 turn = replace(turn, history=(*turn.history, lost))
-                reply = ask(_request(turn, arm))
+                reply = ask(_request(turn, opening, arm))
 
     def find_best_chances(self, log: RunLog, *, progress: bool, exact_only: bool = False) -> None:
         """Note the best chance of each case that no certificate covers, so that the plan keeps it."""
@@ -212,7 +214,8 @@ class _Plan:
             say(f"Searching for the best throw in {len(slow):,} cases. The folder keeps what is found.")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(track(pool.map(search, own), len(own), "case", show=bool(slow and progress)))
-        lost = [f"{x.layout.id} in {x.config.group}" for x, _, notes in own if not notes["best_chance"]]
+        unwon = [one.case for one in own if not one.notes["best_chance"]]
+        lost = [f"{case.layout.id} in {case.config.group}" for case in unwon]
         if lost:
             warnings.warn(
                 f"No winning throw is known for {len(lost):,} of this run's cases, so every model "
@@ -234,15 +237,17 @@ def _chosen(offered: dict[str, Layout], only: Names) -> list[Layout]:
     return [layout for name, layout in offered.items() if name in wanted]
 
 
-def _request(turn: Turn, arm: str) -> Request:
-    """A turn's messages with names in place of the pictures, which are drawn only if they are sent."""
-    names = [] if turn.prompt.inputs == "text" else ["picture 1", "picture 2"]
+def _picture_names(prompt: Prompt) -> list[str]:
+    return [] if prompt.inputs == "text" else ["picture 1", "picture 2"]
+
+
+def _request(turn: Turn, opening: list[Json], arm: str) -> Request:
     return Request(
         results.part_name(arm, len(turn.history) + 1),
-        {"messages": turn.messages_with(names) + turn.dialogue},
+        {"messages": opening + turn.dialogue},
         render=lambda: {"messages": turn.messages},
         subject=turn,
-        pictures=len(names),
+        pictures=len(_picture_names(turn.prompt)),
         after=results.part_name(arm, len(turn.history)) if turn.history else None,
     )
 

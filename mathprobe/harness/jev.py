@@ -112,7 +112,9 @@ class ResultFile:
             ours = self.is_logged(lines[id], [job])
             # An old file put back, by git for one, holds answers from before the edit that the log has seen.
             put_back = not ours and len(history[id]) > 1
-            if put_back or digest(job.case["input"]) != digest(samples[id]["input"]):
+            # The plan's copy may have had a key blanked, but the job's id is of what was sent.
+            case = job.case | {"input": samples[id]["input"]}
+            if put_back or job.id != digest([job.model, case, job.repeat]):
                 edited.append(id)
                 del outcomes[id]
             elif ours:

@@ -1,11 +1,13 @@
 import functools
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from loopback import chat, error
 from small_runs import estimate, lines_of, row_of, run, sums_in
 
+import curling
 from curling import Model
 
 
@@ -176,3 +178,11 @@ def test_an_agent_that_asks_the_same_in_two_attempts_gets_two_replies(playing, t
     run(playing(None), tmp_path, 1)
     rows = run(playing(lambda turn, ask: ask(turn.text)), tmp_path, 1, attempts=2, control=False)
     assert [(row.reply, row.cost) for row in rows] == [("1", 0), ("2", 0.02)]
+
+
+def test_an_edited_agent_that_an_error_stops_does_not_keep_its_old_answer(server, tmp_path):
+    model = Model("openai/loop", api_base=server.url, player=lambda turn, ask: ask("old"))
+    run(model, tmp_path, 1)
+    with pytest.raises(curling.InputError, match="price"):
+        run(replace(model, player=lambda turn, ask: ask("new")), tmp_path, 1, max_cost=1)
+    assert curling.load_results(tmp_path).status.tolist() == ["provider_error"]

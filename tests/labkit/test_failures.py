@@ -164,3 +164,9 @@ def test_fewer_logprobs_are_asked_for_only_where_that_helps(server, tmp_path, re
 )
 def test_only_a_finish_that_is_the_models_own_is_scored(words, finish):
     assert finish_of(*words) == finish
+
+
+def test_earlier_faults_leave_a_timeout_its_own_tries(server, tmp_path):
+    turns = iter([error(500), error(500), Response(chat(), delay=1), chat()])
+    server.respond = lambda request: next(turns)
+    assert row_of(Model("openai/loop", api_base=server.url, timeout=0.3), tmp_path).error is None

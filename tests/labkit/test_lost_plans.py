@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from probe_format_1 import ARCHIVE, Programs
+from small_runs import run
 
 import curling
 
@@ -75,3 +76,16 @@ def test_no_other_variant_takes_them_and_none_is_bought_again(server, without_pl
 def test_todays_fixed_baseline_does_not_take_the_throws_of_the_first(frozen, without_plans, format_1):
     fitted = pd.read_csv(frozen / "scripts.csv").query("model == 'baseline/fixed'")
     assert list(curling.run("baseline/fixed", without_plans("scripts"), **format_1.FEW).vz) != list(fitted.vz)
+
+
+def test_a_model_and_its_agent_pay_nothing_again_after_losing_their_plans(server, tmp_path):
+    def twice(turn, ask):
+        return ask([*turn.messages, ask(turn.messages), {"role": "user", "content": "Sure?"}])
+
+    model = curling.Model("openai/loop", api_base=server.url)
+    models = [model, replace(model, player=twice)]
+    first = run(models, tmp_path, 2)
+    paid = len(server.requests)
+    shutil.rmtree(tmp_path / "plans")
+    assert [row.reply for row in run(models, tmp_path, 2)] == [row.reply for row in first]
+    assert len(server.requests) == paid == 4

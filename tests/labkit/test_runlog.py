@@ -209,3 +209,11 @@ def test_a_run_that_cannot_write_sends_nothing(server, model, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert len(server.requests) == 1 and (tmp_path / "replies.jsonl").read_bytes() == log
+
+
+def test_a_line_with_a_damaged_byte_is_missing_and_not_a_loss(server, tmp_path):
+    run(Model("openai/loop", api_base=server.url), tmp_path, 1)
+    log = tmp_path / "replies.jsonl"
+    log.write_bytes(log.read_bytes().replace(b"2.11}", b"2.\xb11}"))
+    with pytest.warns(UserWarning, match="line 1"):
+        assert curling.load_results(tmp_path).status.tolist() == ["provider_error"]

@@ -161,3 +161,24 @@ def test_what_is_hidden_is_still_sent(server, tmp_path):
     settings = UNLISTED["name"](KEY) | CREDENTIALS["header"](OTHER)
     row_of(Model("openai/loop", api_base=server.url, settings=settings), tmp_path)
     assert KEY in json.dumps(server.requests) and server.headers[0]["X-Auth"] == f"Bearer {OTHER}"
+
+
+def test_ids_and_mathematics_that_merely_start_like_a_key_stay_as_they_are(server, tmp_path):
+    items = mathprobe.load_items("five")
+    for number, sample in enumerate(items["samples"]):
+        sample["id"] = f"sk-maturita-2024-uloha-{number}"
+    mathprobe.run(items, Model("hosted_vllm/m", api_base=server.url), tmp_path / "probe", progress=False)
+    assert mathprobe.load_results(tmp_path / "probe")["item"].nunique() == 5
+    server.respond = lambda request: chat("So sk=sk-1+2k+1/2.")
+    assert row_of(Model("openai/m", api_base=server.url), tmp_path / "run").reply == "So sk=sk-1+2k+1/2."
+
+
+def test_a_result_file_loads_whole_if_a_problem_holds_a_key(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("GATEWAY_KEY", key := "made-up-credential-for-a-test")
+    items = nouls(1)
+    items["samples"][0]["input"]["state"] = f"Use {key}."
+    mathprobe.save_items(items, tmp_path / "d.json")
+    config = f"model: loop-1\nendpoint: {server.root}/v1/systemone\ndata: d.json\noutput: r.jsonl"
+    (tmp_path / "c.yaml").write_text(config)
+    mathprobe.run_config(tmp_path / "c.yaml", progress=False)
+    assert mathprobe.load_results(tmp_path / "r.jsonl", dataset=items).status.tolist() == ["answered"]
