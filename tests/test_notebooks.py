@@ -59,7 +59,7 @@ def execute(tmp_path_factory):
             assigned = rf"(?m)^{name} = (\[\n[^\0]*?\n\]|.*)"
             cells[0].source, changed = re.subn(assigned, f"{name} = {value}", cells[0].source)
             assert changed == 1
-        cells[0].source += instead
+        cells[0].source += f"\n{instead}"
         cells = [cell for cell in cells if not (skip and re.search(skip, cell.source))]
         notebook.cells = [nbformat.v4.new_code_cell(RESET), *cells]
         client = NotebookClient(notebook, km=kernel, timeout=600, store_widget_state=False)
@@ -133,7 +133,7 @@ def reply(request):
 
 
 SMALL = {
-    "02": {"instead": "\nmine = [curling.Layout('guarded', [curling.Stone('yellow', 0.1, 0)])]"},
+    "02": {"instead": "mine = [curling.Layout('guarded', [curling.Stone('yellow', 0.1, 0)])]"},
     "03": {"plan": '{"layouts": "standard", "only": "L01", "prompt": curling.Prompt()}'},
     "06": {"layouts": "curling.load_layouts()[:2]", "groups": '["G0"]'},
     "11": {"CASES": '{"groups": "G0", "only": "L01,L02"}'},

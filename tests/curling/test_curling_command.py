@@ -50,6 +50,7 @@ def test_a_server_that_moved_keeps_its_replies(run, server):
     assert len(server.requests) == 1 and not server.requests[0].get("stream")
 
 
+@pytest.mark.usefixtures("unsaved")
 def test_a_report_takes_several_folders_and_short_labels(tmp_path, capsys):
     folders = [str(tmp_path / name) for name in ("draw", "takeout")]
     for name, folder in zip(("draw", "takeout"), folders, strict=True):

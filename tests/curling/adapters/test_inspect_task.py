@@ -104,7 +104,7 @@ def test_any_prompt_is_sent_and_labelled_as_in_a_run(evaluate, server, tmp_path)
     ours = by_kit(server, tmp_path / "run", layouts=LAYOUTS[0], groups="G1", prompt=Prompt(**given))
     assert server.requests[0]["messages"] == server.requests[1]["messages"]
     columns = [*VERDICT, "variant", "told_friction", "withhold", "prompt_spec"]
-    assert theirs[columns].equals(ours[columns])
+    assert theirs[columns].equals(ours[columns]) and theirs.told_friction.tolist() == [0.01]
 
 
 def test_no_secret_of_a_solver_reaches_the_results(evaluate, server):

@@ -80,7 +80,8 @@ def check(name, table, results):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("run", RUNS)
 def test_every_table_is_sensible_and_flags_what_is_missing(run, baseline_results):
-    results, intervals = RUNS[run](baseline_results.query("layout <= 'L02' and model != 'baseline/draw'")), {}
+    results = RUNS[run](baseline_results.query("layout <= 'L02' and model != 'baseline/draw'"))
+    intervals = {}
     for name, function in TABLES.items():
         table = function(results)
         assert table.empty == (name in {"confidence", "beaten_certificates", *EMPTY.get(run, ())}), name

@@ -46,6 +46,7 @@ def test_a_missing_case_takes_its_twin_out():
 def test_extra_repeats_of_a_layout_give_it_no_extra_weight(wins):
     extra = results_of(np.stack([wins] * 4, axis=2)).query("repeat == 1 or layout == 'P00'")
     pd.testing.assert_series_equal(wall_effect(extra), wall_effect(results_of(wins)))
+    assert wall_effect(extra).effect == -40
 
 
 def test_only_switches_with_pairs_have_rows(wins):
@@ -179,7 +180,7 @@ def test_baselines_change_nothing_that_is_said_of_a_model(wins):
         scripted = (
             beside.filter(["model", "other"]).map(lambda name: name.startswith("baseline/")).any(axis=1)
         )
-        assert len(alone)
+        assert len(alone) and alone.filter(["low", "best_rank"]).count().all()
         pd.testing.assert_frame_equal(beside[~scripted].reset_index(drop=True), alone)
     ranks = curling.rank_ranges(pd.concat([models, *scripts]))
     assert ranks.best_rank.isna().tolist() == [False] * 3 + [True] * 2

@@ -98,7 +98,7 @@ def test_an_unchanged_agent_pays_nothing_even_if_the_pictures_are_redrawn(run, s
     started, models = [], ["openai/loop", Model("openai/loop", player=timed, price=(1, 10))]
     for pixels in ([b"first", b"second"], [b"other", b"pixels"]):
         monkeypatch.setattr(curling.Case, "pictures", [PNG + each for each in pixels])
-        assert run(models, prompt=Prompt()).win.notna().all()
+        assert run(models, prompt=Prompt()).win.count() == 2
     assert (len(server.requests), len(started)) == (2, 2)
 
 
@@ -118,7 +118,7 @@ def test_a_new_key_in_the_endpoint_is_the_same_model_and_is_never_written(run, s
     for key in ("made-up-credential-one", "made-up-credential-two"):
         results = run(Model("openai/loop", api_base=f"{server.root}/{key}/v1", api_key=key))
     written = results.to_csv() + "".join(path.read_text() for path in tmp_path.rglob("*.json*"))
-    assert len(server.requests) == 1 and "made-up" not in written
+    assert len(server.requests) == len(results) == 1 and "made-up" not in written
 
 
 def test_phases_are_evenly_spaced_and_only_for_the_oscillating_wall(run, load, server, tmp_path):

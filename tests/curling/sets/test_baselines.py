@@ -66,7 +66,8 @@ def test_clear_draw_touches_neither_a_guard_nor_the_oscillating_wall(group):
 
 def test_blind_sees_only_the_double_stone():
     layout = load_layouts()[5]
-    assert throws("blind", layout, list(GROUPS)) == throws("solver", layout, "G0,G1") * 8
+    single, double = throws("solver", layout, "G0,G1")
+    assert throws("blind", layout, list(GROUPS)) == [single, double] * 8
 
 
 def test_the_solver_draws_where_a_case_has_no_result():

@@ -2,7 +2,7 @@
 
 import json
 import re
-import subprocess
+import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -179,6 +179,9 @@ def test_a_shipped_set_has_the_families_of_its_recipe_and_each_layout_calls_for_
     assert all(Brief(layout.family, (0, 1)).solved(layout) for layout in layouts)
 
 
-def test_the_released_command_still_runs():
-    command = [sys.executable, "-m", "curling.selection", "--help"]
-    assert "{standard,hard,pressure} folder" in subprocess.check_output(command, text=True)
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_the_released_command_still_runs(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["selection", "--help"])
+    with pytest.raises(SystemExit):
+        runpy.run_module("curling.selection", run_name="__main__")  # As `python -m` does.
+    assert "{standard,hard,pressure} folder" in capsys.readouterr().out

@@ -91,6 +91,7 @@ def test_a_failed_item_is_left_out_and_counted():
 
 def test_one_unpriced_reply_makes_the_cost_unknown():
     pairs = mathprobe.published_results()
+    assert mathprobe.usage(pairs).cost[0] > 0
     pairs.loc[0, "cost"] = np.nan
     assert np.isnan(mathprobe.usage(pairs).cost[0])
 

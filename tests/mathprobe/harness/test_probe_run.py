@@ -125,6 +125,7 @@ def test_an_inserted_row_is_all_that_is_paid_for(run, server, tmp_path, recwarn,
     ]
     before = run(rows[1:], model)
     after = run(rows, model)
+    assert after.p_noul.count() == 8
     assert len(server.requests) == 4 * requests and list(after.p_noul[2:]) == list(before.p_noul)
     assert list(mathprobe.load_results(tmp_path).p_noul) == list(after.p_noul)
     assert not [warning for warning in recwarn if warning.category is UserWarning]

@@ -53,11 +53,9 @@ def test_unrelated_sets_with_the_same_ids_stay_apart(tmp_path):
     assert list(mathprobe.accuracy(pairs).iloc[0][["problems", "clusters"]]) == [2, 2]
 
 
-@pytest.mark.usefixtures("undrawn")
-def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path, draws):
-    draws(20)
+def test_a_csv_of_pairs_reads_back_as_it_was(tmp_path):
     pairs = mathprobe.run(first(3, "bank"), saying(0.4), tmp_path, progress=False)
-    path = mathprobe.write_report(pairs, tmp_path / "report") / "pairs.csv"
+    pairs.to_csv(path := tmp_path / "pairs.csv", index=False)
     assert mathprobe.load_results(path).to_csv() == pairs.to_csv() and set(pairs.level) == {1}
     lifts = mathprobe.lift(mathprobe.load_results(path))
     pd.testing.assert_frame_equal(lifts, mathprobe.lift(pairs))

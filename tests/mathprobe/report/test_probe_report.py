@@ -96,12 +96,13 @@ def test_the_methods_say_only_what_the_run_did(tmp_path, kind, said, unsaid):
 
 
 @pytest.mark.usefixtures("undrawn")
-def test_the_methods_give_the_wording_and_the_shuffle_of_a_users_table(tmp_path):
+def test_a_report_on_a_users_table_gives_its_wording_its_shuffle_and_its_pairs(tmp_path):
     table = [{"question": "求 1 + 1 的值", "correct_answer": "2", "incorrect_answers": ["3"]}]
     items = mathprobe.vary(mathprobe.load_items(table, seed=7), "plain", "options_shown")
     model = mathprobe.Model("fixed", function=lambda _: {"answer": {"A": 1, "B": 0}, "is_A": 1, "is_B": 0})
     pairs = mathprobe.run(items, model, tmp_path, progress=False)
     methods = (mathprobe.write_report(pairs, tmp_path / "report") / "methods.md").read_text("utf-8")
+    assert mathprobe.load_results(tmp_path / "report/pairs.csv").to_csv() == pairs.to_csv()
     assert re.search("shuffled.* seed 7", methods) and "own instructions" not in methods
     for question in items["samples"][1]["input"]["questions"].values():
         assert re.sub("[23]; [23]|[23]", "…", question["instructions"]) in methods
