@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from loopback import Server
@@ -7,6 +8,7 @@ from loopback import Server
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # An idle thread of numpy's spins on the other worker's core.
 gc.set_threshold(100_000, 20, 100)  # With so many libraries loaded, each collection is slow.
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would ignore it.
 
 # These start first, so that neither worker is left with a long file while the other has finished.
 SLOWEST = ["notebooks", "lab_widgets", "faults", "selection", "prediction", "report", "probe_report"]

@@ -199,12 +199,8 @@ def test_an_interrupted_cell_keeps_even_the_replies_in_flight(study, server, tmp
         return Response(answer(request), delay=0.2)
 
     server.respond = respond
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            run(study, server.url, tmp_path / "run")
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        run(study, server.url, tmp_path / "run")
     assert len(logged(tmp_path / "run")) == len(server.requests) < CASES
     finish()
 
@@ -249,13 +245,9 @@ def test_a_second_interrupt_gives_up_but_a_notebook_still_logs_what_arrives(
     monkeypatch.setattr(
         "labkit.runner.say", lambda said: "Waiting" in said and signal.raise_signal(signal.SIGINT)
     )
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt, match=f"Gave up waiting for {CONCURRENCY}"):
-            run(study, server.url, tmp_path / "run")
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt, match=f"Gave up waiting for {CONCURRENCY}"):
+        run(study, server.url, tmp_path / "run")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     server.respond = answer
     threading.Timer(0.2, release.set).start()
     run(study, server.url, tmp_path / "run")
