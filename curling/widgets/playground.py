@@ -13,7 +13,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from pydantic import Field, InstanceOf
+from pydantic import Field
 
 from curling.drawing import scene
 from curling.game.layouts import SHIPPED, Layout, Stone, Team, load_layouts, save_layouts
@@ -25,7 +25,7 @@ from curling.solver import NUDGE, Certificate, Solution, best_known, certify, le
 from curling.widgets.page import MARKUP, App, Background, Parts, menu, slider
 from curling.widgets.sheet import SWITCH_LABELS, Replay, numbers, switch_state, unsolved
 from curling.widgets.winmap import WinMap
-from labkit.errors import InputError, check
+from labkit.errors import InputError, check, checked
 from labkit.files import StrPath
 
 MAX_STEM = 88  # A copy's id has room for its suffix.
@@ -87,14 +87,16 @@ def playground(
     layouts = check(Annotated[list[Layout], Field(min_length=1)], layout, "layout")
     config = config if isinstance(config, Config) else GROUPS[group_named(config, "config")]
     shelf, _ = _shelve({}, layouts)
-    case = shelf[layouts[0].id], config, rules, prompt or Prompt(), _opening(shot, rules)
-    return Playground(State(*case, layouts=shelf))
+    case = shelf[layouts[0].id], config, rules, prompt or Prompt()
+    return Playground(State(*case, shot=_opening(shot, rules), layouts=shelf))
 
 
+@checked
 @dataclass(frozen=True, kw_only=True)
 class State(Replay):
     """One step of the history. A change to the last four fields alone is not a step."""
 
+    shot: Shot
     layouts: dict[str, Layout]
     copies: frozenset[str] = field(default=frozenset(), compare=False)  # The ids that edits may overwrite.
     selected: int = field(default=0, compare=False)
@@ -111,11 +113,11 @@ class Survey(NamedTuple):
     prompt: str
 
 
-def _attribute(name: str, kind: Any, doc: str) -> Any:
+def _attribute(name: str, doc: str) -> Any:
     """A field of the state, whose assignment is a change that can be undone."""
 
     def assign(play: "Playground", value: Any) -> None:
-        play._change(**{name: check(Annotated[kind, InstanceOf()], value, name)})
+        play._change(**{name: value})
 
     return property(lambda play: getattr(play._state, name), assign, doc=doc)
 
@@ -123,12 +125,12 @@ def _attribute(name: str, kind: Any, doc: str) -> Any:
 class Playground(App):
     """What `playground()` returns. Assign to an attribute, and the view follows."""
 
-    layout: Layout = _attribute("layout", Layout, "The position as it is shown, with every edit.")
-    config: Config = _attribute("config", Config, "The four switches.")
-    shot: Shot = _attribute("shot", Shot, "The throw.")
-    rules: Rules = _attribute("rules", Rules, "The physics. New bounds pull the throw inside them.")
-    prompt: Prompt = _attribute("prompt", Prompt, "How `case` and `run` put the position to a model.")
-    layouts: dict[str, Layout] = _attribute("layouts", dict, "The layouts in the menu, by id.")
+    layout: Layout = _attribute("layout", "The position as it is shown, with every edit.")
+    config: Config = _attribute("config", "The four switches.")
+    shot: Shot = _attribute("shot", "The throw.")
+    rules: Rules = _attribute("rules", "The physics. New bounds pull the throw inside them.")
+    prompt: Prompt = _attribute("prompt", "How `case` and `run` put the position to a model.")
+    layouts: dict[str, Layout] = _attribute("layouts", "The layouts in the menu, by id.")
 
     def __init__(self, state: State) -> None:
         physics = {name: (row[0], Rules.model_fields[name].description) for name, row in PHYSICS.items()}
@@ -320,11 +322,11 @@ class Playground(App):
     def _change(self, **changes: Any) -> None:
         old, new = self._state, replace(self._state, **changes)
         if "shot" in changes:
-            new.rules.check_shot(changes["shot"])
+            new.rules.check_shot(new.shot)
         if "config" in changes and "flipped" not in changes:
             flipped = next((name for name in SWITCHES if old.config.flipped(name) == new.config), None)
             new = replace(new, flipped=flipped, comparing=True)
-        shot = Shot(*legal(np.array(tuple(changes.get("shot", self.shot))), new.rules))
+        shot = Shot(*legal(np.array(tuple(new.shot)), new.rules))
         selected = max(min(new.selected, len(new.layout.stones) - 1), 0)
         new = replace(new, shot=shot, selected=selected, layouts=new.layouts | {new.layout.id: new.layout})
         if new != old:

@@ -59,6 +59,16 @@ def test_an_attribute_refuses_a_value_of_another_kind(play, name):
     assert not play.undo()
 
 
+def test_no_way_in_lets_a_value_of_another_kind_spoil_the_state(play):
+    with pytest.raises(InputError, match="config"):
+        play.open(LAYOUT, "G6", None, Rules())
+    with pytest.raises(InputError, match="layouts"):
+        play.layouts = {"mine": "mine.json"}
+    with pytest.raises(InputError, match="prompt"):
+        curling.playground(LAYOUT, prompt="text")
+    assert not play.undo() and play.outcome.config == GROUPS["G0"]
+
+
 def test_it_has_no_widget_until_it_is_shown_and_then_three_and_a_picture(monkeypatch):
     made = []
     monkeypatch.setattr(ipywidgets.Widget, "_widget_construction_callback", made.append)
