@@ -426,9 +426,6 @@ class Playground(App):
             case "error":
                 self._edit(release_error=self._deviations() | {name: value})
             case "stone":
-                place = {"x": 0, "z": 0, name: value}
-                if not scene.windows(self.rules)["sheet"].holds(place["x"], place["z"]):
-                    raise InputError(f"a stone at {name} = {value:g} would be off the sheet")
                 self.change_stone(self._selected(), **{name: value})
 
     def _in_view(self, x: float, z: float) -> tuple[float, float]:

@@ -130,7 +130,6 @@ def test_any_legal_value_is_taken_whole_and_its_slider_holds_it(screen, part, te
         *(("shot.vz", text, "number") for text in ("", "fast", "nan", "1e999", "2.1.3", "1+1")),
         ("shot.vz", "9", "4.5"),
         ("stone.mass", "5000", "1000"),
-        ("stone.x", "50", "off the sheet"),
         ("rules.friction", "-1", "friction"),
         ("rules.wall_z", "-6.2", "hog_line"),
         ("layout.needs", "2.5", "needs"),
@@ -274,6 +273,15 @@ def test_an_impossible_position_is_explained_and_can_be_mended(play, screen, tmp
     assert not list(tmp_path.iterdir()) and play.still().startswith(b"\x89PNG")
     play.change_stone("R1", z=-1)
     assert play.problem is None and play.outcome.layout == play.layout
+
+
+@pytest.mark.parametrize("text", ["50", "-1e300"])
+def test_a_stone_typed_off_the_sheet_is_explained_and_can_be_typed_back(play, screen, text):
+    screen.use("stone.x", text)
+    screen.pause()
+    assert "Y1 is out of play" in screen.text("verdict")
+    screen.use("stone.x", "0.5")
+    assert play.layout.stones == LAYOUT.stones
 
 
 def test_every_stone_can_be_removed_and_more_added(play, screen):
