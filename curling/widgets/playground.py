@@ -367,8 +367,10 @@ class Playground(App):
     def _adopt(self, layouts: list[Layout], shown: Layout, message: str, **changes: Any) -> None:
         """Add layouts to the menu, and tell the user which others made way."""
         shelf, renamed = _shelve(self.layouts, layouts)
-        copies = self._state.copies - {layout.id for layout in layouts}
-        self._change(layout=shown, layouts=shelf, copies=copies, **changes)
+        ids = {layout.id for layout in layouts}
+        self._change(layout=shown, layouts=shelf, copies=self._state.copies - ids, **changes)
+        # A newcomer is no later version of what was saved under its id, so it must not replace that.
+        self._saved = {each for each in self._saved if each in layouts or each.id not in ids}
         self.say(" ".join([message, *(f"Your {old} is kept as {new}." for old, new in renamed.items())]))
 
     def _new_id(self, also_taken: Iterable[str] = ()) -> str:

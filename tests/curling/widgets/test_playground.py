@@ -396,6 +396,16 @@ def test_loading_keeps_an_unsaved_layout_of_the_same_id_and_says_so(play, screen
     assert "two-edit2" in screen.said
 
 
+def test_a_loaded_layout_does_not_replace_a_saved_one_that_shares_its_id(play, tmp_path):
+    other, path = curling.playground(LAYOUT), tmp_path / "mine.json"
+    for each, x, file in ((play, 0.1, path), (other, 0.2, tmp_path / "other.json")):
+        each.change_stone("Y1", x=x)
+        each.save(file)
+    play.load(tmp_path / "other.json")
+    play.save(path)
+    assert [layout.stones[0].x for layout in curling.load_layouts(path)] == [0.1, 0.2]
+
+
 def test_a_new_edit_after_an_undo_does_not_replace_the_saved_one(play, tmp_path):
     for x in (0.1, 0.2):
         play.change_stone("Y1", x=x)
