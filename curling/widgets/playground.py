@@ -1,6 +1,7 @@
 """The playground: a position, a throw and the physics, which the controls and Python both change."""
 
 import html
+import json
 import math
 import os
 import re
@@ -16,7 +17,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from curling.drawing import scene
-from curling.game.layouts import SHIPPED, Layout, Stone, Team, load_layouts, save_layouts
+from curling.game.layouts import SHIPPED, Layout, Stone, Team, load_layouts
 from curling.game.physics import EndlessError, Outcome
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot, group_named
 from curling.harness.prompts import Case, Prompt
@@ -26,7 +27,7 @@ from curling.widgets.page import MARKUP, App, Background, Parts, menu, slider
 from curling.widgets.sheet import SWITCH_LABELS, Replay, numbers, switch_state, unsolved
 from curling.widgets.winmap import WinMap
 from labkit.errors import InputError, check, checked
-from labkit.files import StrPath
+from labkit.files import StrPath, read_json, write_atomic
 
 MAX_STEM = 88  # A copy's id has room for its suffix.
 
@@ -275,14 +276,19 @@ class Playground(App):
         """
         (layout := self.layout).check(self.rules)
         file = Path(path).expanduser()  # As a Path, "hard" names a file and not the shipped set.
-        held = {each.id: each for each in _read(file, self.rules)} if file.exists() else {}
+        data = read_json(file) if file.exists() else []
+        held = {each.id: each for each in _read(file, self.rules)} if data != [] else {}
         remark = ""
         if held.get(layout.id, layout) not in (layout, *self._saved):
             remark = f" The file has another layout named {layout.id}."
             layout = replace(layout, id=self._new_id(held))
-        elif held.pop(layout.id, layout) != layout:
+        elif held.get(layout.id, layout) != layout:
             remark = f" It replaced the {layout.id} that you saved before."
-        save_layouts([*held.values(), layout], file)
+        # The others go back as they were written. Reading fills in masses from the present rules.
+        entries = zip(held, data if isinstance(data, list) else [data], strict=True)
+        kept = [entry for name, entry in entries if name != layout.id]
+        lines = [json.dumps(entry, ensure_ascii=False) for entry in (*kept, layout.to_dict())]
+        write_atomic(file, "[\n" + ",\n".join(lines) + "\n]\n")
         self._saved.add(layout)
         if layout != self.layout:  # The new id is no step, so that undo still takes back the last edit.
             shelf, copies = self.layouts | {layout.id: layout}, self._state.copies | {layout.id}

@@ -369,6 +369,15 @@ def test_saving_says_what_it_replaces_and_spares_other_layouts_and_files(play, s
     assert notes.read_text() == "precious"
 
 
+@pytest.mark.parametrize("listed", [True, False])
+def test_saving_leaves_the_other_entries_as_they_were_written(play, tmp_path, listed):
+    entry = {"id": "mine", "canary": "Not for training", "stones": [{"team": "yellow", "x": 0, "z": 0}]}
+    (path := tmp_path / "mine.json").write_text(json.dumps([entry] if listed else entry))
+    play.rules = Rules(stone_mass=40)
+    play.save(path)
+    assert json.loads(path.read_text()) == [entry, LAYOUT.to_dict()]
+
+
 @pytest.mark.parametrize("folder", [".", "notebooks"])
 def test_the_save_button_writes_where_the_notebooks_keep_their_runs(folder, tmp_path, monkeypatch):
     (tmp_path / "notebooks").mkdir()
