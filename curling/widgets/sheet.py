@@ -74,7 +74,7 @@ class Replay:
         cause = loss_cause(self._played) or ""
         # The wall is not blamed for a throw that loses without it too, but the picture shows it being hit.
         if cause not in ("", "hit the wall") and any(event.kind == "bar" for event in self._played.events):
-            cause += " (it also hit the wall)"
+            cause = f"hit the wall, but counts as “{cause}”"
         return cause
 
     @cached_property

@@ -312,6 +312,12 @@ def test_the_win_map_agrees_with_the_simulator_on_both_sides_of_a_flip(play, scr
     assert play.win_map.equals(table)
 
 
+def test_a_throw_that_the_wall_stops_is_not_said_to_have_struck_a_guard():
+    play = curling.playground(config="G6", rules=Rules(friction=0.009), shot=Shot(0, 0, 2.14))
+    assert not any(event.kind == "contact" for event in play.outcome.events)
+    assert Screen(play).text("verdict").endswith("· hit the wall, but counts as “hit a guard”")
+
+
 def test_a_click_on_the_map_loads_the_throw_under_it(play, screen):
     screen.use("plot", [0.7, 0.3])
     marker = [float(share) for share in re.findall(r"[\d.]+", screen["marker"]["style"])]
