@@ -102,7 +102,7 @@ class Cases:
         if results.empty:
             raise InputError("the results hold no cases")
         self.rows = rows = results.reset_index(drop=True)
-        rows["phase"] = rows.get("phase", math.nan)  # A table that an earlier release made has none.
+        rows["phase"] = rows.reindex(columns=["phase"]).astype(float)  # An earlier release made none.
         self.players = rows.groupby(["model", "variant"], sort=False, dropna=False).ngroup()
         self.positions = rows.groupby(["layout", "position"], sort=False, dropna=False).ngroup()
         # The browser replays the throws, so it goes by their status even if `win` has been rescored.

@@ -113,6 +113,10 @@ def test_a_row_is_shown_at_its_own_phase_and_so_is_its_pair(tmp_path):
     assert browser.replays[1].layout == LAYOUTS[0]
 
 
+def test_a_table_with_nullable_columns_is_browsed_alike(results):
+    assert curling.browse(results.convert_dtypes()).replays == curling.browse(results).replays
+
+
 def test_what_cannot_be_browsed_is_explained(results):
     with pytest.raises(InputError, match="A, B"):
         curling.browse(results, layout="C")
