@@ -1,8 +1,6 @@
 """The run browser: a model's throw beside a better one, its paired case and the solver's throw."""
 
-import math
 import textwrap
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -111,19 +109,17 @@ class Cases:
         self.lost = (win == 0) | (self._played.value < 0.5)
         columns = self.players, self.positions, rows["repeat"], rows.group, rows.arm, rows.attempt
         self._keys = list(zip(*columns, strict=True))
-        self._at_each_phase = defaultdict(list)
-        for number, (key, phase) in enumerate(zip(self._keys, rows.phase, strict=True)):
-            self._at_each_phase[key].append((number, phase))
+        self._at_each_phase = rows.groupby(list(columns), observed=True).indices
         self._causes: dict[int, pd.Series] = {}
 
     def pair_of(self, number: int, switch: str) -> int | None:
         """The case with `switch` flipped, at the same phase, and at this attempt or the last before it."""
         *case, group, arm, attempt = self._keys[number]
         other = GROUPS[group].flipped(switch).group
-        own = self.rows.phase[number]
+        phases = self.rows.phase
         for each in range(attempt, 0, -1):
-            for pair, phase in self._at_each_phase[*case, other, arm if each > 1 else "first", each]:
-                if phase == own or math.isnan(phase - own):  # A case without the wall has no phase.
+            for pair in self._at_each_phase.get((*case, other, arm if each > 1 else "first", each), ()):
+                if not abs(phases[pair] - phases[number]) > 0:  # No phase, without the wall, fits any.
                     return pair
         return None
 
