@@ -142,7 +142,8 @@ class App:
         return number
 
     def _end(self) -> int:
-        return math.ceil(max(1, *(replay.duration for replay in self._panels().values())))
+        durations = [replay.outcome.duration for replay in self._panels().values() if replay.outcome]
+        return math.ceil(max([1, *durations]))
 
     def _move_clock(self, name: str, value: Any) -> None:
         now = time.monotonic()

@@ -85,11 +85,6 @@ class Replay:
                 return float(physics.win_chance(self.layout, self.config, [self.shot], rules=self.rules)[0])
         return math.nan
 
-    @property
-    def duration(self) -> float:
-        """Seconds until nothing moves."""
-        return self.outcome.duration if self.outcome else 0
-
     def banner(self, best: float | None = math.nan) -> dict[str, str]:
         """The result in words, beside the `best` known chance. That is None during the search."""
         text, kind = scene.verdict(self.outcome, self.note), "problem"
