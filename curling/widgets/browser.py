@@ -140,7 +140,7 @@ class Cases:
         """The case in `among` that is at `position` if any is, and shares the most with `number`."""
         likeness = (self.positions[among] == position).astype(int)
         for _, column in self.rows[["group", "phase", "repeat", "attempt", "arm"]].items():
-            likeness = 2 * likeness + (column[among] == column[number])
+            likeness = 2 * likeness + column[among].isin([column[number]])
         return int(likeness.idxmax())
 
     def usual_switch(self) -> str:

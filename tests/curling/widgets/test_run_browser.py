@@ -114,7 +114,10 @@ def test_a_row_is_shown_at_its_own_phase_and_so_is_its_pair(tmp_path):
 
 
 def test_a_table_with_nullable_columns_is_browsed_alike(results):
-    assert curling.browse(results.convert_dtypes()).replays == curling.browse(results).replays
+    nullable, plain = curling.browse(results.convert_dtypes()), curling.browse(results)
+    for browser in (nullable, plain):
+        Screen(browser).choose("layout", "B")
+    assert nullable.replays == plain.replays
 
 
 def test_what_cannot_be_browsed_is_explained(results):
