@@ -509,12 +509,13 @@ def best_known(layout: Layout, config: Config, rules: Rules = DEFAULT_RULES) -> 
         The throw and its chance of winning. Without a throw, the chance is 0 if none was found to win, and
         NaN if the case has no result.
     """
-    solution = _known(layout, config, rules)
+    solution = known_solution(layout, config, rules)
     return BestKnown(solution.shot, solution.win_chance)
 
 
 @lru_cache(maxsize=2**14)
-def _known(layout: Layout, config: Config, rules: Rules) -> Solution:
+def known_solution(layout: Layout, config: Config, rules: Rules) -> Solution:
+    """The whole solution behind `best_known`."""
     certificate = _shipped().get(_position(layout)) if rules == DEFAULT_RULES else None
     return certificate.solutions[config.group] if certificate else solve(layout, config, rules=rules)
 

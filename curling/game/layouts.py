@@ -210,7 +210,12 @@ def save_layouts(layouts: Layout | Iterable[Layout], path: StrPath) -> None:
         layouts: One layout or several, each with its own id.
         path: The file to write. An existing file is replaced.
     """
-    lines = [json.dumps(layout.to_dict(), ensure_ascii=False) for layout in _as_set(layouts, path)]
+    write_entries([layout.to_dict() for layout in _as_set(layouts, path)], path)
+
+
+def write_entries(entries: list[dict[str, Any]], path: StrPath) -> None:
+    """Write a layout file from plain data, with a layout on each line."""
+    lines = [json.dumps(entry, ensure_ascii=False) for entry in entries]
     write_atomic(path, "[\n" + ",\n".join(lines) + "\n]\n")
 
 

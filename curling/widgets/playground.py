@@ -1,7 +1,6 @@
 """The playground: a position, a throw and the physics, which the controls and Python both change."""
 
 import html
-import json
 import math
 import os
 import re
@@ -17,17 +16,17 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from curling.drawing import scene
-from curling.game.layouts import SHIPPED, Layout, Stone, Team, load_layouts
+from curling.game.layouts import SHIPPED, Layout, Stone, Team, load_layouts, write_entries
 from curling.game.physics import EndlessError, Outcome
 from curling.game.rules import DEFAULT_RULES, GROUPS, SWITCHES, Config, Rules, Shot, group_named
 from curling.harness.prompts import Case, Prompt
 from curling.harness.run import run
-from curling.solver import NUDGE, Certificate, Solution, best_known, certify, legal, rounded, solve
+from curling.solver import NUDGE, Certificate, Solution, best_known, certify, known_solution, legal, rounded
 from curling.widgets.page import MARKUP, App, Background, Parts, menu, slider
 from curling.widgets.sheet import SWITCH_LABELS, Replay, numbers, switch_state, unsolved
 from curling.widgets.winmap import WinMap
 from labkit.errors import InputError, check, checked
-from labkit.files import StrPath, read_json, write_atomic
+from labkit.files import StrPath, read_json
 
 MAX_STEM = 88  # A copy's id has room for its suffix.
 
@@ -252,9 +251,9 @@ class Playground(App):
         """Ask the solver, and load its throw if it finds one.
 
         Returns:
-            What `curling.solve` finds for this case.
+            The solution in a shipped case's certificate, or else what `curling.solve` finds.
         """
-        solution = solve(self.layout, self.config, rules=self.rules)
+        solution = known_solution(self.layout, self.config, self.rules)
         self.shot = solution.shot or self.shot
         return solution
 
@@ -287,8 +286,7 @@ class Playground(App):
         # The others go back as they were written. Reading fills in masses from the present rules.
         entries = zip(held, data if isinstance(data, list) else [data], strict=True)
         kept = [entry for name, entry in entries if name != layout.id]
-        lines = [json.dumps(entry, ensure_ascii=False) for entry in (*kept, layout.to_dict())]
-        write_atomic(file, "[\n" + ",\n".join(lines) + "\n]\n")
+        write_entries([*kept, layout.to_dict()], file)
         self._saved.add(layout)
         if layout != self.layout:  # The new id is no step, so that undo still takes back the last edit.
             shelf, copies = self.layouts | {layout.id: layout}, self._state.copies | {layout.id}
@@ -449,15 +447,14 @@ class Playground(App):
     def _ask_solver(self) -> None:
         self.layout.check(self.rules)
         self.say("Searching…")
-        if self.layout.release_error:  # This is the throw whose chance the banner gives as the best known.
-            shot = best_known(self.layout, self.config, self.rules).shot
-            won = "This is the best known throw."
-            self.shot = shot or self.shot
+        found = self.solve()
+        if not found.shot:
+            self.say(unsolved(found.win_chance))
+        elif self.layout.release_error:
+            self.say("This is the best known throw.")
         else:
-            shot = (found := self.solve()).shot
             room = "x ±{:g}, vx ±{:g}, vz ±{:g}".format(*(found.room * unit for unit in NUDGE))
-            won = f"Room for error: {room}. Of random throws, {found.chance:.2%} win."
-        self.say(won if shot else unsolved(self.best_chance))
+            self.say(f"Room for error: {room}. Of random throws, {found.chance:.2%} win.")
 
     # What the page shows.
 

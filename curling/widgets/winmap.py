@@ -141,9 +141,10 @@ class WinMap:
         kept = np.minimum(now, before)
         shares = np.stack([kept, now - kept, before - kept], axis=-1)
         means = shares.sum(axis=(0, 1)) / max(legal.sum(), 1)
-        legend: dict[str, Any] = {f"wins {means[0]:.1%}": COLOURS["kept"]}
+        texts = ["< 0.1%" if 0 < mean < 0.001 else f"{mean:.1%}" for mean in means]
+        legend: dict[str, Any] = {f"wins {texts[0]}": COLOURS["kept"]}
         if self.flipped:
-            legend = {f"{name} {mean:.1%}": COLOURS[name] for name, mean in zip(COLOURS, means, strict=True)}
+            legend = {f"{name} {text}": COLOURS[name] for name, text in zip(COLOURS, texts, strict=True)}
         elif self.layout.release_error:
             legend = {f"{chance:.0%}": _mix(np.array([chance, 0, 0])) for chance in (0.1, 0.25, 0.5, 1)}
         if not legal.all():

@@ -222,6 +222,21 @@ def test_a_pressure_end_shows_chances_and_a_fan():
     assert play.win_chance == play.best_chance
 
 
+def test_solving_from_python_loads_the_best_known_throw_as_the_button_does():
+    play = curling.playground(curling.load_layouts("pressure")[3])
+    assert play.solve().win_chance == play.win_chance == play.best_chance
+
+
+def test_the_legend_does_not_call_a_small_share_of_the_map_none():
+    play = curling.playground("pressure", config="G14")
+    play.solve()
+    play.config = GROUPS["G15"]
+    screen, cells = Screen(play), play.win_map
+    screen.pause()
+    assert 0 < (cells.win_chance - cells.chance_before).clip(lower=0).mean() < 0.0005
+    assert "gained < 0.1%" in screen.text("text.map")
+
+
 def test_a_chance_that_is_nearly_certain_does_not_show_as_certain():
     play = curling.playground(Layout("open", [], release_error=(0.67, 0, 0)))
     assert 0.995 < play.win_chance < 0.999
