@@ -225,14 +225,15 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
         raise InputError("its rules are not the ones given; drop that column to score under other rules")
     layout = _layout(record, known, own_layouts, rules)
     config = GROUPS[group_named(record.group, "group")]
-    status = cells.get("status", "").lower()
+    # A win or a miss is always worked out afresh, and any other word, such as "ok", is the user's own.
+    status = word if (word := cells.get("status", "").lower()) in STATUSES and word not in PLAYED else ""
     reply = _reply(cells, values.get("reply", ""), status)
-    reading = _reading(record, cells, values, reply, rules)
+    reading = _reading(record, cells, values, reply, status, rules)
     # A stored best chance belongs to the position and the rules that were stored with it.
     best = record.best_chance if record.position and record.rules else None
     row = results.score_reading(Case(layout, config, rules), reading, best, record.phase)
     # A throw can have the status provider_error, but only because it has no result.
-    if record.vz is not None and status in set(STATUSES) - {*PLAYED, "out_of_bounds", row["status"]}:
+    if record.vz is not None and status not in ("", "out_of_bounds", row["status"]):
         raise InputError(f"the status is {status}, but the row has a throw; clear one of the two")
     is_old_table = record.position and "variant" in values and "differences" not in values
     return row | {
@@ -286,7 +287,7 @@ def _reply(cells: dict[str, str], said: Any, status: str) -> Reply:
     choice["message"] = {"reasoning_content": thinking} | choice["message"]
     if finish_reason := _FINISH_REASONS.get(status) or cells.get("finish_reason"):
         choice["finish_reason"] = finish_reason
-    silent = not (cells.get("reply") or thinking or finish_reason or status in STATUSES)
+    silent = not (cells.get("reply") or thinking or finish_reason or status)
     failed = status == "provider_error" or (silent and (said is None or "error" in cells))
     return Reply({"choices": [choice]}, error=cells.get("error", "there is no reply") if failed else None)
 
@@ -306,10 +307,10 @@ def _choice(said: Any) -> Json | None:
     return None
 
 
-def _reading(record: _Record, cells: dict[str, str], values: Json, reply: Reply, rules: Rules) -> Reading:
+def _reading(record: _Record, cells: Json, values: Json, reply: Reply, status: str, rules: Rules) -> Reading:
     """Numbers are always played afresh. Without them a saved verdict stands, or else the reply is read."""
     notes = {name: cells[name] for name in NOTES if name in cells}
-    status, error = cells.get("status", "").lower(), cells.get("error")
+    error = cells.get("error")
     if cells.keys() & NUMBERS:
         if missing := [name for name in NUMBERS if name not in cells]:
             raise InputError(f"{missing[0]}: it is blank, but the row has a throw")
@@ -317,7 +318,7 @@ def _reading(record: _Record, cells: dict[str, str], values: Json, reply: Reply,
         if not (record.p_win or reading.status) and str(error).startswith("p_win "):
             return replace(reading, reason=error)
         return replace(reading, p_win=record.p_win.replace(",", ".") or None)
-    if status in STATUSES and status not in PLAYED and ("vz" in values or "reply" not in cells):
+    if status and ("vz" in values or "reply" not in cells):
         return Reading(None, status, error, notes)
     if "reply" not in values and not reply.error:
         raise InputError(

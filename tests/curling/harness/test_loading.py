@@ -162,9 +162,11 @@ def test_jsonl_may_hold_messages_objects_numbers_and_nulls(tmp_path):
     assert results.status.tolist() == ["win"] * 4 + ["provider_error"]
 
 
-def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path):
+@pytest.mark.parametrize("status", ["", "failed", "timeout", "win"])
+def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path, status):
+    path = write(tmp_path / "r.csv", [{"reply": "", "status": status}])
     with pytest.warns(UserWarning, match=r"r\.csv: 1 repl.* blank.* line 2"):
-        results = curling.load_results(write(tmp_path / "r.csv", [{"reply": ""}]), layouts=OPEN)
+        results = curling.load_results(path, layouts=OPEN)
     assert results.status[0] == "unreadable"
 
 
