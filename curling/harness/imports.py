@@ -20,7 +20,7 @@ from curling.game.rules import DEFAULT_RULES, GROUPS, Rules, Shot, group_named
 from curling.harness import results
 from curling.harness.prompts import Case, Prompt
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, read_shot, written
-from curling.harness.results import PLAYED, STATUSES, TOKENS, position_json
+from curling.harness.results import FACTS, PLAYED, STATUSES, position_json
 from curling.harness.variants import Batch
 from labkit import files
 from labkit.console import track
@@ -61,6 +61,7 @@ class _Record(BaseModel):
 
     schema_version: _Whole = Field(CSV_VERSION, ge=1, le=CSV_VERSION)
     model: str
+    variant: str = ""
     layout: str
     group: str
     repeat: _Whole = 1
@@ -71,6 +72,9 @@ class _Record(BaseModel):
     phase: _Number | None = None
     best_chance: _Number | None = Field(None, ge=0, le=1)
     p_win: str = Field("", validation_alias=AliasChoices("stated_chance", "p_win"))
+    served_by: str | None = None
+    host: str | None = None
+    time: str | None = None
     seconds: _Number | None = None
     cost: _Number | None = None
     input_tokens: _Whole | None = None
@@ -237,8 +241,8 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
         raise InputError(f"the status is {status}, but the row has a throw; clear one of the two")
     is_old_table = record.position and "variant" in values and "differences" not in values
     return row | {
-        **record.model_dump(include={"repeat", "attempt", "seconds", "cost", *TOKENS}),
-        **{name: cells.get(name) for name in ("variant", "served_by", "host", "time")},
+        **{name: getattr(reply, name) for name in FACTS},
+        **record.model_dump(include={"variant", "repeat", "attempt", *FACTS}, exclude_none=True),
         "model": saved_model(record.model) if is_old_table else record.model,
         "differences": record.differences or {},
         "prompt_spec": _checked_prompt(cells["prompt_spec"]) if "prompt_spec" in cells else None,
@@ -283,27 +287,30 @@ def _layout(record: _Record, known: dict[str, Layout], own_layouts: bool, rules:
 def _reply(cells: dict[str, str], said: Any, status: str) -> Reply:
     """The record as a run would have logged it, so that the same reader applies."""
     thinking = cells.get("thinking") or cells.get("reasoning_content")
-    choice = _choice(said) or {"message": {"content": cells.get("reply")}}
+    body = _completion(said) or {"choices": [{"message": {"content": cells.get("reply")}}]}
+    [choice] = body["choices"]
     choice["message"] = {"reasoning_content": thinking} | choice["message"]
     if finish_reason := _FINISH_REASONS.get(status) or cells.get("finish_reason"):
         choice["finish_reason"] = finish_reason
     silent = not (cells.get("reply") or thinking or finish_reason or status)
     failed = status == "provider_error" or (silent and (said is None or "error" in cells))
-    return Reply({"choices": [choice]}, error=cells.get("error", "there is no reply") if failed else None)
+    return Reply(body, error=cells.get("error", "there is no reply") if failed else None, time=None)
 
 
-def _choice(said: Any) -> Json | None:
-    """The choice in a chat completion, a message, or a list of messages or of parts. None for the rest."""
-    if isinstance(said, list) and said and isinstance(said[-1], dict):
-        said = said[-1] if "role" in said[-1] else {"content": said} if "type" in said[-1] else None
-    if not isinstance(said, dict):
+def _completion(said: Any) -> Json | None:
+    """A chat completion, from one or from a message or a list of messages or of parts. None for text."""
+    if not isinstance(said, dict | list):
         return None
-    if isinstance((choice := Reply(said).choice).get("message"), dict):
-        return dict(choice)
-    if said.keys() & {"content", "tool_calls"}:
-        return {"message": said, "finish_reason": said.get("stop_reason")}
-    if said.keys() & {"choices", "body", "candidates", "status_code", "object", "usage"}:
-        raise InputError("reply: give the model's text, its message or the chat completion, not this wrapper")
+    if isinstance(said, list) and said and isinstance(said[-1], dict):
+        said = said[-1] if "role" in said[-1] else {"content": said} if "type" in said[-1] else said
+    if isinstance(said, dict):
+        if isinstance(Reply(said).choice.get("message"), dict) and len(said["choices"]) == 1:
+            return said
+        if said.keys() & {"content", "tool_calls"} and said.get("role", "assistant") == "assistant":
+            return said | {"choices": [{"message": said, "finish_reason": said.get("stop_reason")}]}
+    # What is left is the model's own object or somebody's wrapper, which must not be scored as a loss.
+    if '"vz":' not in _text(said):
+        raise InputError("reply: give the model's text, its message or a chat completion with one choice")
     return None
 
 

@@ -40,7 +40,7 @@ _TYPES = {
     **dict.fromkeys(("red", "yellow", *TOKENS), "Int64"),
     "win": "boolean",
 }
-_FACTS = ("served_by", "host", "time", "seconds", "cost", *TOKENS)
+FACTS = ("served_by", "host", "time", "seconds", "cost", *TOKENS)
 _CASE = ("model", "variant", "layout", "group", "position", "phase", "rules", "repeat")
 _NOT_ASKED = Reply(None, error="not asked yet", time=None)
 
@@ -241,7 +241,7 @@ def _rows(jobs: list[PlannedJob], log: RunLog) -> list[Json]:
         reply = replies.get(part_name(arm, attempt), _NOT_ASKED)
         said = {"attempt": attempt, "arm": arm, "reply": written(reply), "thinking": reply.thinking or None}
         scored = score_reading(case, read_reply(reply, case.rules), best, job.case["phase"])
-        return head | said | {name: getattr(reply, name) for name in _FACTS} | scored
+        return head | said | {name: getattr(reply, name) for name in FACTS} | scored
 
     rows = [row("first", 1)]
     for arm, depth in depths.items():

@@ -208,8 +208,31 @@ def test_a_reply_may_be_as_a_batch_api_returns_it(tmp_path):
     cut = [chat(f"{THROW} or else", finish_reason="length"), {"content": parts, "stop_reason": "max_tokens"}]
     results = curling.load_results(replies_file(tmp_path, *whole, *({"reply": reply} for reply in cut)))
     assert list(results.vz[:3]) == [2.11] * 3 and list(results.status[3:]) == ["truncated"] * 2
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"status_code": 200, "body": chat()},
+        {"custom_id": "1", "response": {"body": chat()}, "error": None},
+        {"error": {"message": "rate limit"}},
+        {"message": {"role": "assistant", "content": THROW}, "done": True},
+        chat()["choices"],
+        chat() | {"choices": chat()["choices"] * 2},
+        [THROW, THROW],
+        [{"role": "user", "content": "Throw."}],
+    ],
+)
+def test_what_is_not_one_reply_is_refused_and_not_scored(tmp_path, reply):
     with pytest.raises(InputError, match=r"line 1: reply: .*text"):
-        curling.load_results(replies_file(tmp_path, {"reply": {"status_code": 200, "body": chat()}}))
+        curling.load_results(replies_file(tmp_path, {"reply": reply}))
+
+
+def test_a_chat_completion_gives_its_tokens_cost_and_version_unless_the_row_does(tmp_path):
+    body = chat() | {"usage": {"prompt_tokens": 30, "completion_tokens": 4, "cost": 0.5}}
+    results = curling.load_results(replies_file(tmp_path, {"reply": body}, {"reply": body, "cost": 0}))
+    assert (results.cost.tolist(), results.output_tokens.tolist()) == ([0.5, 0], [4, 4])
+    assert set(results.served_by) == {"loop-1"} and results.time.isna().all()
 
 
 def test_replies_to_different_prompts_of_a_case_table_are_different_variants(tmp_path):
