@@ -308,10 +308,15 @@ def _agree(first: Json, second: Json) -> bool:
     if first["win"] is None or second["win"] is None:
         return True
     stamps = () if first["model"].startswith(BASELINE_PREFIX) else ("time", "seconds", "reply")
-    # A file may leave a stamp out, and saving text in one changes its blank space.
-    stamped = [(first[name], second[name]) for name in stamps if first.get(name) and second.get(name)]
-    same_throw = all(first.get(name) == second.get(name) for name in ("status", *NUMBERS))
-    return same_throw and all(a == b or str(a).split() == str(b).split() for a, b in stamped)
+    stamped = [name for name in stamps if first.get(name) and second.get(name)]  # A file may leave one out.
+    return all(_same(first.get(name), second.get(name)) for name in ("status", *NUMBERS, *stamped))
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Saving a table changes the blank space in its text, and may keep only eight decimals of a number."""
+    if isinstance(a, float) and isinstance(b, float):
+        return abs(a - b) < 1e-8
+    return a == b or str(a).split() == str(b).split()
 
 
 def _numbered(cases: Iterable[list[_Dialogue]]) -> Iterator[Json]:

@@ -269,3 +269,12 @@ def test_a_saved_case_table_is_scored_on_the_layout_and_rules_that_were_sent(tmp
     assert (row.layout, row.rules, row.status) == (OPEN.id, '{"friction": 0.02}', "miss")
     with pytest.raises(InputError, match="line 1: case: "):
         curling.load_results(replies_file(tmp_path, {"reply": THROW, "case": table["case"][0][:50]}))
+
+
+def test_a_table_that_was_saved_with_fewer_digits_is_still_a_copy_of_its_folder(run, server, tmp_path):
+    server.respond = lambda request: chat(json.dumps({"x": 1 / 30, "vx": -1 / 700, "vz": 19 / 9}))
+    results = run("a")
+    results.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    results.to_csv(tmp_path / "a.csv", float_format="%.10g")
+    joined = curling.load_results([tmp_path / name for name in ("a", "a.jsonl", "a.csv")])
+    pd.testing.assert_frame_equal(joined, results)
