@@ -81,3 +81,9 @@ def test_other_rules_and_layout_sets_are_variants(tmp_path):
         load(tmp_path, results.to_csv(), rules=curling.Rules())
     with pytest.raises(InputError, match="not layout 'L09'"):
         load(tmp_path, results.assign(layout="L09").to_csv())
+
+
+def test_a_table_that_is_scored_under_other_rules_is_labelled_with_those(tmp_path):
+    results = load(tmp_path, f"{HEAD}\nm,L01,G0,0,0,2\n", rules=curling.Rules(friction=0.01))
+    again = load(tmp_path, results.drop(columns="rules").to_csv(), rules=curling.Rules())
+    assert again.variant.tolist() == ["default"] and "friction" not in again
