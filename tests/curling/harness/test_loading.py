@@ -278,3 +278,13 @@ def test_a_table_that_was_saved_with_fewer_digits_is_still_a_copy_of_its_folder(
     results.to_csv(tmp_path / "a.csv", float_format="%.10g")
     joined = curling.load_results([tmp_path / name for name in ("a", "a.jsonl", "a.csv")])
     pd.testing.assert_frame_equal(joined, results)
+
+
+def test_a_label_of_the_users_own_never_pools_different_sets_prompts_or_rules(tmp_path):
+    tasks = [{}, {"layout": "H01"}, {"prompt_spec": {"withhold": ["mass"]}}, {"rules": {"friction": 0.01}}]
+    records = [{"variant": "cot", "reply": THROW, "repeat": 1} | task for task in tasks]
+    results = curling.load_results(path := replies_file(tmp_path, *records))
+    labels = ["cot", "cot, layouts=hard", "cot, withhold=mass", "cot, friction=0.01"]
+    assert results.variant.tolist() == labels
+    assert curling.load_results([saved(results, tmp_path / "a.csv"), path]).variant.tolist() == labels
+    assert curling.load_results(replies_file(tmp_path, records[1])).variant.tolist() == ["cot"]
