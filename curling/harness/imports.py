@@ -61,7 +61,6 @@ class _Record(BaseModel):
 
     schema_version: _Whole = Field(CSV_VERSION, ge=1, le=CSV_VERSION)
     model: str
-    variant: str = ""
     layout: str
     group: str
     repeat: _Whole = 1
@@ -72,9 +71,6 @@ class _Record(BaseModel):
     phase: _Number | None = None
     best_chance: _Number | None = Field(None, ge=0, le=1)
     p_win: str = Field("", validation_alias=AliasChoices("stated_chance", "p_win"))
-    served_by: str | None = None
-    host: str | None = None
-    time: str | None = None
     seconds: _Number | None = None
     cost: _Number | None = None
     input_tokens: _Whole | None = None
@@ -241,8 +237,9 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
         raise InputError(f"the status is {status}, but the row has a throw; clear one of the two")
     is_old_table = record.position and "variant" in values and "differences" not in values
     return row | {
-        **{name: getattr(reply, name) for name in FACTS},
-        **record.model_dump(include={"variant", "repeat", "attempt", *FACTS}, exclude_none=True),
+        **{name: cells.get(name) or getattr(reply, name) for name in FACTS},
+        **record.model_dump(include={"repeat", "attempt", *FACTS}, exclude_none=True),
+        "variant": cells.get("variant"),
         "model": saved_model(record.model) if is_old_table else record.model,
         "differences": record.differences or {},
         "prompt_spec": _checked_prompt(cells["prompt_spec"]) if "prompt_spec" in cells else None,
@@ -299,17 +296,15 @@ def _reply(cells: dict[str, str], said: Any, status: str) -> Reply:
 
 def _completion(said: Any) -> Json | None:
     """A chat completion, from one or from a message or a list of messages or of parts. None for text."""
-    if not isinstance(said, dict | list):
-        return None
     if isinstance(said, list) and said and isinstance(said[-1], dict):
         said = said[-1] if "role" in said[-1] else {"content": said} if "type" in said[-1] else said
     if isinstance(said, dict):
         if isinstance(Reply(said).choice.get("message"), dict) and len(said["choices"]) == 1:
             return said
         if said.keys() & {"content", "tool_calls"} and said.get("role", "assistant") == "assistant":
-            return said | {"choices": [{"message": said, "finish_reason": said.get("stop_reason")}]}
+            return {"choices": [{"message": said, "finish_reason": said.get("stop_reason")}]}
     # What is left is the model's own object or somebody's wrapper, which must not be scored as a loss.
-    if '"vz":' not in _text(said):
+    if isinstance(said, dict | list) and '"vz":' not in _text(said):
         raise InputError("reply: give the model's text, its message or a chat completion with one choice")
     return None
 

@@ -39,8 +39,8 @@ def label(rows: list[Json]) -> None:
         saved, given = row["differences"], row.get("variant")
         layouts, saved_set = row["layout_set"], row["saved_set"]
         task = names.differences(row.get("prompt_spec"), saved) | json.loads(row["rules"])
-        # The rules are those that the row was scored under, whichever it was saved with.
-        differing = saved | dict.fromkeys(saved.keys() & _RULES) | task | {"layouts": None if layouts == "standard" else layouts}
+        cleared = dict.fromkeys(saved.keys() & _RULES)  # It may be scored under other rules than it was.
+        differing = saved | cleared | task | {"layouts": None if layouts == "standard" else layouts}
         row["differences"] = {k: v for k, v in differing.items() if v is not None or k not in TASK}
         # A label that we wrote is written afresh. Any other is kept, but unrelated sets stay apart.
         if not given or given in (variant_label(saved), variant_label(saved | {"endpoint": None})):
