@@ -166,13 +166,12 @@ def _records(path: Path) -> dict[str, Any]:
         return _inspect_records(path)
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         records = files.read_jsonl(path, max_bytes=MAX_BYTES)
-        return {f"line {line}": record for line, record in records.items()}
-    table = files.read_table(path, ("model", "layout", "group"), max_bytes=MAX_BYTES)
-    if "reply" not in table and (missing := ", ".join(name for name in NUMBERS if name not in table)):
-        raise InputError(f"{path}: the header row needs x, vx and vz, or else reply; missing: {missing}")
-    if "schema_version" in table and "win_chance" in table:  # A report's cases.csv
-        table = table.map(files.unguard)
-    return {f"line {line}": record for line, record in table.to_dict("index").items()}
+    else:
+        table = files.read_table(path, ("model", "layout", "group"), max_bytes=MAX_BYTES)
+        if "schema_version" in table and "win_chance" in table:  # A report's cases.csv
+            table = table.map(files.unguard)
+        records = table.to_dict("index")
+    return {f"line {line}": record for line, record in records.items()}
 
 
 def _file_batches(path: Path, layouts: list[Layout] | None, rules: Rules | None) -> list[Batch]:
@@ -324,7 +323,7 @@ def _reading(record: _Record, cells: Json, values: Json, reply: Reply, status: s
         return Reading(None, status, error, notes)
     if "reply" not in values and not reply.error:
         raise InputError(
-            "there is no reply, and x, vx and vz are blank. Say why in a column named status: "
+            "give x, vx and vz, or else reply. If there was no reply, say why in a column named status: "
             "unreadable, truncated or refused for a loss, or provider_error for a missing case."
         )
     return read_reply(reply, rules)

@@ -173,7 +173,7 @@ def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path, status):
 @pytest.mark.parametrize(
     ("name", "record", "message"),
     [
-        ("r.csv", {"answer": THROW}, "r.csv: .* x, vx.* vz.* reply"),
+        ("r.csv", {"answer": THROW}, "r.csv, line 2: .* x, vx.* vz.* reply"),
         ("r.jsonl", {"answer": THROW}, "line 1: .*no reply"),
         ("r.jsonl", {"reply": THROW, "group": None}, "line 1: group"),
         ("r.csv", {"reply": THROW, "position": "[" * 100_000}, "line 2: position: .*recursion"),
