@@ -125,8 +125,7 @@ def load_results(
         else:
             batches += _file_batches(each, own, rules)
     table = results.as_results(batches)
-    if versions:
-        table.attrs["versions"] = versions
+    table.attrs["versions"] = versions
     return table
 
 
@@ -400,7 +399,7 @@ def _inspect_settings(log: "EvalLog") -> tuple[Json, Secrets]:
     config = log.eval.model_generate_config.merge(log.plan.config)
     given = config.model_dump(mode="json", exclude=set(_TRANSPORT.split())) | log.eval.model_args
     given |= log.eval.config.model_dump(include={"message_limit", "token_limit", "time_limit"})
-    settings = public_settings({name: given[name] for name in sorted(given) if given[name] is not None})
+    settings = public_settings({name: value for name, value in given.items() if value is not None})
     steps = [(step.solver, public_settings(step.params_passed)) for step in log.plan.steps]
     calls = [f"{name}({json.dumps(args, sort_keys=True)})" if args else name for name, args in steps]
     solver = " + ".join(calls)

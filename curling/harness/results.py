@@ -148,17 +148,18 @@ def score_reading(case: Case, reading: Reading, best: float | None, phase: float
     row |= {"position": position_json(case.layout), "rules": rules_json(rules), "best_chance": best}
     row["phase"] = layout.wall_phase if config.oscillating_wall else None
     row["release_error"] = bool(layout.release_error)
+    row |= {"status": reading.status, "win": None}
     row |= {"stated_chance": reading.stated_chance, "error": reading.reason, **reading.notes}
     row |= vars(reading.shot) if reading.shot else {}
     if reading.status == "provider_error":
-        return row | {"status": reading.status, "win": None}
+        return row
     if reading.status or reading.shot is None:
-        return row | {"status": reading.status, "win": False, "win_chance": 0.0}
+        return row | {"win": False, "win_chance": 0.0}
     try:
         outcome = simulate(layout, config, reading.shot, rules=rules)
         chance = chance_of(layout, config, reading.shot, rules) if layout.release_error else outcome.win
     except EndlessError as error:
-        return row | {"status": "provider_error", "win": None, "error": str(error)}
+        return row | {"status": "provider_error", "error": str(error)}
     if is_pressure_end(layout) and reading.stated_chance is None and not reading.reason:
         cause = "is missing" if reading.p_win is None else f"is not a probability: {reading.p_win[:40]!r}"
         row["error"] = f"p_win {cause}"
@@ -279,9 +280,8 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     rows = list(_numbered(askings.values()))
     with pd.option_context("mode.string_storage", "python"):  # Arrow would copy each reply several times.
         table = pd.DataFrame([tuple(map(row.get, COLUMNS)) for row in rows], columns=COLUMNS).astype(_TYPES)
-    if (unknown := table["best_chance"].isna()).any():  # A case that any row is sure to win can be won.
-        cases = table.groupby(["position", "group", "phase", "rules"], dropna=False)
-        table.loc[unknown & (cases["win_chance"].transform("max") == 1), "best_chance"] = 1.0
+    best = table.groupby(["position", "group", "phase", "rules"], dropna=False)["win_chance"].transform("max")
+    table["best_chance"] = table["best_chance"].fillna(best[best == 1])  # A row is sure to win the case.
     table = table.join(variants.factors(table))
     warn_of_mixed_versions(table, ["model", "variant"])
     order = table.groupby(["model", "variant"], sort=False).ngroup()

@@ -4,7 +4,6 @@ import difflib
 import json
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any, NamedTuple
@@ -55,16 +54,15 @@ def label(rows: list[Json]) -> None:
             ours.append(row)
     for row, text in zip(ours, variant_labels([(x["model"], x["differences"]) for x in ours]), strict=True):
         row["variant"] = text
-    namesakes = defaultdict(list)
+    shared: dict[tuple[str, str], Json] = {}  # A label of the user's own must not pool different tasks.
     for row in rows:
-        namesakes[row["model"], row["variant"]].append(row)
-    for alike in namesakes.values():  # A label of the user's own must not pool different tasks.
-        first, *others = (row["differences"] for row in alike)
-        varied = {name for x in others if x != first for name in TASK if x.get(name) != first.get(name)}
-        for row in alike:
-            if apart := {name: value for name, value in row["differences"].items() if name in varied}:
-                row["variant"] += f", {variant_label(apart)}"
-            row["differences"] = sys.intern(json.dumps(row["differences"]))
+        player, own = (row["model"], row["variant"]), row["differences"]
+        shared[player] = {k: v for k, v in shared.get(player, own).items() if own.get(k) == v}
+    for row in rows:
+        common, own = shared[row["model"], row["variant"]], row["differences"]
+        if apart := {k: v for k, v in own.items() if k in TASK and k not in common}:
+            row["variant"] += f", {variant_label(apart)}"
+        row["differences"] = sys.intern(json.dumps(own))
 
 
 def factors(table: pd.DataFrame) -> pd.DataFrame:
