@@ -282,7 +282,7 @@ def _layout(record: _Record, known: dict[str, Layout], own_layouts: bool, rules:
 def _reply(cells: dict[str, str], said: Any, status: str) -> Reply:
     """The record as a run would have logged it, so that the same reader applies."""
     thinking = cells.get("thinking") or cells.get("reasoning_content")
-    body = _completion(said) or {"choices": [{"message": {"content": cells.get("reply")}}]}
+    body = _completion(said)
     [choice] = body["choices"]
     choice["message"] = {"reasoning_content": thinking} | choice["message"]
     if finish_reason := _FINISH_REASONS.get(status) or cells.get("finish_reason"):
@@ -292,19 +292,16 @@ def _reply(cells: dict[str, str], said: Any, status: str) -> Reply:
     return Reply(body, error=cells.get("error", "there is no reply") if failed else None, time=None)
 
 
-def _completion(said: Any) -> Json | None:
-    """A chat completion, from one or from a message or a list of messages or of parts. None for text."""
-    if isinstance(said, list) and said and isinstance(said[-1], dict):
-        said = said[-1] if "role" in said[-1] else {"content": said} if "type" in said[-1] else said
-    if isinstance(said, dict):
-        if isinstance(Reply(said).choice.get("message"), dict) and len(said["choices"]) == 1:
-            return said
-        if said.keys() & {"content", "tool_calls"} and said.get("role", "assistant") == "assistant":
-            return {"choices": [{"message": said, "finish_reason": said.get("stop_reason")}]}
-    # What is left is the model's own object or somebody's wrapper, which must not be scored as a loss.
-    if isinstance(said, dict | list) and '"vz":' not in _text(said):
-        raise InputError("reply: give the model's text, its message or a chat completion with one choice")
-    return None
+def _completion(said: Any) -> Json:
+    """A reply as a chat completion. Any other wrapper is refused, since it would be scored as a loss."""
+    fields = said if isinstance(said, dict) else {}
+    if isinstance(Reply(fields).choice.get("message"), dict) and len(fields["choices"]) == 1:
+        return fields
+    if not fields.keys() & {"content", "tool_calls"}:
+        if isinstance(said, list) or (fields and '"vz":' not in _text(said)):
+            raise InputError("reply: give the model's text, its message or a completion with one choice")
+        fields = {"content": _text(said)}
+    return {"choices": [{"message": fields, "finish_reason": fields.get("stop_reason")}]}
 
 
 def _reading(record: _Record, cells: Json, values: Json, reply: Reply, status: str, rules: Rules) -> Reading:

@@ -157,9 +157,9 @@ def test_raw_replies_are_read_as_a_run_reads_them(tmp_path, name):
 
 def test_jsonl_may_hold_messages_objects_numbers_and_nulls(tmp_path):
     call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"arguments": THROW}}]}
-    records = [{"reply": call}, {"reply": [call]}, {"reply": vars(DRAW)}, vars(DRAW), {"reply": None}]
+    records = [{"reply": call}, {"reply": vars(DRAW)}, vars(DRAW), {"reply": None}]
     results = curling.load_results(write(tmp_path / "r.jsonl", records), layouts=OPEN)
-    assert results.status.tolist() == ["win"] * 4 + ["provider_error"]
+    assert results.status.tolist() == ["win"] * 3 + ["provider_error"]
 
 
 @pytest.mark.parametrize("status", ["", "failed", "timeout", "win"])
@@ -204,7 +204,7 @@ def replies_file(folder, *records):
 
 def test_a_reply_may_be_as_a_batch_api_returns_it(tmp_path):
     parts = [{"type": "text", "text": f"{THROW} or else"}]
-    whole = [{"reply": chat()}, {"reply": parts}, {"reply": "", "reasoning_content": THROW}]
+    whole = [{"reply": chat()}, {"reply": {"content": parts}}, {"reply": "", "reasoning_content": THROW}]
     cut = [chat(f"{THROW} or else", finish_reason="length"), {"content": parts, "stop_reason": "max_tokens"}]
     results = curling.load_results(replies_file(tmp_path, *whole, *({"reply": reply} for reply in cut)))
     assert list(results.vz[:3]) == [2.11] * 3 and list(results.status[3:]) == ["truncated"] * 2
