@@ -23,7 +23,6 @@ from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, read_sh
 from curling.harness.results import FACTS, PLAYED, STATUSES, position_json
 from curling.harness.variants import Batch
 from labkit import files
-from labkit.console import track
 from labkit.errors import InputError, check, checking
 from labkit.files import StrPath
 from labkit.migration import saved_model
@@ -181,8 +180,7 @@ def _file_batches(path: Path, layouts: list[Layout] | None, rules: Rules | None)
     places: dict[str, str] = {}
     parts: dict[tuple[str, ...], list[Json]] = defaultdict(list)
     blank = []
-    searching = any(layout.release_error for layout in layouts or ())
-    for place, record in track(records.items(), len(records), "row", show=searching):
+    for place, record in records.items():
         with checking(f"{path}, {place}"):
             if isinstance(record, InputError):
                 raise record
