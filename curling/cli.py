@@ -126,10 +126,8 @@ def _pairs(flag: str, texts: list[str]) -> dict[str, Any]:
             raise InputError(f"{flag} takes NAME=VALUE")
         try:
             pairs[name] = json.loads(value)
-        except ValueError:
+        except (ValueError, RecursionError):
             pairs[name] = value
-        except RecursionError:
-            raise InputError(f"{flag} {name}: the value is nested too deeply") from None
     return pairs
 
 
