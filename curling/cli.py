@@ -92,7 +92,7 @@ def _run(options: argparse.Namespace) -> int:
     told: dict[str, Any] = {}
     for text in given.pop("told", []):
         told |= _pairs("--told", [text]) if "=" in text else check(dict, read_json(text), text)
-    sent["told"] = check(Rules, told, "--told") if told else None
+    sent["told"] = check(Rules, told, "--told")
     prompt = Prompt.from_file(given.pop("template"), **sent) if "template" in given else Prompt(**sent)
     if "rules" in given:
         given["rules"] = _rules(given["rules"])

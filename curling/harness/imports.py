@@ -296,7 +296,7 @@ def _completion(said: Any) -> Json:
     if isinstance(Reply(fields).choice.get("message"), dict) and len(fields["choices"]) == 1:
         return fields
     if not fields.keys() & {"content", "tool_calls"}:
-        if isinstance(said, list) or (fields and '"vz":' not in _text(said)):
+        if isinstance(said, list) or (fields is said and '"vz":' not in _text(said)):
             raise InputError("reply: give the model's text, its message or a completion with one choice")
         fields = {"content": _text(said)}
     return {"choices": [{"message": fields, "finish_reason": fields.get("stop_reason")}]}
@@ -348,7 +348,7 @@ def _inspect_records(path: Path) -> dict[str, Json]:
     try:
         from inspect_ai.log import read_eval_log
 
-        log = read_eval_log(str(path), resolve_attachments="core", exclude_fields={"events", "messages"})
+        log = read_eval_log(path, resolve_attachments="core", exclude_fields={"events", "messages"})
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"{error}. To read {path}, run: pip install '.[inspect]'") from None
     except Exception as error:  # Its readers of zip files and of JSON each raise their own kinds.
@@ -385,7 +385,7 @@ def _limit_met(path: Path, sample: "EvalSample") -> int | None:
         return None
     from inspect_ai.log import read_eval_log_sample
 
-    events = read_eval_log_sample(str(path), sample.id, sample.epoch).events
+    events = read_eval_log_sample(path, sample.id, sample.epoch).events
     return next((event.config.max_tokens for event in reversed(events) if event.event == "model"), None)
 
 

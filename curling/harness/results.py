@@ -148,18 +148,17 @@ def score_reading(case: Case, reading: Reading, best: float | None, phase: float
     row |= {"position": position_json(case.layout), "rules": rules_json(rules), "best_chance": best}
     row["phase"] = layout.wall_phase if config.oscillating_wall else None
     row["release_error"] = bool(layout.release_error)
-    row |= {"status": reading.status, "win": None}
     row |= {"stated_chance": reading.stated_chance, "error": reading.reason, **reading.notes}
     row |= vars(reading.shot) if reading.shot else {}
     if reading.status == "provider_error":
-        return row
+        return row | {"status": reading.status, "win": None}
     if reading.status or reading.shot is None:
-        return row | {"win": False, "win_chance": 0.0}
+        return row | {"status": reading.status, "win": False, "win_chance": 0.0}
     try:
         outcome = simulate(layout, config, reading.shot, rules=rules)
         chance = chance_of(layout, config, reading.shot, rules) if layout.release_error else outcome.win
     except EndlessError as error:
-        return row | {"status": "provider_error", "error": str(error)}
+        return row | {"status": "provider_error", "win": None, "error": str(error)}
     if is_pressure_end(layout) and reading.stated_chance is None and not reading.reason:
         cause = "is missing" if reading.p_win is None else f"is not a probability: {reading.p_win[:40]!r}"
         row["error"] = f"p_win {cause}"
@@ -281,7 +280,7 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     with pd.option_context("mode.string_storage", "python"):  # Arrow would copy each reply several times.
         table = pd.DataFrame([tuple(map(row.get, COLUMNS)) for row in rows], columns=COLUMNS).astype(_TYPES)
     best = table.groupby(["position", "group", "phase", "rules"], dropna=False)["win_chance"].transform("max")
-    table["best_chance"] = table["best_chance"].fillna(best[best == 1])  # A row is sure to win the case.
+    table["best_chance"] = table["best_chance"].fillna(best[best == 1])  # Some row is sure to win these.
     table = table.join(variants.factors(table))
     warn_of_mixed_versions(table, ["model", "variant"])
     order = table.groupby(["model", "variant"], sort=False).ngroup()
@@ -293,8 +292,7 @@ def _join(known: list[_Dialogue], new: _Dialogue) -> None:
     for old in known:
         if all(_agree(old[step], new[step]) for step in old.keys() & new.keys()):
             for step, row in new.items():
-                if step not in old or _knowledge(row) > _knowledge(old[step]):
-                    old[step] = row
+                old[step] = max(old.get(step, row), row, key=_knowledge)
             return
     known.append(new)
 
@@ -314,9 +312,8 @@ def _agree(first: Json, second: Json) -> bool:
 
 def _same(a: Any, b: Any) -> bool:
     """Saving a table changes the blank space in its text, and may keep only eight decimals of a number."""
-    if isinstance(a, float) and isinstance(b, float):
-        return abs(a - b) < 1e-8
-    return a == b or str(a).split() == str(b).split()
+    is_close = isinstance(a, float) and isinstance(b, float) and abs(a - b) < 1e-8
+    return a == b or is_close or str(a).split() == str(b).split()
 
 
 def _numbered(cases: Iterable[list[_Dialogue]]) -> Iterator[Json]:

@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -57,7 +57,7 @@ def label(rows: list[Json]) -> None:
     shared: dict[tuple[str, str], Json] = {}  # A label of the user's own must not pool different tasks.
     for row in rows:
         player, own = (row["model"], row["variant"]), row["differences"]
-        shared[player] = {k: v for k, v in shared.get(player, own).items() if own.get(k) == v}
+        shared[player] = {k: v for k, v in shared.setdefault(player, own).items() if own.get(k) == v}
     for row in rows:
         common, own = shared[row["model"], row["variant"]], row["differences"]
         if apart := {k: v for k, v in own.items() if k in TASK and k not in common}:
@@ -164,7 +164,6 @@ def _excerpt(words: list[str], *, after: bool) -> str:
     return f'"...{text}"' if after else f'"{text}"'
 
 
-def _free(name: str, taken: Iterable[str]) -> str:
+def _free(name: str, taken: Collection[str]) -> str:
     """The name, with a number after it if it is taken."""
-    taken = set(taken)
     return next(free for n in count(1) if (free := name if n == 1 else f"{name} {n}") not in taken)

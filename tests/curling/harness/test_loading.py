@@ -220,6 +220,7 @@ def test_a_reply_may_be_as_a_batch_api_returns_it(tmp_path):
         chat()["choices"],
         chat() | {"choices": chat()["choices"] * 2},
         [THROW, THROW],
+        {},
         [{"role": "user", "content": "Throw."}],
     ],
 )
