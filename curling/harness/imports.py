@@ -23,6 +23,7 @@ from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, read_sh
 from curling.harness.results import FACTS, PLAYED, STATUSES, position_json
 from curling.harness.variants import Batch
 from labkit import files
+from labkit.console import track
 from labkit.errors import InputError, check, checking
 from labkit.files import StrPath
 from labkit.migration import saved_model
@@ -52,6 +53,7 @@ def _whole(cell: str) -> str:
 
 _Whole = Annotated[int, BeforeValidator(_whole)]
 _Number = Annotated[FiniteFloat, BeforeValidator(lambda cell: cell.replace("−", "-").replace(",", "."))]
+_Arm = Literal["feedback", "control"]
 _PromptSpec = dict[Literal["template", "inputs", "system", "told", "withhold"], Any]
 
 
@@ -180,7 +182,8 @@ def _file_batches(path: Path, layouts: list[Layout] | None, rules: Rules | None)
     places: dict[str, str] = {}
     parts: dict[tuple[str, ...], list[Json]] = defaultdict(list)
     blank = []
-    for place, record in records.items():
+    searching = any(layout.release_error for layout in layouts or ())
+    for place, record in track(records.items(), len(records), "row", show=searching):
         with checking(f"{path}, {place}"):
             if isinstance(record, InputError):
                 raise record
@@ -211,6 +214,8 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
     if cells.get("case", "").startswith('{"schema_version"'):  # It was sent with these.
         with checking("case"):
             sent = _CaseCell.model_validate_json(cells["case"])
+        if cells.get("group", sent.group).upper() != sent.group:
+            raise InputError(f"it was asked in {sent.group}; drop the column case to score another group")
         facts = {"position": sent.layout, "rules": sent.rules, "prompt_spec": sent.prompt}
         cells = {name: _text(value) for name, value in facts.items() if value is not None} | cells
     if "differences" not in cells and not re.search(r"\d[.,]\d", cells.get("phase", "")):
@@ -239,7 +244,7 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
         "model": saved_model(record.model) if is_old_table else record.model,
         "differences": record.differences or {},
         "prompt_spec": _checked_prompt(cells["prompt_spec"]) if "prompt_spec" in cells else None,
-        "arm": "first" if record.attempt == 1 else cells.get("arm", "feedback"),
+        "arm": "first" if record.attempt == 1 else check(_Arm, cells.get("arm", "feedback").lower(), "arm"),
         "family": (record.position and cells.get("family")) or layout.family,
         "layout_set": cells.get("layout_set", ""),
         "reply": written(reply) or None,
@@ -292,11 +297,16 @@ def _reply(cells: dict[str, str], said: Any, status: str) -> Reply:
 
 def _completion(said: Any) -> Json:
     """A reply as a chat completion. Any other wrapper is refused, since it would be scored as a loss."""
+    last = said[-1] if isinstance(said, list) and said and isinstance(said[-1], dict) else {}
+    if last.get("role") == "assistant":  # A dialogue, as a trainer gives it.
+        said = last
+    elif "type" in last and "role" not in last:  # The parts of a message.
+        said = {"content": said}
     fields = said if isinstance(said, dict) else {}
     if isinstance(Reply(fields).choice.get("message"), dict) and len(fields["choices"]) == 1:
         return fields
     if not fields.keys() & {"content", "tool_calls"}:
-        if isinstance(said, list) or (fields is said and '"vz":' not in _text(said)):
+        if isinstance(said, list | dict) and '"vz":' not in _text(said).lower():
             raise InputError("reply: give the model's text, its message or a completion with one choice")
         fields = {"content": _text(said)}
     return {"choices": [{"message": fields, "finish_reason": fields.get("stop_reason")}]}

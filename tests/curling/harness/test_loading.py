@@ -157,9 +157,10 @@ def test_raw_replies_are_read_as_a_run_reads_them(tmp_path, name):
 
 def test_jsonl_may_hold_messages_objects_numbers_and_nulls(tmp_path):
     call = {"role": "assistant", "content": None, "tool_calls": [{"function": {"arguments": THROW}}]}
-    records = [{"reply": call}, {"reply": vars(DRAW)}, vars(DRAW), {"reply": None}]
+    replies = [call, [{"role": "user", "content": "Throw."}, call], vars(DRAW), [vars(DRAW)]]
+    records = [*({"reply": reply} for reply in replies), vars(DRAW), {"reply": None}]
     results = curling.load_results(write(tmp_path / "r.jsonl", records), layouts=OPEN)
-    assert results.status.tolist() == ["win"] * 3 + ["provider_error"]
+    assert results.status.tolist() == ["win"] * 5 + ["provider_error"]
 
 
 @pytest.mark.parametrize("status", ["", "failed", "timeout", "win"])
@@ -176,6 +177,7 @@ def test_a_blank_reply_is_a_loss_and_the_user_is_told(tmp_path, status):
         ("r.csv", {"answer": THROW}, "r.csv, line 2: .* x, vx.* vz.* reply"),
         ("r.jsonl", {"answer": THROW}, "line 1: .*no reply"),
         ("r.jsonl", {"reply": THROW, "group": None}, "line 1: group"),
+        ("r.jsonl", {"reply": THROW, "attempt": 2, "arm": "B"}, "line 1: arm: .*control"),
         ("r.csv", {"reply": THROW, "position": "[" * 100_000}, "line 2: position: .*recursion"),
         ("r.csv", {"reply": THROW, "rules": "[" * 100_000}, "line 2: .*recursion"),
         ("r.csv", {"reply": THROW, "prompt_spec": '{"tolld": 1}'}, "line 2: prompt_spec: tolld"),
@@ -204,7 +206,7 @@ def replies_file(folder, *records):
 
 def test_a_reply_may_be_as_a_batch_api_returns_it(tmp_path):
     parts = [{"type": "text", "text": f"{THROW} or else"}]
-    whole = [{"reply": chat()}, {"reply": {"content": parts}}, {"reply": "", "reasoning_content": THROW}]
+    whole = [{"reply": chat()}, {"reply": parts}, {"reply": "", "reasoning_content": THROW}]
     cut = [chat(f"{THROW} or else", finish_reason="length"), {"content": parts, "stop_reason": "max_tokens"}]
     results = curling.load_results(replies_file(tmp_path, *whole, *({"reply": reply} for reply in cut)))
     assert list(results.vz[:3]) == [2.11] * 3 and list(results.status[3:]) == ["truncated"] * 2
@@ -268,6 +270,10 @@ def test_a_saved_case_table_is_scored_on_the_layout_and_rules_that_were_sent(tmp
     table.to_csv(tmp_path / "batch.csv")
     [row] = curling.load_results(tmp_path / "batch.csv").itertuples()
     assert (row.layout, row.rules, row.status) == (OPEN.id, '{"friction": 0.02}', "miss")
+    with pytest.raises(InputError, match=r"line 1: .*asked in G0"):
+        curling.load_results(
+            replies_file(tmp_path, {"reply": THROW, "case": table["case"][0], "group": "G6"})
+        )
     with pytest.raises(InputError, match="line 1: case: "):
         curling.load_results(replies_file(tmp_path, {"reply": THROW, "case": table["case"][0][:50]}))
 
