@@ -297,12 +297,13 @@ def _design(run: _Run) -> Iterator[str]:
         ids = sorted(rows["layout"].unique())
         layouts = counted(len(ids), f"{name} layout".strip())
         sets.append(f"{layouts} ({', '.join(ids)})" if len(ids) < 30 else layouts)
-    groups = [group for group in GROUPS if group in set(first["group"])]
+    groups = sorted(first["group"].unique(), key=list(GROUPS).index)
     where = f"{len(groups)} of its 16 groups ({listed(groups)})" if len(groups) < 16 else "all 16 groups"
     often = "once" if (repeats := first["repeat"].nunique()) == 1 else f"up to {repeats} times"
     yield f"We ran the curling benchmark on {listed(sets)}, in {where}, asking each case {often}."
-    asked = first.dropna(subset="phase").groupby([*PLAYER, "layout", "group"])["phase"].unique()
-    if len(phases := max(asked, key=len, default=())) > 1:
+    cases = first.dropna(subset="phase").groupby([*PLAYER, "layout", "group"])["phase"]
+    if (counts := cases.nunique()).max() > 1:
+        phases = cases.get_group(counts.idxmax()).unique()
         is_even = np.allclose(np.diff(sorted(phases)), math.tau / len(phases))
         spacing = "evenly spaced phases" if is_even else "phases, which several runs left unevenly spaced"
         yield f"Cases with the oscillating wall are averaged over up to {len(phases)} {spacing}."

@@ -273,7 +273,7 @@ def _styles(table: pd.DataFrame, colors: Colors) -> dict[str, dict[str, Any]]:
         hue, light, start = hashlib.sha256(model.encode(errors="replace")).digest()[13:16]
         baseline = model.startswith(BASELINE_PREFIX)
         markers = _MARKERS[start % 4 :] + _MARKERS
-        for number, (name, variant) in enumerate(variants[["Model", "variant"]].to_numpy()):
+        for number, (name, variant) in enumerate(zip(variants["Model"], variants["variant"], strict=True)):
             lightness = 0.28 + (0.14 + 0.2 * light / 256 + 0.48 * number / len(variants)) % 0.48
             own = sns.husl_palette(1, h=hue / 256, s=0 if baseline else 0.75, l=lightness)[0]
             usual = colors.get(model, "k" if model.startswith(MEAN_PREFIX) else own)

@@ -29,9 +29,9 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 THINKING_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
 
 
-def storable(text: str) -> str:
-    """The text with a question mark for each NUL and each lone surrogate."""
-    return text.replace("\0", "?") if text.isascii() else _UNSTORABLE.sub("?", text)
+def storable(text: str, mark: str = "?") -> str:
+    """The text with a mark for each NUL and each lone surrogate."""
+    return text.replace("\0", mark) if text.isascii() else _UNSTORABLE.sub(mark, text)
 
 
 def finish_of(*reasons: str | None) -> Finish:

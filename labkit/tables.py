@@ -15,6 +15,7 @@ import pandas as pd
 from labkit.console import printable
 from labkit.errors import InputError, check
 from labkit.files import FORMULA_STARTS
+from labkit.replies import storable
 
 Labels = Mapping[Any, str]
 Columns = Sequence[str] | Mapping[str, str]
@@ -105,9 +106,8 @@ def player_names(table: pd.DataFrame, labels: Labels | None = None) -> dict[tupl
 
 def named(table: pd.DataFrame, labels: Labels | None = None, *, also: Sequence[str] = ()) -> pd.DataFrame:
     """Add each row's name as `Model`, with those columns of `also` that vary, and a dagger if incomplete."""
-    defaults = {"variant": "default", "incomplete": ""}
-    table = table.assign(**{name: None for name in defaults if name not in table}).reset_index(drop=True)
-    table = table.astype(dict.fromkeys(["model", *defaults], object)).fillna(defaults)
+    texts = table.reindex(columns=["model", "variant", "incomplete"]).astype(object)
+    table = table.assign(**texts.fillna({"variant": "default", "incomplete": ""})).reset_index(drop=True)
     sides = {"Model": table}
     if "other_variant" in table:  # Each row compares two players, and has the differences of only one.
         others = {name[6:] or "model": table[name] for name in table if re.fullmatch(r"other(_\w+)?", name)}
@@ -272,8 +272,7 @@ def csv_pieces(table: pd.DataFrame) -> Iterator[str]:
     def guard(cell: Any) -> Any:
         if not isinstance(cell, str):
             return cell
-        # CSV readers stop at NUL and at lone surrogates.
-        text = re.sub("[\0\ud800-\udfff]", "\ufffd", cell)
+        text = storable(cell, "\ufffd")
         return "'" + text if text.lstrip("' ").startswith(FORMULA_STARTS) else text
 
     yield "\ufeff"  # Excel needs the BOM to see UTF-8.

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Annotated, Any, Literal
 
@@ -99,7 +99,7 @@ class Layout:
     needs: _Points = 1
     release_error: _ReleaseError = None
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         """A name for each stone, numbered within its team: "Y1", "R1", "Y2"…"""
         teams = [stone.team for stone in self.stones]
