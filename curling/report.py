@@ -3,8 +3,7 @@
 import contextlib
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,24 +67,15 @@ def write_report(
     """
     results = results if isinstance(results, pd.DataFrame) else curling.load_results(results)
     run = _Run(results, Look(labels=labels, colors=colors, width=width), published)
-    with ThreadPoolExecutor(1) as pool:  # The replays and searches have the other cores while this one draws.
-        adapting = pool.submit(curling.adaptation, run.first)
-        timing = pool.submit(curling.wall_timing, run.first)
-        if run.chances:
-            splitting = pool.submit(curling.shortfall, run.first, sample=_SAMPLE, progress=False)
-        if run.wins:  # A pressure end already allows for an error.
-            shaking = pool.submit(curling.rescore_with_noise, run.first)
-        diagnosing = pool.submit(curling.diagnose, results)
-        _scores(run)
-        _comparisons(run)
-        _switches(run, adapting.result)
-        run.section("wall_timing", timing.result())
-        if run.chances:
-            _pressure(run, splitting.result())
-        _variants(run)
-        if run.wins:
-            _noise(run, shaking.result())
-    diagnosed = diagnosing.result()
+    _scores(run)
+    _comparisons(run)
+    _switches(run)
+    if run.chances:
+        _pressure(run)
+    _variants(run)
+    if run.wins:  # A pressure end already allows for an error.
+        _noise(run)
+    diagnosed = curling.diagnose(results)
     _losses(run, first_attempts(diagnosed))
     warning = footnote(named(run.board))
     if run.board["baseline"].any():
@@ -192,7 +182,7 @@ def _comparisons(run: _Run) -> None:
     run.section("model_differences", table, shown=shown, note=note)
 
 
-def _switches(run: _Run, adaptation: Callable[[], pd.DataFrame]) -> None:
+def _switches(run: _Run) -> None:
     effects = curling.paired_effects(run.first, mean=run.mean)
     switches = sorted(set(effects["switch"]), key=["oscillating_wall", *SWITCHES].index)
     drops = partial(plots.paired_drops, published=run.published)
@@ -209,13 +199,16 @@ def _switches(run: _Run, adaptation: Callable[[], pd.DataFrame]) -> None:
             figures = {f"{name}_{switch}": partial(plot, switch=switch)}
             run.section(name + "_{switch}", rows, figures, switch=switch, label=SWITCHES[switch].label)
 
-    run.section("adaptation", adaptation())
-    by_switch("adaptation", adaptation(), plots.adaptation_split)
+    table = curling.adaptation(run.first)
+    run.section("adaptation", table)
+    by_switch("adaptation", table, plots.adaptation_split)
     if run.chances:
         by_switch("drop_split", effects.dropna(subset="best_effect"), plots.drop_split)
+    run.section("wall_timing", curling.wall_timing(run.first))
 
 
-def _pressure(run: _Run, table: pd.DataFrame) -> None:
+def _pressure(run: _Run) -> None:
+    table = curling.shortfall(run.first, sample=_SAMPLE, progress=False)
     sampled = _SAMPLED if table["sampled"].any() else ""
     run.section("shortfall", table, {"shortfall": plots.shortfall}, sampled=sampled)
     table = curling.confidence(run.first)
@@ -248,8 +241,8 @@ def _variants(run: _Run) -> None:
         run.section("attempts", table, {"attempts": plots.attempt_curves}, last if len(table) > 12 else None)
 
 
-def _noise(run: _Run, shaken: pd.DataFrame) -> None:
-    table = curling.leaderboard(shaken)
+def _noise(run: _Run) -> None:
+    table = curling.leaderboard(curling.rescore_with_noise(run.first))
     shown = table.merge(run.board[[*PLAYER, "score"]].rename(columns={"score": "true"}))
     run.section("leaderboard_with_noise", table, shown=shown.dropna(subset="score"))
 

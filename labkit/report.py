@@ -238,8 +238,8 @@ def _no_collection() -> Iterator[None]:
 def _cut(font: str) -> str:
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
-    options = subset.Options(layout_features=["kern"], glyph_names=True, hinting=False)
-    options.drop_tables += ["FFTM", "MATH"]
+    options = subset.Options(legacy_kern=True, glyph_names=True, hinting=False)
+    options.drop_tables += ["FFTM", "MATH", "GSUB", "GPOS", "GDEF"]
     with subset.load_font(font, options) as loaded:
         cutter = subset.Subsetter(options)
         cutter.populate(text=_COMMON)

@@ -90,9 +90,7 @@ def _replayable(results: pd.DataFrame) -> pd.DataFrame:
     return results
 
 
-def _replay(
-    rows: pd.DataFrame, play: _Play, *, width: int = 1, slow: bool = False, progress: bool = False
-) -> Array:
+def _replay(rows: pd.DataFrame, play: _Play, *, width: int = 1, progress: bool = False) -> Array:
     """What `play` gives for each row's throw: 0 with no legal throw, and NaN if it is missing or endless."""
     thrown = rows["thrown"].to_numpy()
     throws = rows.loc[thrown, [*_CASE, *_SHOT, "status"]]
@@ -110,8 +108,7 @@ def _replay(
                     fill(alone)
 
     cases = distinct.fillna({"phase": 0}).groupby(_CASE, sort=False, observed=True).indices.values()
-    # Threads pay only where the simulator, which runs without the interpreter's lock, takes the time.
-    with ThreadPoolExecutor(os.cpu_count() if slow or rows["uncertain"].any() else 1) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # The simulator runs without the interpreter's lock.
         list(track(pool.map(fill, cases), len(cases), "case", show=progress))
     found = np.where(rows["value"].isna(), np.nan, np.zeros((width, len(rows)))).T
     found[thrown] = played[throws.groupby([*_CASE, *_SHOT], sort=False, dropna=False).ngroup()]
@@ -329,7 +326,7 @@ def shortfall(results: pd.DataFrame, *, sample: Count | None = None, progress: b
     searched, share = short.copy(), np.zeros(len(gap))  # The share of each throw's gap that is its choice.
     for stood_for, drawn in samples:
         searched[stood_for] = np.isin(stood_for, drawn)
-    reached = _replay(grid.rows[searched], alike, slow=True, progress=progress)
+    reached = _replay(grid.rows[searched], alike, progress=progress)
     share[searched] = np.clip(np.nan_to_num(best[searched] - reached) / gap[searched], 0, 1)
     for stood_for, drawn in samples:
         share[stood_for] = share[drawn].mean()
