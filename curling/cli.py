@@ -126,8 +126,10 @@ def _pairs(flag: str, texts: list[str]) -> dict[str, Any]:
             raise InputError(f"{flag} takes NAME=VALUE")
         try:
             pairs[name] = json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError:
             pairs[name] = value
+        except RecursionError:
+            raise InputError(f"{flag} {name}: the value is nested too deeply") from None
     return pairs
 
 

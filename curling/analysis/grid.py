@@ -112,8 +112,7 @@ def valued(results: pd.DataFrame) -> pd.DataFrame:
     stand_ins = dict.fromkeys(COLUMNS) | {"win": rows[worth], "win_chance": rows[worth]}
     rows = rows.assign(**{name: column for name, column in stand_ins.items() if name not in given})
     for name, usual in (_USUAL | {"position": rows["layout"]}).items():
-        if rows[name].hasnans:
-            rows[name] = rows[name].where(rows[name].notna(), usual).infer_objects()
+        rows[name] = rows[name].where(rows[name].notna(), usual).infer_objects()
     win, chance = numbers(rows, "win"), numbers(rows, "win_chance")
     # A table put together by hand may not say which rows have a release error.
     fractional = pd.Series(chance % 1 > 0).groupby([rows["model"], rows["variant"]]).transform("any")

@@ -18,6 +18,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloa
 from curling.game.layouts import SHIPPED, Layout, Layouts, as_layouts, load_layouts
 from curling.game.rules import DEFAULT_RULES, GROUPS, Rules, Shot, group_named
 from curling.harness import results
+from curling.harness.attempts import ARMS
 from curling.harness.prompts import Case, Prompt
 from curling.harness.replies import NOTES, NUMBERS, Reading, read_reply, read_shot, written
 from curling.harness.results import FACTS, PLAYED, STATUSES, position_json
@@ -53,7 +54,6 @@ def _whole(cell: str) -> str:
 
 _Whole = Annotated[int, BeforeValidator(_whole)]
 _Number = Annotated[FiniteFloat, BeforeValidator(lambda cell: cell.replace("−", "-").replace(",", "."))]
-_Arm = Literal["feedback", "control"]
 _PromptSpec = dict[Literal["template", "inputs", "system", "told", "withhold"], Any]
 
 
@@ -236,6 +236,9 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
     # A throw can have the status provider_error, but only because it has no result.
     if record.vz is not None and status not in ("", "out_of_bounds", row["status"]):
         raise InputError(f"the status is {status}, but the row has a throw; clear one of the two")
+    arm = (
+        "first" if record.attempt == 1 else check(Literal[ARMS], cells.get("arm", "feedback").lower(), "arm")
+    )
     is_old_table = record.position and "variant" in values and "differences" not in values
     return row | {
         **{name: cells.get(name) or getattr(reply, name) for name in FACTS},
@@ -244,7 +247,7 @@ def _row(values: Json, known: dict[str, Layout], own_layouts: bool, given: Rules
         "model": saved_model(record.model) if is_old_table else record.model,
         "differences": record.differences or {},
         "prompt_spec": _checked_prompt(cells["prompt_spec"]) if "prompt_spec" in cells else None,
-        "arm": "first" if record.attempt == 1 else check(_Arm, cells.get("arm", "feedback").lower(), "arm"),
+        "arm": arm,
         "family": (record.position and cells.get("family")) or layout.family,
         "layout_set": cells.get("layout_set", ""),
         "reply": written(reply) or None,
@@ -312,7 +315,9 @@ def _completion(said: Any) -> Json:
     return {"choices": [{"message": fields, "finish_reason": fields.get("stop_reason")}]}
 
 
-def _reading(record: _Record, cells: Json, values: Json, reply: Reply, status: str, rules: Rules) -> Reading:
+def _reading(
+    record: _Record, cells: dict[str, str], values: Json, reply: Reply, status: str, rules: Rules
+) -> Reading:
     """Numbers are always played afresh. Without them a saved verdict stands, or else the reply is read."""
     notes = {name: cells[name] for name in NOTES if name in cells}
     error = cells.get("error")

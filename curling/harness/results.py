@@ -279,8 +279,9 @@ def as_results(batches: Sequence[Batch]) -> pd.DataFrame:
     rows = list(_numbered(askings.values()))
     with pd.option_context("mode.string_storage", "python"):  # Arrow would copy each reply several times.
         table = pd.DataFrame([tuple(map(row.get, COLUMNS)) for row in rows], columns=COLUMNS).astype(_TYPES)
-    best = table.groupby(["position", "group", "phase", "rules"], dropna=False)["win_chance"].transform("max")
-    table["best_chance"] = table["best_chance"].fillna(best[best == 1])  # Some row is sure to win these.
+    if (unknown := table["best_chance"].isna()).any():  # A case that any row is sure to win can be won.
+        cases = table.groupby(["position", "group", "phase", "rules"], dropna=False)
+        table.loc[unknown & (cases["win_chance"].transform("max") == 1), "best_chance"] = 1.0
     table = table.join(variants.factors(table))
     warn_of_mixed_versions(table, ["model", "variant"])
     order = table.groupby(["model", "variant"], sort=False).ngroup()

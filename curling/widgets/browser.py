@@ -119,7 +119,8 @@ class Cases:
         phases = self.rows.phase
         for each in range(attempt, 0, -1):
             for pair in self._at_each_phase.get((*case, other, arm if each > 1 else "first", each), ()):
-                if not abs(phases[pair] - phases[number]) > 0:  # No phase, without the wall, fits any.
+                gap = phases[pair] - phases[number]
+                if gap == 0 or pd.isna(gap):  # A case without the wall has no phase.
                     return pair
         return None
 

@@ -67,7 +67,7 @@ def test_a_report_takes_several_folders_and_short_labels(tmp_path, capsys):
         (["--only", "L99"], "'L99'"),
         (["--told", "grip=1"], "--told: grip"),
         (["--withhold", "x_max"], "x_max"),
-        (["--told", "friction=" + "[" * 99_999], "--told: friction"),
+        (["--set", "a=" + "[" * 99_999], "too deeply"),
     ],
 )
 def test_a_bad_flag_is_explained(run, flags, message):
